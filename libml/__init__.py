@@ -1,0 +1,22 @@
+"""What a method is written with. The rest of the package, `libml.losses` apart, is internal."""
+
+from libml.backend import tf
+from libml.batches import Batch, Views
+from libml.errors import UserError
+from libml.launcher import launch
+from libml.model import Model
+from libml.settings import Range
+from libml.terms import Loss, Monitor, Terms
+
+__all__ = [
+    "Batch",
+    "Loss",
+    "Model",
+    "Monitor",
+    "Range",
+    "Terms",
+    "UserError",
+    "Views",
+    "launch",
+    "tf",
+]

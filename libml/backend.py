@@ -1,0 +1,55 @@
+"""TensorFlow, imported on first use and without its start-up messages.
+
+The import takes up to ten seconds, which `--help` and a mistyped flag should not wait for. It also
+reads its environment only once, so the variables below must be set before it.
+"""
+
+import contextlib
+import functools
+import importlib
+import os
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["load_tensorflow", "tf"]
+
+_QUIET = "TF_CPP_MIN_LOG_LEVEL" not in os.environ
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on many processors.
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
+@contextlib.contextmanager
+def _native_stderr_closed() -> Iterator[None]:
+    """Some of the C++ messages are written before the log level is read."""
+    saved = os.dup(2)
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+        os.close(null)
+
+
+@functools.cache
+def load_tensorflow() -> ModuleType:
+    """Import TensorFlow. Call this before importing a package that would import it noisily."""
+    with _native_stderr_closed() if _QUIET else contextlib.nullcontext():
+        module = importlib.import_module("tensorflow")
+    if _QUIET:
+        module.get_logger().setLevel("ERROR")
+    return module
+
+
+class _LazyTensorFlow:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(load_tensorflow(), name)
+
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+else:
+    tf = _LazyTensorFlow()

@@ -1,0 +1,86 @@
+"""Checkpoints: one .npz file of named variables, which opens without TensorFlow or pickle."""
+
+import json
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libml.errors import UserError, explained
+from libml.files import replacing
+from libml.state import Variables
+
+_FORMAT = 1
+_META = "meta.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A saved step of a run."""
+
+    path: Path
+    arrays: dict[str, np.ndarray]
+    settings: dict[str, Any]
+    reports: list[dict[str, float]]
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """Read a file, checking its sums."""
+        damage = ValueError, KeyError, EOFError, zipfile.BadZipFile
+        with (
+            explained(f"Cannot read the checkpoint {path}", *damage),
+            np.lib.npyio.NpzFile(path, allow_pickle=False) as file,
+        ):
+            arrays = dict(file)
+            meta = json.loads(arrays.pop(_META).item())
+        if meta["format"] > _FORMAT:
+            raise UserError(f"{path} was written by a later version of fewlabels.")
+        return cls(path, arrays, meta["settings"], meta["reports"])
+
+    @classmethod
+    def find(cls, text: str) -> "Checkpoint":
+        """Read a file, named with or without its .npz, or the newest one of a run folder."""
+        given = Path(text).expanduser()
+        for path in [
+            *saved_in(given / "tf")[-1:],
+            *saved_in(given)[-1:],
+            given,
+            Path(f"{given}.npz"),
+        ]:
+            if path.is_file():
+                return cls.read(path)
+        if Path(f"{given}.index").exists():
+            raise UserError(f"{text} is a TensorFlow 1 checkpoint, which fewlabels cannot read.")
+        raise UserError(f"There is no checkpoint at {text}.")
+
+    def restore(self, variables: Variables) -> None:
+        """Assign every one of the variables, or none."""
+        for name, variable in variables.items():
+            found = self.arrays[name].shape if name in self.arrays else "missing"
+            if found != tuple(variable.shape):
+                raise UserError(
+                    f"{self.path} does not fit these settings: {name} is {found} there and "
+                    f"{tuple(variable.shape)} here."
+                )
+        for name, variable in variables.items():
+            variable.assign(self.arrays[name])
+
+    def write(self) -> None:
+        """Write the file, whole or not at all."""
+        meta = json.dumps({"format": _FORMAT, "settings": self.settings, "reports": self.reports})
+        with replacing(self.path) as file:
+            np.savez(file, allow_pickle=False, **self.arrays, **{_META: np.array(meta)})
+
+
+def checkpoint_path(folder: Path, images: int) -> Path:
+    """The name of the checkpoint taken after that many labelled images."""
+    return folder / f"model.ckpt-{images:010d}.npz"
+
+
+def saved_in(folder: Path) -> list[Path]:
+    """A folder's checkpoints, oldest first."""
+    named = (re.fullmatch(r"model\.ckpt-([0-9]+)\.npz", path.name) for path in folder.glob("*.npz"))
+    return [folder / match[0] for match in sorted(filter(None, named), key=lambda m: int(m[1]))]

@@ -1,0 +1,95 @@
+"""What a person sees in the terminal, or reads in a job's log."""
+
+import shutil
+import sys
+import textwrap
+import time
+
+from tqdm import tqdm
+
+_LINE_PERIOD = 60.0  # Seconds between progress lines when there is no terminal to draw a bar on.
+_LONG_RUN = 12 * 3600.0
+
+
+def say(text: str) -> None:
+    """Print a line, above the progress bar if there is one."""
+    tqdm.write(text)
+    sys.stdout.flush()
+
+
+def note(text: str) -> None:
+    """Tell the user something that they may not expect."""
+    say(f"note: {text}")
+
+
+def headed(heading: str, text: str) -> None:
+    """Print text beside a heading, wrapped to the terminal."""
+    width = max(shutil.get_terminal_size((100, 0)).columns, 40)
+    indents = f"{heading:<10}", " " * 10
+    wrapper = textwrap.TextWrapper(width, *indents, break_long_words=False, break_on_hyphens=False)
+    say(wrapper.fill(text))
+
+
+def duration(seconds: float) -> str:
+    """A length of time in its largest fitting unit."""
+    for unit, size in ("days", 86400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} seconds"
+
+
+class Progress:
+    """Labelled images done, their rate and the time left: a bar, or plain lines in a log."""
+
+    def __init__(self, done: int, total: int) -> None:
+        self._total = total
+        self._timed_images = 0
+        self._timed_seconds = 0.0
+        self._last_line: float | None = None
+        self._bar = tqdm(
+            initial=done,
+            total=total,
+            bar_format="{percentage:3.0f}%|{bar}| {desc}",
+            desc="compiling the step",
+            dynamic_ncols=True,
+            leave=False,
+            disable=None,
+        )
+        self._done = done
+        self._clock: float | None = None  # Starts after the first block, which compiles the step.
+
+    def advance(self, done: int) -> None:
+        """Show that `done` images are done in all."""
+        now, images = time.monotonic(), done - self._done
+        if self._clock is not None:
+            self._timed_images += images
+            self._timed_seconds += now - self._clock
+            self._show(done, now)
+        self._bar.update(images)
+        self._done, self._clock = done, now
+
+    def close(self) -> None:
+        """Take the bar off the screen."""
+        self._bar.close()
+
+    def _show(self, done: int, now: float) -> None:
+        rate = self._timed_images / max(self._timed_seconds, 1e-9)
+        left = (self._total - done) / rate
+        status = (
+            f"{done / 1024:.1f}/{self._total / 1024:.0f} kimg, "
+            f"{rate:,.{0 if rate >= 10 else 1}f} labelled images/s, {duration(left)} left"
+        )
+        self._bar.set_description_str(status, refresh=False)
+        if self._last_line is None:
+            if self._timed_seconds < 3:  # Too early for an estimate worth printing.
+                return
+            if left > _LONG_RUN:
+                note(
+                    f"This run will take about {duration(left)} on this machine. "
+                    "--preset=quick trains a small network in minutes."
+                )
+        elif now - self._last_line < _LINE_PERIOD:
+            return
+        self._last_line = now
+        if self._bar.disable:
+            say(status)

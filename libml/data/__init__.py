@@ -1,0 +1,50 @@
+"""From the text of `--dataset` to images and their split."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Annotated
+
+from libml.data.cache import cached
+from libml.data.dataset import Dataset
+from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE
+from libml.data.names import DatasetName
+from libml.data.readers import local_reader
+from libml.data.readers.tfds import TfdsReader
+from libml.errors import explained
+from libml.settings import UNHASHED, Range, Settings
+
+
+class DataSettings(Settings):
+    """Data"""
+
+    # The run's name holds a hash of the images and the split, in place of these settings.
+    dataset: Annotated[
+        str,
+        "NAME.SEED@LABELS-VALID keeps that many labels; NAME-VALID and NAME keep all. NAME is a "
+        "path, digits, something under --data_dir, or a set of tensorflow-datasets.",
+        UNHASHED,
+    ] = "cifar10.3@250-5000"
+    data_dir: Annotated[
+        str, "Where TFRecords, NAME.npz or NAME/ are looked for. Default: $ML_DATA.", UNHASHED
+    ] = ""
+    cache_dir: Annotated[
+        str, "Where decoded images are kept. Default: ~/.cache/fewlabels.", UNHASHED
+    ] = ""
+    image_size: Annotated[
+        int,
+        "Crop and resize images to this side. 0 keeps a size that all share, up to "
+        f"{LARGEST_KEPT_SIDE}, and is {FALLBACK_SIDE} otherwise.",
+        Range(0, 1024),
+        UNHASHED,
+    ] = 0
+
+    def load_data(self) -> Dataset:
+        """Find, decode and split the data."""
+        folder = self.data_dir or os.environ.get("ML_DATA")
+        data_dir = Path(folder).expanduser() if folder else None
+        with explained(f"Cannot read --dataset={self.dataset}"):
+            name = DatasetName.parse(self.dataset, lambda text: bool(local_reader(text, data_dir)))
+            reader = local_reader(name.name, data_dir) or TfdsReader(name.name, data_dir)
+        source = cached(reader, self.image_size, self.cache_dir)
+        return Dataset.split(dataclasses.replace(name, name=reader.name), source, reader)

@@ -1,0 +1,102 @@
+"""A decoded data set, divided into labelled, unlabelled and validation images."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from libml.console import note
+from libml.data.names import DatasetName
+from libml.data.source import UNLABELED, Reader, Source
+from libml.data.splits import labeled_split, unlabeled_order
+from libml.errors import UserError
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`labeled`, `unlabeled` and `valid` are positions among the source's training images.
+
+    As in the original, the unlabelled pool includes the labelled images. Validation images are in
+    neither.
+    """
+
+    name: DatasetName
+    source: Source
+    labeled: np.ndarray
+    unlabeled: np.ndarray
+    valid: np.ndarray
+
+    @classmethod
+    def split(cls, name: DatasetName, source: Source, reader: Reader) -> "Dataset":
+        """Divide the source as the name asks."""
+        labels = source.train_labels
+        known = np.flatnonzero(labels != UNLABELED)
+        for count, what in (name.labels or 0, "labels"), (name.valid, "validation images"):
+            if count > len(known):
+                raise UserError(
+                    f"{name} asks for {count:,} {what}, but {name.name} has only {len(known):,} "
+                    "labelled training images."
+                )
+        held_out = np.fromiter(itertools.islice(unlabeled_order(labels), name.valid), np.int64)
+        if name.seed is None or name.labels is None:
+            labeled = np.setdiff1d(known, held_out)
+        else:
+            labeled = _labeled(labels, name.seed, name.labels, reader)
+        if len(missing := np.setdiff1d(np.arange(len(source.classes)), labels[labeled])):
+            raise UserError(
+                f"{name} leaves {len(missing)} of {len(source.classes)} classes with no label, "
+                f"such as {source.classes[missing[0]]!r}. Ask for "
+                f"{'fewer validation images' if name.labels is None else 'more labels'}."
+            )
+        unlabeled = np.setdiff1d(np.arange(len(labels)), held_out)
+        if not len(unlabeled):
+            raise UserError(f"{name} holds out every training image. Ask for fewer to validate.")
+        return cls(name, source, labeled, unlabeled, np.setdiff1d(held_out, labeled))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """An image's (height, width, channels)."""
+        return self.source.train_images.shape[1:]
+
+    def describe(self, semi_supervised: bool) -> str:
+        """The sizes of the parts, in a line."""
+        height, width, channels = self.shape
+        counts = {
+            "labelled": len(self.labeled),
+            "unlabelled": len(self.unlabeled) * semi_supervised,
+            "validation": len(self.valid),
+            "test": len(self.source.test_labels),
+        }
+        text = (
+            f"{self.name}: {', '.join(f'{n:,} {part}' for part, n in counts.items() if n)}; "
+            f"{height}x{width} {'grey' if channels == 1 else 'colour'}, "
+            f"{len(self.source.classes)} classes."
+        )
+        if overlap := self.name.valid - len(self.valid):
+            text += f" Validation leaves out {overlap:,} that the split labels."
+        return f"{text} {self.source.remark}".strip()
+
+    def channel_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each channel's mean and standard deviation over the training images, in [-1, 1]."""
+        images = self.source.train_images
+        counts = np.zeros((self.shape[-1], 256))
+        for start in range(0, len(images), 256):
+            for channel, histogram in enumerate(counts):
+                values = images[start : start + 256, ..., channel]
+                histogram += np.bincount(values.ravel(), minlength=256)
+        levels, shares = np.linspace(-1, 1, 256), counts / counts.sum(axis=1, keepdims=True)
+        mean = shares @ levels
+        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+        return mean, np.where(std > 1e-6, std, 1)
+
+
+def _labeled(labels: np.ndarray, seed: int, size: int, reader: Reader) -> np.ndarray:
+    stored = reader.stored_split(seed, size)
+    if stored is None:
+        return labeled_split(labels, seed, size)
+    if len(np.unique(stored)) != size or not ((stored >= 0) & (stored < len(labels))).all():
+        raise UserError(f"The stored split {seed} of {reader.name} is not {size} of its images.")
+    if (labels[stored] == UNLABELED).any():  # The original's stl10 splits of 5000 labels do.
+        note(f"The stored split {seed} holds images that have no label, so it is drawn again.")
+        return labeled_split(labels, seed, size)
+    return np.sort(stored)

@@ -1,0 +1,39 @@
+"""Brings pictures of any size and mode to a data set's one shape."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image, ImageOps
+
+Shape = tuple[int, int, int]  # Height, width, channels.
+
+LARGEST_KEPT_SIDE = 256
+FALLBACK_SIDE = 64
+
+
+def common_shape(sizes: Iterable[tuple[int, int]], grey: bool, image_size: int) -> Shape:
+    """The shape to train at, for pictures of these (height, width); none means unknown."""
+    channels = 1 if grey else 3
+    distinct = set(sizes)
+    if not image_size and len(distinct) == 1 and max(size := distinct.pop()) <= LARGEST_KEPT_SIDE:
+        return (*size, channels)
+    side = image_size or FALLBACK_SIDE
+    return side, side, channels
+
+
+def conform(picture: Image.Image | np.ndarray, shape: Shape) -> np.ndarray:
+    """uint8 pixels of that shape. A picture of other proportions is cropped about its centre."""
+    if isinstance(picture, np.ndarray):
+        if picture.shape == shape:
+            return picture
+        picture = Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
+    if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip.
+        picture = Image.fromarray((np.asarray(picture) // 257).astype(np.uint8))
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    height, width, channels = shape
+    picture = picture.convert("L" if channels == 1 else "RGB")
+    if picture.size != (width, height):
+        picture = ImageOps.fit(picture, (width, height), Image.Resampling.BICUBIC)
+    return np.asarray(picture).reshape(shape)

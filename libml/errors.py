@@ -1,0 +1,34 @@
+"""Failures that the user can mend, as opposed to bugs."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+
+class UserError(Exception):
+    """A failure whose message names the cause; commands print it with no traceback."""
+
+
+@contextlib.contextmanager
+def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn an OSError, or an exception of the other kinds, into `UserError("problem: cause")`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, *kinds) as error:
+        lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
+        raise UserError(f"{problem}: {lines[0] if lines else type(error).__name__}") from error
+
+
+@contextlib.contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End a command with one line and status 1 on a UserError, or status 130 on Ctrl-C."""
+    try:
+        yield
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,120 @@
+"""Turns a method's settings into absl flags, and runs it. Nothing else reads flags."""
+
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from libml.checkpoints import Checkpoint
+from libml.console import headed, note
+from libml.errors import UserError, exit_on_error, explained
+from libml.evaluation import describe
+from libml.model import Model
+from libml.settings import Field, as_flags
+
+_DEFINE: dict[type, Any] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+# The original's command lines may carry these.
+_NOT_NEEDED = {"shuffle": int, "para_parse": int, "para_augment": int, "log_device_placement": bool}
+_OWN_FLAGS = {
+    "--eval_ckpt=PATH": "Only evaluate this checkpoint, or the newest of this run folder. The "
+    "settings default to that run's.",
+    "--flagfile=PATH": "Read more flags from this file, one per line.",
+}
+# Where and how a run was made, which evaluating it elsewhere should not inherit.
+_LOCAL = ("cache_dir", "xla")
+
+
+def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
+    """Train or evaluate the method as the command line says."""
+    with exit_on_error():
+        arguments = list(_expand(sys.argv[1:] if arguments is None else arguments, ()))
+        if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
+            print(
+                _help(method, _parse(method, [a for a in arguments if a.startswith("--preset=")]))
+            )
+            return
+        given = _parse(method, arguments)
+        if checkpoint := given.pop("eval_ckpt", ""):
+            saved = Checkpoint.find(checkpoint).settings
+            defaults = method.defaults(given.get("preset", ""))
+            changed = {
+                k: v for k, v in saved.items() if v != defaults.get(k, v) and k not in _LOCAL
+            }
+            scores = method(**changed | given).evaluate(checkpoint)
+            headed("Raw", describe(scores, raw=True))
+            headed("EMA", describe(scores))
+        else:
+            method(**given).train()
+
+
+def _parse(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]:
+    """The values of the flags that are present."""
+    values = flags.FlagValues()
+    kinds = {name: field.kind for name, field in method.fields().items()}
+    for name, kind in (kinds | _NOT_NEEDED | {"eval_ckpt": str}).items():
+        _DEFINE[kind](name, None, name, flag_values=values)
+    try:
+        stray = values(["train", *arguments])[1:]
+    except flags.Error as error:
+        raise UserError(f"{str(error).removesuffix('.')}. --help lists the flags.") from error
+    if stray:
+        raise UserError(f"{stray[0]!r} is not a flag. Write --name=value, or --name and --noname.")
+    given = {name: values[name].value for name in values if values[name].present}
+    for name in sorted(given.keys() & _NOT_NEEDED.keys()):
+        note(f"--{name} is not needed in fewlabels, and has no effect.")
+        del given[name]
+    return given
+
+
+def _expand(arguments: Sequence[str], opened: tuple[Path, ...]) -> Iterator[str]:
+    """Replace each --flagfile by its lines. absl's own reader trips on a byte order mark."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag, equals, value = argument.partition("=")
+        if flag not in ("--flagfile", "-flagfile"):
+            yield argument
+            continue
+        path = Path(value if equals else next(remaining, "")).expanduser()
+        if path in opened:
+            raise UserError(f"The flag file {path} includes itself.")
+        with explained(f"Cannot read the flag file {path} as UTF-8 text", UnicodeError):
+            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+        kept = [line for line in lines if line and not line.startswith(("#", "//"))]
+        yield from _expand(kept, (*opened, path))
+
+
+def _help(method: type[Model], given: dict[str, Any]) -> str:
+    defaults = method.defaults(given.get("preset", "")) | given
+    groups: dict[str, dict[str, str]] = {}
+    for name, field in method.fields().items():
+        heading = (field.owner.__doc__ or field.owner.__name__).strip().splitlines()[0]
+        if issubclass(field.owner, Model) and field.owner is not Model:
+            heading = "This method"
+        groups.setdefault(heading, {})[_usage(field, defaults[name])] = _explanation(field)
+    groups["General"] |= _OWN_FLAGS
+    lines = [(sys.modules[method.__module__].__doc__ or method.__name__).strip()]
+    lines += ["", "Flags are shown with their defaults. --name and --noname switch on and off."]
+    for heading, entries in groups.items():
+        lines += ["", f"{heading}:"]
+        for usage, text in entries.items():
+            lines += textwrap.wrap(
+                text, 100, initial_indent=f"  {usage:<29} ", subsequent_indent=" " * 32
+            )
+    return "\n".join(lines)
+
+
+def _usage(field: Field, default: Any) -> str:
+    return f"--[no]{field.name}" if default is None else as_flags({field.name: default})[0]
+
+
+def _explanation(field: Field) -> str:
+    choices = f" One of {', '.join(field.choices)}." if field.choices else ""
+    return field.help + choices

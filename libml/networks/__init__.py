@@ -1,0 +1,50 @@
+"""The networks: Keras models from images in [-1, 1] to (logits, embedding)."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from typing import Annotated, Literal
+
+from libml.backend import tf
+from libml.errors import UserError
+from libml.settings import OnlyWith, Range, Settings
+
+_STAGED = OnlyWith("arch", ("resnet", "shake"))
+
+
+class NetworkSettings(Settings):
+    """Network"""
+
+    arch: Annotated[Literal["resnet", "cnn13", "shake"], "The architecture."] = "resnet"
+    filters: Annotated[int, "Channels of the first stage.", Range(1)] = 32
+    repeat: Annotated[int, "Residual blocks per stage.", Range(1), _STAGED] = 4
+    scales: Annotated[
+        int, "Stages, each at half the size. 0 is log2(image width) - 2.", Range(0, 10), _STAGED
+    ] = 0
+    dropout: Annotated[float, "Dropout before the last layer.", Range(0, below=1)] = 0.0
+    whiten: Annotated[bool, "Standardise each channel over the training images."] = False
+
+    def stages(self, width: int) -> int:
+        """The number of stages for images of that width."""
+        return self.scales or max(1, math.ceil(math.log2(width)) - 2)
+
+
+def build_network(
+    settings: NetworkSettings, shape: tuple[int, ...], classes: int, seed: int
+) -> tf.keras.Model:
+    """A new network for images of shape (height, width, channels)."""
+    tf.keras.utils.set_random_seed(seed)
+    # Imported by name, and this late, because the layers subclass Keras's and so load TensorFlow.
+    architecture = importlib.import_module(f"libml.networks.{settings.arch}")
+    if min(shape[:2]) < architecture.SMALLEST_SIDE:
+        raise UserError(
+            f"--arch={settings.arch} needs images of at least {architecture.SMALLEST_SIDE} pixels "
+            f"a side, not {shape[0]}x{shape[1]}. Enlarge them with --image_size."
+        )
+    layers = tf.keras.layers
+    images = tf.keras.Input(shape, name="images")
+    embedding = layers.GlobalAveragePooling2D(name="pool")(architecture.features(images, settings))
+    kept = layers.Dropout(settings.dropout, name="dropout")(embedding)
+    logits = layers.Dense(classes, kernel_initializer=architecture.HEAD_INIT, name="dense")(kept)
+    return tf.keras.Model(images, [logits, embedding], name=settings.arch)

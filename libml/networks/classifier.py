@@ -1,0 +1,57 @@
+"""Runs a Keras network as a pure function of its weights, images and random draws."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from libml.backend import tf
+from libml.draws import Draws
+from libml.state import Stateful, Variables
+
+
+class Pass(NamedTuple):
+    """What one pass through the network gives."""
+
+    logits: tf.Tensor
+    embedding: tf.Tensor
+    statistics: dict[str, tf.Tensor]  # The batch's own; empty in inference.
+
+
+class Classifier(Stateful):
+    """A network, the average of its weights, and the standardisation of its input.
+
+    Left to itself, Keras moves batch-norm statistics in every training pass and keeps dropout's
+    seed as state. Here a pass changes nothing, and returns its statistics for the caller to use.
+    """
+
+    def __init__(self, network: tf.keras.Model, mean: np.ndarray, std: np.ndarray) -> None:
+        self._network = network
+        self.weights: Variables = {v.path: v.value for v in network.trainable_weights}
+        self.statistics: Variables = {v.path: v.value for v in network.non_trainable_weights}
+        self.ema: Variables = {
+            name: tf.Variable(weight, trainable=False) for name, weight in self.weights.items()
+        }
+        self.input_mean = tf.Variable(mean, dtype=tf.float32, trainable=False)
+        self.input_std = tf.Variable(std, dtype=tf.float32, trainable=False)
+        for layer in network.layers:
+            if isinstance(layer, tf.keras.layers.BatchNormalization):
+                layer.momentum = 0.0  # Its "moving" statistics are then the batch's.
+
+    def __call__(self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None) -> Pass:
+        """A pass in training mode if there are `draws` for its noise, else in inference mode."""
+        network = self._network
+        values = [(v, self.ema[v.path]) for v in network.trainable_weights] if ema else []
+        if draws is not None:
+            weights = {id(v) for v in network.weights}
+            seeds = [v for v in network.variables if id(v) not in weights]
+            for number, seed in enumerate(seeds):
+                values.append((seed, draws.integers(f"layer{number}", seed.shape, 0, 2**23 - 1)))
+        values = [(variable, tf.cast(value, variable.dtype)) for variable, value in values]
+        with tf.keras.StatelessScope(values, initialize_variables=False) as scope:
+            standardized = (images - self.input_mean) / self.input_std
+            logits, embedding = network(standardized, training=draws is not None)
+        written = {v.path: scope.get_current_value(v) for v in network.non_trainable_weights}
+        statistics = {name: value for name, value in written.items() if value is not None}
+        return Pass(logits, embedding, statistics)

@@ -1,0 +1,43 @@
+"""The pieces that the architectures share."""
+
+from collections.abc import Iterator
+
+import keras
+
+from libml.backend import tf
+from libml.networks import NetworkSettings
+
+
+class BatchNorm(keras.layers.BatchNormalization):
+    """Batch normalisation through TensorFlow's fused op.
+
+    It is faster than Keras's own, and tracks the unbiased variance, as the original does.
+    """
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        fused = tf.compat.v1.nn.fused_batch_norm
+        if not (training and self.trainable):
+            moving = self.moving_mean, self.moving_variance
+            return fused(inputs, self.gamma, self.beta, *moving, self.epsilon, is_training=False)[0]
+        outputs, mean, variance = fused(inputs, self.gamma, self.beta, epsilon=self.epsilon)
+        for moving, batch in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(self.momentum * moving + (1 - self.momentum) * batch)
+        return outputs
+
+
+def conv(
+    x: tf.Tensor, filters: int, size: int, name: str, stride: int = 1, bias: bool = True
+) -> tf.Tensor:
+    """A padded convolution whose kernel starts as N(0, 2 / (size^2 * filters))."""
+    initializer = keras.initializers.VarianceScaling(2.0, "fan_out", "untruncated_normal")
+    return keras.layers.Conv2D(
+        filters, size, stride, "same", use_bias=bias, kernel_initializer=initializer, name=name
+    )(x)
+
+
+def residual_blocks(settings: NetworkSettings, width: int) -> Iterator[tuple[str, int, int]]:
+    """The name, channels and stride of each block, for images of that width."""
+    for stage in range(settings.stages(width)):
+        for block in range(settings.repeat):
+            stride = 2 if stage > 0 and block == 0 else 1
+            yield f"stage{stage + 1}_block{block + 1}", settings.filters << stage, stride

@@ -1,0 +1,28 @@
+"""Wide residual network (Zagoruyko and Komodakis, 2016). The defaults give WRN-28-2."""
+
+import keras
+
+from libml.backend import tf
+from libml.networks import NetworkSettings
+from libml.networks.layers import BatchNorm, conv, residual_blocks
+
+HEAD_INIT = "glorot_normal"
+SMALLEST_SIDE = 1
+
+
+def features(images: tf.Tensor, settings: NetworkSettings) -> tf.Tensor:
+    """The last feature map."""
+    x = conv(images, 16, 3, "stem")
+    for number, (name, filters, stride) in enumerate(residual_blocks(settings, images.shape[2])):
+        activated = _activate(x, f"{name}_bn1")
+        branch = conv(activated, filters, 3, f"{name}_conv1", stride)
+        branch = conv(_activate(branch, f"{name}_bn2"), filters, 3, f"{name}_conv2")
+        shortcut = activated if number == 0 else x
+        if shortcut.shape[-1] != filters:
+            shortcut = conv(shortcut, filters, 1, f"{name}_shortcut", stride)
+        x = shortcut + branch
+    return _activate(x, "final_bn")
+
+
+def _activate(x: tf.Tensor, name: str) -> tf.Tensor:
+    return keras.ops.leaky_relu(BatchNorm(name=name)(x), 0.1)

@@ -1,0 +1,168 @@
+"""Settings: typed class attributes that Python callers pass as keywords and users as flags."""
+
+import difflib
+import inspect
+import math
+import numbers
+import os
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+
+from libml.console import note
+from libml.errors import UserError
+from libml.presets import PRESETS
+
+UNHASHED = object()
+"""Marks a setting that is recorded with a run but is not part of the experiment's identity."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that a number may take: from `low` to `high`, or to just `below` a bound."""
+
+    low: float
+    high: float = math.inf
+    below: float = math.inf
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high and value < self.below
+
+    def __str__(self) -> str:
+        if self.below < math.inf:
+            return f"at least {self.low} and below {self.below}"
+        return f"from {self.low} to {self.high}" if self.high < math.inf else f"at least {self.low}"
+
+
+@dataclass(frozen=True)
+class OnlyWith:
+    """Marks a setting that is read only while the setting `name` has one of `values`."""
+
+    name: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One setting, as declared by `name: Annotated[kind, "Help.", *marks] = default`."""
+
+    name: str
+    kind: type
+    help: str
+    choices: tuple[str, ...]
+    optional: bool
+    range: Range | None
+    only_with: OnlyWith | None
+    hashed: bool
+    owner: type
+
+    @classmethod
+    def parse(cls, owner: type, name: str, annotation: Any) -> "Field":
+        kind, text, *marks = get_args(annotation)
+        choices = get_args(kind) if get_origin(kind) is Literal else ()
+        optional = isinstance(kind, types.UnionType)
+        return cls(
+            name=name,
+            kind=str if choices else get_args(kind)[0] if optional else kind,
+            help=text,
+            choices=choices,
+            optional=optional,
+            range=next((mark for mark in marks if isinstance(mark, Range)), None),
+            only_with=next((mark for mark in marks if isinstance(mark, OnlyWith)), None),
+            hashed=UNHASHED not in marks,
+            owner=owner,
+        )
+
+    def check(self, value: Any) -> Any:
+        """The value in this setting's own type, so that `wu=1` and `wu=1.0` are one experiment."""
+        if value is None and self.optional:
+            return None
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        accepted = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+            problem = f"of type {self.kind.__name__}"
+        elif self.choices and value not in self.choices:
+            problem = f"one of {', '.join(self.choices)}"
+        elif self.kind is float and not math.isfinite(value):
+            problem = "a finite number"
+        elif self.range and value not in self.range:
+            problem = str(self.range)
+        else:
+            return self.kind(value)
+        raise UserError(f"--{self.name} must be {problem}, not {value!r}.")
+
+
+class Settings:
+    """General
+
+    This is the base of every class that declares settings. The first line of such a class's
+    docstring heads its flags in `--help`.
+
+    A subclass changes a default by plain assignment. Later wins: base classes, the class itself,
+    the preset, the class's own entry in `presets`, keywords.
+    """
+
+    preset: Annotated[str, f"A named set of defaults: {', '.join(PRESETS)}.", UNHASHED] = ""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    omitted: ClassVar[tuple[str, ...]] = ()  # Inherited settings that this class does not offer.
+
+    def __init__(self, **given: Any) -> None:
+        fields = self.fields()
+        for name in given.keys() - fields.keys():
+            raise UserError(f"There is no setting {name}.{suggestion(name, list(fields))}")
+        for name, value in (self.defaults(given.get("preset", "")) | given).items():
+            setattr(self, name, fields[name].check(value))
+        for name in given:
+            if (needs := fields[name].only_with) and not self._in_effect(fields[name]):
+                note(f"--{name} has no effect with --{needs.name}={getattr(self, needs.name)}.")
+
+    @classmethod
+    def fields(cls) -> dict[str, Field]:
+        """Every setting that this class offers, its own first."""
+        fields: dict[str, Field] = {}
+        for owner in cls.__mro__:
+            for name, annotation in inspect.get_annotations(owner, eval_str=True).items():
+                if get_origin(annotation) is Annotated and name not in cls.omitted:
+                    fields.setdefault(name, Field.parse(owner, name, annotation))
+        return fields
+
+    @classmethod
+    def defaults(cls, preset: str = "") -> dict[str, Any]:
+        """The value of every setting when only the preset is given."""
+        if preset and preset not in PRESETS:
+            raise UserError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
+        changes = {**PRESETS.get(preset, {}), **cls.presets.get(preset, {})}
+        return {name: changes.get(name, getattr(cls, name)) for name in cls.fields()}
+
+    def settings(self) -> dict[str, Any]:
+        """The value of every setting."""
+        return {name: getattr(self, name) for name in self.fields()}
+
+    def changed(self, preset: str = "") -> dict[str, Any]:
+        """The settings that shape the result and differ from the defaults under that preset."""
+        defaults = self.defaults(preset)
+        return {
+            name: getattr(self, name)
+            for name, field in sorted(self.fields().items())
+            if field.hashed and self._in_effect(field) and getattr(self, name) != defaults[name]
+        }
+
+    def _in_effect(self, field: Field) -> bool:
+        return not field.only_with or getattr(self, field.only_with.name) in field.only_with.values
+
+
+def as_flags(settings: Mapping[str, Any]) -> list[str]:
+    """The flags that give these settings."""
+    return [
+        f"--{'' if value else 'no'}{name}" if isinstance(value, bool) else f"--{name}={value}"
+        for name, value in settings.items()
+    ]
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """A sentence to append to the message about a misspelt name, if any name is close."""
+    close = difflib.get_close_matches(word, known)
+    return f" Did you mean {' or '.join(close)}?" if close else ""

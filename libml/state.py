@@ -1,0 +1,41 @@
+"""Finds the variables that a checkpoint must hold, so that no class has saving code."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from libml.backend import tf
+
+Variables = dict[str, "tf.Variable"]
+
+
+class Stateful:
+    """An object whose attributes may hold variables, directly or in lists, dicts and its kind."""
+
+    def state(self) -> Variables:
+        """Every variable once, named by its path of attributes. A public path is preferred."""
+        names: dict[int, tuple[str, tf.Variable]] = {}
+        for path, variable in sorted(_walk("", self, set()), key=lambda found: "/_" in found[0]):
+            names.setdefault(id(variable), (path[1:], variable))
+        return dict(names.values())
+
+
+def _walk(path: str, value: Any, parents: set[int]) -> Iterator[tuple[str, "tf.Variable"]]:
+    if isinstance(value, tf.Variable):
+        yield path, value
+    elif isinstance(value, tf.keras.Variable):
+        yield path, value.value
+    elif id(value) not in parents:
+        for key, child in _children(value).items():
+            yield from _walk(f"{path}/{key}", child, parents | {id(value)})
+
+
+def _children(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, Stateful):
+        return vars(value)
+    if isinstance(value, tf.keras.Layer):
+        return dict(enumerate(value.weights))
+    if isinstance(value, tf.Module):
+        return dict(enumerate(value.variables))
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    return value if isinstance(value, Mapping) else {}

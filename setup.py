@@ -1,0 +1,36 @@
+"""Packaging. The settings of ruff, mypy and pytest are in pyproject.toml."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="fewlabels",
+    version="0.1.0",
+    description="Semi-supervised image classification in TensorFlow 2",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    license_files=["LICENSE", "NOTICE"],
+    python_requires=">=3.11",
+    packages=find_packages(include=["algorithms", "libml", "libml.*"]),
+    install_requires=[
+        "absl-py",
+        "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
+        "keras>=3.15",
+        "numpy>=2.2",
+        "Pillow>=10.1",
+        "scikit-learn",
+        "scipy",  # tensorflow-datasets reads SVHN with it.
+        "tensorboard",
+        "tensorflow>=2.22",
+        "tensorflow-datasets>=4.9.10",
+        "tqdm",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]>=2.22"],
+        "test": ["pytest"],
+        "lint": ["mypy", "ruff"],
+    },
+    entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},
+)
