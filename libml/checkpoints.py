@@ -2,15 +2,14 @@
 
 import json
 import re
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from libml.errors import UserError, explained
-from libml.files import replacing
+from libml.errors import UserError
+from libml.files import reading_npz, replacing
 from libml.state import Variables
 
 _FORMAT = 1
@@ -29,12 +28,10 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         """Read a file, checking its sums."""
-        damage = ValueError, KeyError, EOFError, zipfile.BadZipFile
-        with (
-            explained(f"Cannot read the checkpoint {path}", *damage),
-            np.lib.npyio.NpzFile(path, allow_pickle=False) as file,
-        ):
+        with reading_npz(path) as file:
             arrays = dict(file)
+            if _META not in arrays:
+                raise ValueError("it is not a checkpoint")
             meta = json.loads(arrays.pop(_META).item())
         if meta["format"] > _FORMAT:
             raise UserError(f"{path} was written by a later version of fewlabels.")

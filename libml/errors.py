@@ -12,11 +12,12 @@ class UserError(Exception):
 @contextlib.contextmanager
 def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn an OSError, or an exception of the other kinds, into `UserError("problem: cause")`."""
+    caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
     except UserError:
         raise
-    except (OSError, *kinds) as error:
+    except caught as error:
         lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
         raise UserError(f"{problem}: {lines[0] if lines else type(error).__name__}") from error
 

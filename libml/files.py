@@ -1,12 +1,16 @@
-"""Writing and reading the small files of runs and caches."""
+"""Writing files whole, and reading them with errors that name them."""
 
 import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import numpy as np
 
 from libml.errors import explained
 
@@ -37,6 +41,18 @@ def read_json(path: Path) -> Any:
     """Read JSON, or fail with the file's name."""
     with explained(f"Cannot read {path}", ValueError):
         return json.loads(path.read_bytes())
+
+
+@contextlib.contextmanager
+def reading_npz(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    """The arrays of an .npz file, never unpickled. A ValueError inside names the file."""
+    damage = ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error
+    with (
+        explained(f"Cannot read {path}", *damage),
+        path.open("rb") as file,
+        np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
+    ):
+        yield arrays
 
 
 def digest(value: Any) -> str:

@@ -2,16 +2,16 @@
 
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 
 from libml.checkpoints import Checkpoint
 from libml.console import headed, note
-from libml.errors import UserError, exit_on_error, explained
+from libml.errors import UserError, exit_on_error
 from libml.evaluation import describe
+from libml.flagfiles import expand_flagfiles
 from libml.model import Model
 from libml.settings import Field, as_flags
 
@@ -35,7 +35,7 @@ _LOCAL = ("cache_dir", "xla")
 def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
     """Train or evaluate the method as the command line says."""
     with exit_on_error():
-        arguments = list(_expand(sys.argv[1:] if arguments is None else arguments, ()))
+        arguments = list(expand_flagfiles(sys.argv[1:] if arguments is None else arguments))
         if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
             print(
                 _help(method, _parse(method, [a for a in arguments if a.startswith("--preset=")]))
@@ -72,23 +72,6 @@ def _parse(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]:
         note(f"--{name} is not needed in fewlabels, and has no effect.")
         del given[name]
     return given
-
-
-def _expand(arguments: Sequence[str], opened: tuple[Path, ...]) -> Iterator[str]:
-    """Replace each --flagfile by its lines. absl's own reader trips on a byte order mark."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        flag, equals, value = argument.partition("=")
-        if flag not in ("--flagfile", "-flagfile"):
-            yield argument
-            continue
-        path = Path(value if equals else next(remaining, "")).expanduser()
-        if path in opened:
-            raise UserError(f"The flag file {path} includes itself.")
-        with explained(f"Cannot read the flag file {path} as UTF-8 text", UnicodeError):
-            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-        kept = [line for line in lines if line and not line.startswith(("#", "//"))]
-        yield from _expand(kept, (*opened, path))
 
 
 def _help(method: type[Model], given: dict[str, Any]) -> str:

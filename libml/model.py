@@ -192,8 +192,9 @@ class Model(
 
     def _load(self) -> Dataset:
         self.check()
+        self.check_augment(self.views)
         data = self.load_data()
-        self._policies = self.policies(self.views, data.name.name)
+        self._policies = self.policies(data.name.name)
         return data
 
     def _experiment(self, data: Dataset) -> Experiment:

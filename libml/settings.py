@@ -80,7 +80,7 @@ class Field:
             return None
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        accepted = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
+        accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             problem = f"of type {self.kind.__name__}"
         elif self.choices and value not in self.choices:
@@ -125,7 +125,7 @@ class Settings:
         fields: dict[str, Field] = {}
         for owner in cls.__mro__:
             for name, annotation in inspect.get_annotations(owner, eval_str=True).items():
-                if get_origin(annotation) is Annotated and name not in cls.omitted:
+                if hasattr(annotation, "__metadata__") and name not in cls.omitted:
                     fields.setdefault(name, Field.parse(owner, name, annotation))
         return fields
 

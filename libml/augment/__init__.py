@@ -21,11 +21,11 @@ class AugmentSettings(Settings):
         bool | None, f"Mirror images at random. On by default, but for {', '.join(_NOT_FLIPPED)}."
     ] = None
 
-    def policies(self, views: Views, dataset: str) -> list[Policy]:
-        """The policy of each token of `augment`, for the data set of that name."""
+    def check_augment(self, views: Views) -> None:
+        """Refuse an `augment` that does not give these views, before any data is fetched."""
         tokens = self.augment.split(".")
-        flip = dataset.lower() not in _NOT_FLIPPED if self.flip is None else self.flip
-        policies = [Policy.parse(token, flip) for token in tokens]
+        for token in tokens:
+            Policy.parse(token, flip=True)
         needed = 1 + max(views.labeled + views.unlabeled)
         if len(tokens) > needed and not views.unlabeled:
             note(f"No unlabelled images are used, so only {tokens[0]} of --augment applies.")
@@ -34,4 +34,8 @@ class AugmentSettings(Settings):
                 f"--augment={self.augment} has {len(tokens)} tokens, and this method needs "
                 f"{needed}, such as {type(self).augment}."
             )
-        return policies
+
+    def policies(self, dataset: str) -> list[Policy]:
+        """The policy of each token of `augment`, for the data set of that name."""
+        flip = dataset.lower() not in _NOT_FLIPPED if self.flip is None else self.flip
+        return [Policy.parse(token, flip) for token in self.augment.split(".")]

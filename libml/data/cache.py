@@ -30,7 +30,7 @@ def cached(reader: Reader, image_size: int, cache_dir: str) -> Source:
             _fill(entry, reader, image_size)
     try:
         return _open(entry)
-    except (OSError, ValueError, KeyError, UserError) as error:
+    except (OSError, EOFError, ValueError, KeyError, UserError) as error:
         raise UserError(f"The cache {entry} is damaged. Delete it to decode again.") from error
 
 

@@ -1,8 +1,6 @@
 """Data held in arrays: an .npz file, and scikit-learn's digits."""
 
 import itertools
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ from PIL import Image
 
 from libml.data.images import common_shape
 from libml.data.source import Contents, Reader, file_identity, number_classes
-from libml.errors import explained
+from libml.files import reading_npz
 
 _KEYS = ("x_train", "y_train", "x_test", "y_test")
 
@@ -27,11 +25,7 @@ class NpzReader(Reader):
         return file_identity([self._path])
 
     def read(self, image_size: int) -> Contents:
-        damage = ValueError, EOFError, zipfile.BadZipFile, zlib.error
-        with (
-            explained(f"Cannot read {self._path}", *damage),
-            np.lib.npyio.NpzFile(self._path, allow_pickle=False) as file,
-        ):
+        with reading_npz(self._path) as file:
             if missing := [key for key in _KEYS if key not in file]:
                 raise ValueError(f"it lacks {', '.join(missing)} and has {', '.join(file)}.")
             return _contents({key: file[key] for key in _KEYS}, image_size)
@@ -92,10 +86,10 @@ def _to_bytes(parts: list[np.ndarray]) -> list[np.ndarray]:
     if all(part.dtype == np.uint8 for part in parts):
         return parts
     for key, part in zip(("x_train", "x_test"), parts, strict=True):
-        if not (part.min() >= 0 and part.max() <= 255):
-            raise ValueError(
-                f"{key} has values from {part.min()} to {part.max()}, not 0 to 255 or 0 to 1."
-            )
+        low, high = part.min(), part.max()
+        # Floats that end a little above 1 are on neither scale, and would come out black.
+        if not (low >= 0 and high <= 255) or (part.dtype.kind == "f" and 1 < high < 16):
+            raise ValueError(f"{key} has values from {low} to {high}, not 0 to 255 or 0 to 1.")
     in_unit_range = {bool(part.max() <= 1) for part in parts}
     if len(in_unit_range) > 1:
         raise ValueError("one of x_train and x_test runs from 0 to 1 and the other goes above 1.")

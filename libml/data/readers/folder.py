@@ -2,14 +2,13 @@
 
 import contextlib
 import functools
-import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from libml.data.images import common_shape
 from libml.data.source import Contents, Reader, file_identity, number_classes
@@ -33,7 +32,9 @@ class FolderReader(Reader):
         sizes, grey = set(), True
         for path in paths:
             with _opened(path) as picture:
-                sizes.add((picture.height, picture.width))
+                # The base class reads the header alone; a PNG's own method would decode it.
+                turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+                sizes.add(picture.size if turned else picture.size[::-1])
                 grey &= Image.getmodebase(picture.mode) == "L"
         labels = [np.array([label for _, label in part]) for part in self._parts]
         shape = common_shape(sizes, grey, image_size)
@@ -63,8 +64,8 @@ def _normal_name(path: Path) -> str:
 
 
 def _listing(folder: Path) -> list[Path]:
-    names = (name for name in os.listdir(folder) if not name.startswith((".", "__MACOSX")))
-    return sorted((folder / name for name in names), key=_normal_name)
+    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(visible, key=_normal_name)
 
 
 def _pictures_under(folder: Path) -> Iterator[Path]:

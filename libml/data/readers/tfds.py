@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _KNOWN = {
     "svhn_noextra": ("svhn_cropped", ("train",)),
     "stl10": ("stl10", ("train", "unlabelled")),
 }
+_BUILT_IN = ("digits", "cifar10", "cifar100", "mnist", "fashion_mnist", *_KNOWN)
 
 
 class TfdsReader(Reader):
@@ -117,11 +119,11 @@ class TfdsReader(Reader):
 
     def _unknown(self, available: list[str]) -> UserError:
         places = f"under {self._data_dir}" if self._data_dir else "under --data_dir (not set)"
+        known = {*_BUILT_IN, *available}
         return UserError(
             f"There is no data set {self._builder_name!r}: not as a folder or .npz file, {places}, "
-            "or in tensorflow-datasets. Built in are digits, cifar10, cifar100, svhn, "
-            "svhn_noextra, stl10, mnist and fashion_mnist."
-            + suggestion(self._builder_name.lower(), ["digits", *_KNOWN, *available])
+            f"or in tensorflow-datasets. Built in are {', '.join(_BUILT_IN)}."
+            + suggestion(self._builder_name.lower(), sorted(known))
         )
 
 
@@ -130,6 +132,8 @@ def _tfds() -> Any:
     import tensorflow_datasets as tfds
 
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Or a new builder asks Google for metadata.
+    if not sys.stderr.isatty():
+        tfds.disable_progress_bar()
     return tfds
 
 

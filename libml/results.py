@@ -1,0 +1,104 @@
+"""Reads the accuracies of runs: ours, and the original's experiment folders."""
+
+import dataclasses
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from libml.backend import tf
+from libml.data.names import DatasetName
+from libml.errors import UserError, explained
+from libml.files import read_json
+from libml.run_folder import ACCURACY_FILE, ARGS_FILE, FORMAT, REPORTS_FILE, RUN_FILE, medians
+
+# The original's data folder: name, augmentation tokens, optional split, validation size.
+_ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run. Runs that differ only in `split` and `scores` repeat one experiment."""
+
+    dataset: str  # Without the split's seed.
+    data: str  # Hash of the images; empty for the original's runs.
+    method: str
+    settings: dict[str, Any]  # All that set it apart, but the seed.
+    shown: dict[str, Any] | None  # The same in brief, if the run recorded that.
+    status: str  # "", "unfinished" or "original".
+    split: int | None
+    scores: dict[str, float]  # last01 and the rest; empty before the first report.
+
+
+def find_results(roots: Sequence[Path]) -> list[Result]:
+    """Every run at or under the folders, once each."""
+    folders: set[Path] = set()
+    for root in roots:
+        found = {path.parent.parent.resolve() for path in root.rglob(ARGS_FILE.as_posix())}
+        if not found:
+            cause = f"has no run (no {ARGS_FILE} under it)" if root.is_dir() else "is not a folder"
+            raise UserError(f"{root} {cause}.")
+        folders |= found
+    results = []
+    for folder in sorted(folders):
+        damage = KeyError, TypeError, ValueError, AttributeError
+        with explained(f"The records of the run {folder} are damaged", *damage):
+            results.append(_ours(folder) if (folder / RUN_FILE).exists() else _original(folder))
+    return results
+
+
+def _ours(folder: Path) -> Result:
+    run = read_json(folder / RUN_FILE)
+    if run["format"] > FORMAT:
+        raise UserError(f"{folder} was written by a later version of fewlabels.")
+    reports = read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
+    name = DatasetName.parse(run["dataset"])
+    changed, flags = (
+        {k: v for k, v in run[key].items() if k != "seed"} for key in ("changed", "flags")
+    )
+    return Result(
+        dataset=str(dataclasses.replace(name, seed=None)),
+        data=run["data"],
+        method=run["method"],
+        settings=changed,
+        shown=flags,
+        status="" if reports and reports[-1]["images"] >= run["images"] else "unfinished",
+        split=name.seed,
+        scores=medians([report["accuracy"] for report in reports]) if reports else {},
+    )
+
+
+def _original(folder: Path) -> Result:
+    settings = read_json(folder / ARGS_FILE)
+    method = folder.name.split(f"_{min(settings)}")[0]  # The rest of the name is the settings.
+    dataset, split = f"? ({folder.parent.name})", None  # If moved, it has lost its data's name.
+    for parent in folder.parents:
+        if match := _ORIGINAL_DATA.fullmatch(parent.name):
+            name, augment, seed, labels, valid = match.groups("")
+            dataset, split = name + labels + valid, int(seed) if seed else None
+            settings |= {"augment": augment, "under": folder.parent.relative_to(parent).as_posix()}
+            break
+    if accuracies := list(_event_accuracies(folder / "tf")):
+        scores = medians(accuracies)
+    else:
+        stored = read_json(folder / ACCURACY_FILE) if (folder / ACCURACY_FILE).exists() else {}
+        scores = {name: float(value) for name, value in stored.items()}
+    return Result(dataset, "", method, settings, None, "original", split, scores)
+
+
+def _event_accuracies(folder: Path) -> Iterator[float]:
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        try:
+            for event in tf.compat.v1.train.summary_iterator(str(path)):
+                for value in event.summary.value:
+                    if value.tag == "accuracy":
+                        in_tensor = value.HasField("tensor")
+                        yield (
+                            float(tf.make_ndarray(value.tensor))
+                            if in_tensor
+                            else value.simple_value
+                        )
+        except tf.errors.OpError:  # A killed job leaves half a record at the end.
+            print(f"note: {path} is damaged; it counts up to that point.", file=sys.stderr)

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from helpers import stripes
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """No test reads or writes the user's own data or caches."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("tfds")))
+        patch.delenv("ML_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def stripes_npz(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "stripes.npz"
+    np.savez(path, **stripes())
+    return path
+
+
+@pytest.fixture
+def tiny(stripes_npz, tmp_path):
+    """Settings for a run of 32 steps that takes a second or two."""
+    return {
+        "dataset": f"{stripes_npz}.1@12-6",
+        "train_dir": tmp_path / "runs",
+        "filters": 4,
+        "repeat": 1,
+        "scales": 1,
+        "batch": 64,
+        "train_kimg": 2,
+        "report_kimg": 1,
+        "save_kimg": 1,
+    }

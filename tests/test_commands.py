@@ -1,0 +1,144 @@
+"""Settings, flags, and what a user sees at the command line."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import pytest
+
+from algorithms.fixmatch import FixMatch
+from algorithms.pseudo_label import PseudoLabel
+from libml import Model, UserError, launch
+from libml.cli import load_method, main, method_names
+from libml.settings import as_flags
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The model that a command line would train."""
+
+    def run(method, *arguments):
+        models = []
+        monkeypatch.setattr(Model, "train", lambda self: models.append(self))
+        launch(method, arguments)
+        return models[0]
+
+    return run
+
+
+def test_later_wins_method_then_preset_then_its_own_entry_then_keywords():
+    class Method(PseudoLabel):
+        batch = filters = repeat = 5
+        presets = {"quick": {"filters": 6, "repeat": 6}}  # noqa: RUF012
+
+    model = Method(preset="quick", repeat=7)
+    assert Method().batch == 5
+    assert (model.batch, model.filters, model.repeat) == (PseudoLabel(preset="quick").batch, 6, 7)
+
+
+def test_a_new_setting_at_its_default_orphans_no_run():
+    class Later(PseudoLabel):
+        novelty: Annotated[int, "New."] = 3
+
+    assert Later(lr=1).changed() == PseudoLabel(lr=1.0).changed() == {"lr": 1.0}
+
+
+@pytest.mark.parametrize("given", [{"batch": 1.5}, {"batch": True}, {"whiten": "no"}, {"lrr": 1}])
+def test_python_callers_get_the_same_checks(given):
+    with pytest.raises(UserError, match=next(iter(given))):
+        PseudoLabel(**given)
+
+
+@pytest.mark.parametrize("name", method_names())
+def test_every_setting_is_a_flag(name, launched):
+    method = load_method(name)
+    settings = method(preset="quick", xla=False, flip=True).settings()
+    assert launched(method, *as_flags(settings)).settings() == settings
+
+
+def test_the_originals_command_line(launched, capsys):
+    flags = "--filters=32 --dataset=cifar10.3@40-1 --train_dir ./experiments/fixmatch --shuffle=99"
+    model = launched(FixMatch, *flags.split(), "--arch=cnn13", "--repeat=2")
+    assert (model.dataset, model.train_dir) == ("cifar10.3@40-1", "./experiments/fixmatch")
+    out = capsys.readouterr().out
+    assert "--shuffle is not needed" in out
+    assert "--repeat has no effect with --arch=cnn13" in out
+
+
+def test_a_flag_file_as_an_editor_on_windows_saves_it(launched, tmp_path):
+    text = "# mine\r\n--lr=0.5 \r\n\r\n  --nomask_per_example\r\n"
+    text += "--dataset=C:\\my fotó\r\n--batch 8\r\n--wd=1"
+    (tmp_path / "flags").write_text(text, encoding="utf-8-sig", newline="")
+    model = launched(PseudoLabel, "--flagfile", str(tmp_path / "flags"), "--wd=0")
+    assert model.changed() == {"lr": 0.5, "mask_per_example": False, "batch": 8, "wd": 0}
+    assert model.dataset == "C:\\my fotó"
+
+
+@pytest.mark.parametrize("line", ["--rerun='a # b'", '--rerun = "a # b"'])
+def test_quotes_in_a_flag_file(launched, tmp_path, line):
+    (tmp_path / "flags").write_text(line)
+    assert launched(PseudoLabel, f"--flagfile={tmp_path}/flags").rerun == "a # b"
+
+
+@pytest.mark.parametrize(
+    "line", ["--rerun=a --lr=1", "--rerun=a # b", "--rerun=a \\", "--flagfile=f"]
+)
+def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, capsys, line):
+    monkeypatch.chdir(tmp_path)
+    Path("f").write_text(line)
+    with pytest.raises(SystemExit):
+        launched(PseudoLabel, "--flagfile=f")
+    assert re.search("Line 1 of f|includes itself", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train fixmach", "The methods are fixmatch, "),
+        ("train fixmatch --confidance=1", "Did you mean: confidence"),
+        ("train fixmatch --confidence=95", "--confidence must be from 0 to 1, not 95.0"),
+        ("train fixmatch --lr=nan", "--lr must be a finite number"),
+        ("train fixmatch --batch=many", "--batch=many"),
+        ("train fixmatch --arch=vgg", "one of resnet, cnn13, shake"),
+        ("train fixmatch --preset=slow", "--preset must be one of quick"),
+        ("train fixmatch --augment=d.d.d", "CTAugment"),
+        ("train fixmatch --augment=d.d.zz", "no token 'zz'"),
+        ("train fixmatch --whiten false", "'false' is not a flag"),
+        ("train fixmatch --flagfile=absent", "flag file absent"),
+        ("train fixmatch --eval_ckpt=absent", "no checkpoint at absent"),
+        ("train fixmatch --data_dir=absent", "data folder absent"),
+        ("train supervised --uratio=3", "uratio"),
+        ("table absent", "absent is not a folder"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_1(command, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = command.split()
+    with pytest.raises(SystemExit, match=r"^1$"):
+        main(arguments + ["--dataset=absent/data"] * (arguments[0] == "train"))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", method_names())
+def test_help_shows_the_methods_own_flags_without_loading_tensorflow(name):
+    command = [sys.executable, "-X", "importtime", f"algorithms/{name}.py", "--help"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert ("--confidence=0.95" in done.stdout) == issubclass(load_method(name), FixMatch)
+    assert "--train_kimg=65536" in done.stdout
+    assert "libml.model" in done.stderr
+    assert " tensorflow" not in done.stderr
+
+
+def test_a_script_trains_with_no_noise(tiny, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")  # Importing libml set it in this process.
+    command = [sys.executable, "algorithms/mean_teacher.py", *as_flags(tiny)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert done.stderr == ""
+    assert done.stdout.count("\nkimg ") == 2
+    assert (Path(done.stdout.split()[-1]) / "stats/accuracy.json").exists()

@@ -1,0 +1,57 @@
+"""The package as users install it, run outside the checkout, and the accuracy that it promises."""
+
+import json
+import site
+import statistics
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from algorithms.fixmatch import FixMatch
+from algorithms.supervised import Supervised
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_package_trains(origin, tmp_path):
+    package = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", package, cwd=tmp_path)
+        (package,) = tmp_path.glob("*.whl")
+    venv = tmp_path / "venv"
+    run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
+    run(venv / "bin/pip", "install", "--no-deps", package, cwd=tmp_path)
+    # Borrow the dependencies. A folder named in a .pth file does not bring the editable install.
+    packages = Path(sysconfig.get_path("purelib", vars={"base": venv}))
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    where = run(venv / "bin/python", "-c", "import libml; print(libml.__file__)", cwd=tmp_path)
+    assert Path(where).is_relative_to(venv)
+
+    flags = "--dataset=digits.1@40-0", "--preset=quick", "--train_kimg=2"
+    run(venv / "bin/fewlabels", "train", "fixmatch", *flags, cwd=tmp_path)
+    (row,) = json.loads(run(venv / "bin/fewlabels", "table", ".", "--format=json", cwd=tmp_path))
+    assert row["last01"] > 30
+
+
+def test_quick_fixmatch_on_digits_reaches_94_percent_and_beats_labels_only(tmp_path):
+    def mean_accuracy(method):
+        runs = [
+            method(dataset=f"digits.{split}@40-0", preset="quick", train_dir=tmp_path)
+            for split in (1, 2, 3)
+        ]
+        return statistics.mean(model.train()["last01"] for model in runs)
+
+    fixmatch = mean_accuracy(FixMatch)
+    assert fixmatch >= 94
+    assert fixmatch > mean_accuracy(Supervised) + 5
