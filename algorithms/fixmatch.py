@@ -21,7 +21,7 @@ class FixMatch(Model):
     uratio = 7
     warmup_pos = 0.0
     views = Views(unlabeled=(1, 2))
-    presets = {"quick": {"uratio": 3}}
+    presets = {"quick": {"uratio": 3, "confidence": 0.8}}  # A short run is slow to get 95% sure.
 
     def check(self) -> None:
         if self.augment == "d.d.d":

@@ -6,7 +6,7 @@ when the image is seen, which is once an epoch, rather than at the epoch's end.
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch, tf
+from libml import Batch, Loss, Model, Range, Terms, Views, launch, note, tf
 from libml.losses import cross_entropy, guess, squared_error
 
 
@@ -22,6 +22,11 @@ class TemporalEnsembling(Model):
 
     def create_state(self, examples: int, classes: int) -> None:
         self.ensemble = tf.Variable(tf.zeros([examples, classes]), trainable=False)
+        if (epochs := self.train_kimg * 1024 * self.uratio / examples) < 2:
+            note(
+                f"This run is {epochs:.1f} epochs of unlabelled images, and the first has no "
+                "targets, so they will do little or nothing. Raise --train_kimg or --uratio."
+            )
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         labeled = self.forward(x.views[0], update_stats=True)

@@ -2,6 +2,7 @@
 
 from libml.backend import tf
 from libml.batches import Batch, Views
+from libml.console import note
 from libml.errors import UserError
 from libml.launcher import launch
 from libml.model import Model
@@ -18,5 +19,6 @@ __all__ = [
     "UserError",
     "Views",
     "launch",
+    "note",
     "tf",
 ]

@@ -23,6 +23,8 @@ class Checkpoint:
     path: Path
     arrays: dict[str, np.ndarray]
     settings: dict[str, Any]
+    classes: list[str]
+    shape: tuple[int, ...]  # Of an image.
     reports: list[dict[str, float]]
 
     @classmethod
@@ -35,7 +37,9 @@ class Checkpoint:
             meta = json.loads(arrays.pop(_META).item())
         if meta["format"] > _FORMAT:
             raise UserError(f"{path} was written by a later version of fewlabels.")
-        return cls(path, arrays, meta["settings"], meta["reports"])
+        return cls(
+            path, arrays, meta["settings"], meta["classes"], tuple(meta["shape"]), meta["reports"]
+        )
 
     @classmethod
     def find(cls, text: str) -> "Checkpoint":
@@ -67,7 +71,8 @@ class Checkpoint:
 
     def write(self) -> None:
         """Write the file, whole or not at all."""
-        meta = json.dumps({"format": _FORMAT, "settings": self.settings, "reports": self.reports})
+        fields = {name: getattr(self, name) for name in ("settings", "classes", "shape", "reports")}
+        meta = json.dumps({"format": _FORMAT, **fields})
         with replacing(self.path) as file:
             np.savez(file, allow_pickle=False, **self.arrays, **{_META: np.array(meta)})
 

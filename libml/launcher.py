@@ -29,26 +29,23 @@ _OWN_FLAGS = {
     "--flagfile=PATH": "Read more flags from this file, one per line.",
 }
 # Where and how a run was made, which evaluating it elsewhere should not inherit.
-_LOCAL = ("cache_dir", "xla")
+_LOCAL = {"cache_dir", "xla"}
+_HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 
 
 def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
     """Train or evaluate the method as the command line says."""
     with exit_on_error():
         arguments = list(expand_flagfiles(sys.argv[1:] if arguments is None else arguments))
-        if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
-            print(
-                _help(method, _parse(method, [a for a in arguments if a.startswith("--preset=")]))
-            )
-            return
-        given = _parse(method, arguments)
-        if checkpoint := given.pop("eval_ckpt", ""):
+        given = _parse(method, [argument for argument in arguments if argument not in _HELP])
+        if _HELP & set(arguments):
+            print(_help(method, given.get("preset", "")))
+        elif checkpoint := given.pop("eval_ckpt", ""):
             saved = Checkpoint.find(checkpoint).settings
-            defaults = method.defaults(given.get("preset", ""))
-            changed = {
-                k: v for k, v in saved.items() if v != defaults.get(k, v) and k not in _LOCAL
+            inherited = {
+                name: saved[name] for name in (saved.keys() - _LOCAL) & method.fields().keys()
             }
-            scores = method(**changed | given).evaluate(checkpoint)
+            scores = method(**inherited | given).evaluate(checkpoint)
             headed("Raw", describe(scores, raw=True))
             headed("EMA", describe(scores))
         else:
@@ -74,8 +71,8 @@ def _parse(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]:
     return given
 
 
-def _help(method: type[Model], given: dict[str, Any]) -> str:
-    defaults = method.defaults(given.get("preset", "")) | given
+def _help(method: type[Model], preset: str) -> str:
+    defaults = method.defaults(preset) | {"preset": preset}
     groups: dict[str, dict[str, str]] = {}
     for name, field in method.fields().items():
         heading = (field.owner.__doc__ or field.owner.__name__).strip().splitlines()[0]

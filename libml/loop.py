@@ -89,7 +89,10 @@ class Loop:
                 periods = self.settings.report_kimg, self.settings.save_kimg
                 following = min(length, *(self.settings.next_due(end, p) - end for p in periods))
                 upcoming = gatherer.submit(self.feed.block, end, following)
-                scalars = self.block(arrays, count)
+                try:
+                    scalars = self.block(arrays, count)
+                except tf.errors.ResourceExhaustedError as error:
+                    raise UserError("Out of memory. Lower --batch or --filters.") from error
                 seconds = max(time.monotonic() - started, 1e-6)
                 self._check(scalars)
                 yield end, scalars, seconds

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-import numpy as np
-
 from libml.augment import AugmentSettings
 from libml.averages import AverageSettings, decay_at, move_toward
 from libml.backend import tf
@@ -23,6 +21,7 @@ from libml.data import DataSettings
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
 from libml.draws import Draws
+from libml.errors import UserError
 from libml.evaluation import Evaluator
 from libml.files import digest
 from libml.loop import Loop, LoopSettings
@@ -82,9 +81,8 @@ class Model(
         views = tf.nest.flatten(images)
         result = self._pass(tf.concat(views, axis=0), ema=False)
         if update_stats:
-            move_toward(
-                self.classifier.statistics, result.statistics, self._decay(self.bn_momentum)
-            )
+            decay = self._decay(self.bn_momentum)
+            move_toward(self.classifier.statistics, result.statistics, decay)
         logits = tf.split(result.logits, [view.shape[0] for view in views])
         return tf.nest.pack_sequence_as(images, logits)
 
@@ -115,27 +113,24 @@ class Model(
         unlabeled = self.batch * self.uratio if self.views.unlabeled else 0
         self._introduce(unlabeled)
         if folder.resume(self.state()):
-            finished = self.seen >= experiment.images
-            headed(
-                "Resumed", "already finished" if finished else f"at kimg {int(self.seen) // 1024}"
-            )
+            headed("Resumed", f"{int(self.seen) // 1024} of {self.train_kimg} kimg were done")
         if self.seen < experiment.images:
             feed, xla = Feed(data, self.batch, unlabeled, self.seed), self.uses_xla()
             block = CompiledBlock(self._step, feed.block(0, 1), xla)
             evaluate = Evaluator(self.classifier, data, xla)
             Loop(self, feed, block, evaluate, self.seen, self.state(), folder).run()
         summary = folder.summary()
-        headed(
-            "Result", f"{summary['last01']:.2f}% of the test images right, with the final weights"
-        )
+        headed("Result", f"{summary['last01']:.2f}% test accuracy at the end")
         headed("Folder", str(folder.path))
         return summary
 
     def evaluate(self, checkpoint: str) -> dict[str, float]:
         """The accuracies of a checkpoint, or of a run folder's newest, by TensorBoard tag."""
         saved = Checkpoint.find(checkpoint)
-        data = self._load()
+        data = self.load_data()
         headed("Data", data.describe(semi_supervised=False))
+        if (saved.classes, saved.shape) != (data.source.classes, data.shape):
+            raise UserError(f"{saved.path} was trained on other classes or another image size.")
         self._build(data)
         saved.restore({k: v for k, v in self.state().items() if k.startswith("classifier/")})
         return Evaluator(self.classifier, data, self.uses_xla())()
@@ -144,11 +139,10 @@ class Model(
 
     def _build(self, data: Dataset) -> None:
         self._classes = len(data.source.classes)
-        plain = np.zeros(data.shape[-1]), np.ones(data.shape[-1])
+        channels = data.shape[-1]
+        mean, std = data.channel_statistics() if self.whiten else ([0] * channels, [1] * channels)
         network = build_network(self, data.shape, self._classes, self.seed)
-        self.classifier = Classifier(
-            network, *(data.channel_statistics() if self.whiten else plain)
-        )
+        self.classifier = Classifier(network, mean, std)
         self.solver = Optimizer(self, self.classifier.weights)
         self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
         self.create_state(len(data.source.train_labels), self._classes)
@@ -203,6 +197,8 @@ class Model(
             method=_script_name(type(self)),
             dataset=str(data.name),
             data=data.source.digest,
+            classes=data.source.classes,
+            shape=data.shape,
             split=digest([data.labeled.tolist(), data.valid.tolist()]),
             changed=self.changed(),
             flags=preset | self.changed(self.preset),

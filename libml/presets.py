@@ -3,12 +3,14 @@
 from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
+    # 1024 steps of a one-block-per-stage ResNet. Ramps are shares of the run and the averages are
+    # capped by the step, so both shrink with it. 16 channels fill a CPU's vector registers.
     "quick": {
         "filters": 16,
         "repeat": 1,
-        "batch": 32,
-        "train_kimg": 32,
-        "report_kimg": 8,
-        "save_kimg": 8,
+        "batch": 16,
+        "train_kimg": 16,
+        "report_kimg": 4,
+        "save_kimg": 4,
     },
 }

@@ -11,7 +11,7 @@ import numpy as np
 from libml.backend import tf
 from libml.checkpoints import Checkpoint, checkpoint_path, saved_in
 from libml.errors import UserError, explained
-from libml.files import digest, write_json
+from libml.files import digest, read_json, write_json
 from libml.settings import UNHASHED, Range, Settings
 from libml.state import Variables
 
@@ -37,6 +37,8 @@ class Experiment:
     method: str
     dataset: str  # In the grammar of --dataset, with a plain name in place of a path.
     data: str  # Hash of the images and labels.
+    classes: list[str]
+    shape: tuple[int, ...]  # Of an image.
     split: str  # Hash of the positions of the labelled and unlabelled images.
     changed: dict[str, Any]  # The settings that differ from the method's defaults.
     flags: dict[str, Any]  # The same, told briefly: the preset and what differs from it.
@@ -68,6 +70,13 @@ class RunFolder:
         """Create the folder and write what the run is."""
         with explained(f"Cannot create the run folder {self.path} (--train_dir moves it)"):
             self.path.mkdir(parents=True, exist_ok=True)
+        # The name hashes only what differs from the defaults, and those can be edited.
+        earlier = read_json(self.path / ARGS_FILE) if (self.path / ARGS_FILE).exists() else {}
+        if clashes := self._settings.differences(earlier):
+            raise UserError(
+                f"{self.path} was trained with other defaults for {', '.join(clashes)}. "
+                "Start afresh with --rerun=NAME."
+            )
         write_json(self.path / ARGS_FILE, self._settings.settings())
         record = asdict(self._experiment) | {"format": FORMAT, "device": device}
         write_json(self.path / RUN_FILE, record)
@@ -88,7 +97,8 @@ class RunFolder:
     def save(self, images: int, arrays: dict[str, np.ndarray]) -> None:
         """Write a checkpoint, and then delete the oldest ones."""
         path = checkpoint_path(self.path / "tf", images)
-        Checkpoint(path, arrays, self._settings.settings(), self.reports).write()
+        classes, shape = self._experiment.classes, self._experiment.shape
+        Checkpoint(path, arrays, self._settings.settings(), classes, shape, self.reports).write()
         with explained(f"Cannot delete an old checkpoint in {path.parent}"):
             for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
                 old.unlink()

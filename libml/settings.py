@@ -113,10 +113,12 @@ class Settings:
         fields = self.fields()
         for name in given.keys() - fields.keys():
             raise UserError(f"There is no setting {name}.{suggestion(name, list(fields))}")
-        for name, value in (self.defaults(given.get("preset", "")) | given).items():
+        defaults = self.defaults(given.get("preset", ""))
+        for name, value in (defaults | given).items():
             setattr(self, name, fields[name].check(value))
-        for name in given:
-            if (needs := fields[name].only_with) and not self._in_effect(fields[name]):
+        for name, value in given.items():
+            needs = fields[name].only_with
+            if needs and value != defaults[name] and not self._in_effect(fields[name]):
                 note(f"--{name} has no effect with --{needs.name}={getattr(self, needs.name)}.")
 
     @classmethod
@@ -143,11 +145,15 @@ class Settings:
 
     def changed(self, preset: str = "") -> dict[str, Any]:
         """The settings that shape the result and differ from the defaults under that preset."""
-        defaults = self.defaults(preset)
+        return self.differences(self.defaults(preset))
+
+    def differences(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that shape the result and have another value in `other`."""
         return {
-            name: getattr(self, name)
+            name: value
             for name, field in sorted(self.fields().items())
-            if field.hashed and self._in_effect(field) and getattr(self, name) != defaults[name]
+            if field.hashed and self._in_effect(field)
+            if (value := getattr(self, name)) != other.get(name, value)
         }
 
     def _in_effect(self, field: Field) -> bool:

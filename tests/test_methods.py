@@ -121,6 +121,12 @@ def test_temporal_ensembling_against_hand_worked_values():
     assert_allclose(model.ensemble[0], [0.3896, 0.3944], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("examples", "told"), [(500, False), (2000, True)])
+def test_temporal_ensembling_says_when_a_run_is_too_short_for_it(examples, told, capsys):
+    built(TemporalEnsembling, examples=examples, train_kimg=1, **SMALL)
+    assert ("0.5 epochs" in capsys.readouterr().out) == told
+
+
 def test_fixmatch_learns_nothing_from_images_below_the_threshold():
     def weights(**settings):
         model = built(FixMatch, **SMALL, **settings)

@@ -104,6 +104,15 @@ def test_a_folder_with_the_usual_litter(photos, monkeypatch):
     source = load("my photos").source
     assert source.classes == ["ant", "bée", "cat"]
     assert_holds(source, arrays)
+    assert source.remark == ""
+
+
+def test_what_a_folder_holds_in_vain_is_named(photos):
+    folder, _ = photos
+    load(folder)
+    (folder / "valid").mkdir()
+    (folder / "train/ant/9.heic").touch()
+    assert "Not read: valid, train/ant/9.heic." in load(folder).describe(True)
 
 
 def test_pictures_of_mixed_size_and_mode(photos):
@@ -111,7 +120,7 @@ def test_pictures_of_mixed_size_and_mode(photos):
     Image.new("L", (40, 30), 9).save(folder / "train/ant/0.png")
     Image.new("I;16", (5, 5), 257 * 100).save(folder / "train/ant/1.png")
     Image.new("RGBA", (5, 9)).save(folder / "train/ant/2.png")
-    assert load(folder).shape == (64, 64, 3)
+    assert "64x64 colour, 3 classes. 12 images were resized" in load(folder).describe(True)
     images = load(folder, image_size=12).source.train_images
     assert_array_equal(
         images[:3], np.broadcast_to(np.reshape([9, 100, 255], (3, 1, 1, 1)), (3, 12, 12, 3))

@@ -57,12 +57,13 @@ def test_a_finished_run_trains_no_further(finished, capsys):
     settings, folder = finished
     before = (folder / "stats/reports.json").read_text()
     assert PseudoLabel(**settings).train()["last01"] == 100
-    assert "already finished" in capsys.readouterr().out
+    assert "5 of 5 kimg were done" in capsys.readouterr().out
     assert (folder / "stats/reports.json").read_text() == before
 
 
 def test_eval_ckpt_needs_no_other_flag_and_gives_the_logged_accuracy(tiny, capsys):
-    Supervised(**tiny | {"train_kimg": 1, "lr": 0.001}).train()
+    # --repeat goes back from the preset's value to the default, which must not be lost.
+    Supervised(**tiny | {"train_kimg": 1, "lr": 0.001, "preset": "quick", "repeat": 4}).train()
     folder = only_run(tiny["train_dir"])
     (report,) = json.loads((folder / "stats/reports.json").read_text())
     assert report["accuracy"] < 100
@@ -86,8 +87,18 @@ def test_evaluation_counts_every_test_image_once(finished, tmp_path):
     assert "accuracy/valid" not in scores
 
 
-def test_a_checkpoint_of_another_network_is_refused(finished):
+def test_a_run_is_not_continued_under_an_edited_default(finished, monkeypatch):
+    monkeypatch.setattr(PseudoLabel, "threshold", 0.5)
+    with pytest.raises(UserError, match="other defaults for threshold"):
+        PseudoLabel(**finished[0]).train()
+
+
+def test_a_checkpoint_of_another_network_or_other_classes_is_refused(finished, tmp_path):
     settings, folder = finished
+    renamed = {key: array + (key[0] == "y") for key, array in stripes().items()}
+    np.savez(tmp_path / "renamed.npz", **renamed)
+    with pytest.raises(UserError, match="other classes"):
+        PseudoLabel(**settings | {"dataset": tmp_path / "renamed.npz"}).evaluate(str(folder))
     with pytest.raises(UserError, match="does not fit these settings"):
         PseudoLabel(**settings | {"filters": 8}).evaluate(str(folder))
 

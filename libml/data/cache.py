@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from libml.console import say
-from libml.data.images import conform
+from libml.data.images import conform, size_of
 from libml.data.source import Contents, Reader, Source
 from libml.errors import UserError, explained
 from libml.files import digest, read_json, write_json
@@ -57,10 +57,12 @@ def _write(folder: Path, contents: Contents) -> None:
         raise UserError("The data set has no test images.")
     labels = np.concatenate([contents.train_labels, contents.test_labels]).astype("<i4")
     np.save(folder / "labels.npy", labels)
+    resized = 0
     # Plain writes, since a full disk kills a process that writes through a memory map.
     with (folder / "images.bin").open("w+b") as file:
         bar = tqdm(contents.pictures, total=len(labels), unit=" images", leave=False, disable=None)
         for row, picture in bar:
+            resized += size_of(picture) != contents.shape[:2]
             file.seek(row * math.prod(contents.shape))
             file.write(conform(picture, contents.shape).tobytes())
         file.seek(0)
@@ -72,7 +74,10 @@ def _write(folder: Path, contents: Contents) -> None:
         "classes": contents.classes,
         "train": len(contents.train_labels),
     }
-    meta |= {"digest": digest([meta, pixels.hexdigest()]), "remark": contents.remark}
+    remark = (
+        f"{resized:,} images were resized (see --image_size). " * bool(resized) + contents.remark
+    )
+    meta |= {"digest": digest([meta, pixels.hexdigest()]), "remark": remark}
     write_json(folder / "meta.json", meta)
 
 

@@ -21,6 +21,11 @@ def common_shape(sizes: Iterable[tuple[int, int]], grey: bool, image_size: int) 
     return side, side, channels
 
 
+def size_of(picture: Image.Image | np.ndarray) -> tuple[int, ...]:
+    """(height, width)."""
+    return picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size[::-1]
+
+
 def conform(picture: Image.Image | np.ndarray, shape: Shape) -> np.ndarray:
     """uint8 pixels of that shape. A picture of other proportions is cropped about its centre."""
     if isinstance(picture, np.ndarray):

@@ -70,6 +70,7 @@ def number_classes(train: np.ndarray, test: np.ndarray) -> tuple[list[str], np.n
     classes = np.unique(train[known])
     if len(strangers := np.setdiff1d(test, classes)):
         listed = ", ".join(map(str, strangers[:5]))
-        raise UserError(f"The test set has labels that no training image has: {listed}.")
+        hint = " A label of -1 marks an unlabelled image." * ("-1" in strangers.astype(str))
+        raise UserError(f"The test set has labels that no training image has: {listed}.{hint}")
     numbers = np.where(known, np.searchsorted(classes, train), UNLABELED)
     return [str(name) for name in classes], numbers, np.searchsorted(classes, test)

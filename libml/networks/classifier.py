@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from libml.backend import tf
 from libml.draws import Draws
@@ -26,7 +26,7 @@ class Classifier(Stateful):
     seed as state. Here a pass changes nothing, and returns its statistics for the caller to use.
     """
 
-    def __init__(self, network: tf.keras.Model, mean: np.ndarray, std: np.ndarray) -> None:
+    def __init__(self, network: tf.keras.Model, mean: ArrayLike, std: ArrayLike) -> None:
         self._network = network
         self.weights: Variables = {v.path: v.value for v in network.trainable_weights}
         self.statistics: Variables = {v.path: v.value for v in network.non_trainable_weights}
