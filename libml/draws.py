@@ -8,10 +8,27 @@ from dataclasses import dataclass
 
 from libml.backend import tf
 
+_PHILOX = 1
+
 
 def stream_key(seed: int, name: str) -> int:
     """A 63-bit key for the named stream of a run."""
     return int.from_bytes(hashlib.sha256(f"{seed}/{name}".encode()).digest()[:8]) >> 1
+
+
+def uniform(key: tf.Tensor | int, position: tf.Tensor | int, shape: Sequence[int]) -> tf.Tensor:
+    """float32 in [0, 1), from that position of the stream with that key.
+
+    XLA and the plain graph draw the same Philox bits but make different floats of them, so the
+    floats are made here.
+    """
+    words = tf.cast(
+        tf.stack([tf.convert_to_tensor(w, tf.int64) for w in (key, 0, position)]), tf.uint64
+    )
+    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
+        shape=shape, key=words[:1], counter=words[1:], alg=_PHILOX, dtype=tf.uint32
+    )
+    return tf.cast(tf.bitwise.right_shift(bits, 9), tf.float32) / 2**23
 
 
 @dataclass(frozen=True)
@@ -26,14 +43,9 @@ class Draws:
         """Draws that are independent of those in every other scope."""
         return Draws(self.seed, self.step, f"{self.prefix}{name}/")
 
-    def key(self, name: str) -> tf.Tensor:
-        """A seed for TensorFlow's stateless random ops: int64, (2,)."""
-        key = tf.constant(stream_key(self.seed, self.prefix + name), tf.int64)
-        return tf.stack([key, tf.cast(self.step, tf.int64)])
-
     def uniform(self, name: str, shape: Sequence[int]) -> tf.Tensor:
-        """float32 in [0, 1). Philox gives the same numbers with and without XLA."""
-        return tf.random.stateless_uniform(shape, self.key(name), alg="philox")
+        """float32 in [0, 1)."""
+        return uniform(stream_key(self.seed, self.prefix + name), self.step, shape)
 
     def integers(self, name: str, shape: Sequence[int], low: int, high: int) -> tf.Tensor:
         """int32 from `low` to `high`, both included."""

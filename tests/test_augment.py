@@ -114,6 +114,15 @@ def test_rac_blanks_up_to_half_the_side():
     assert areas.min() >= 8 * 8
 
 
+def test_xla_gives_the_same_pixels():
+    def view(images, step):
+        return Policy.parse("rac", flip=True)(images, Draws(0, step))
+
+    arguments = pictures(112, (16, 20, 3)), tf.constant(5, tf.int64)
+    plain, compiled = (tf.function(view, jit_compile=xla)(*arguments) for xla in (False, True))
+    assert_allclose(compiled, plain, atol=1e-6)
+
+
 def test_x_changes_nothing():
     images = pictures(3, (8, 8, 3))
     assert_allclose(as_pixels(Policy.parse("x", flip=True)(images, Draws(0, 0))), images, atol=1e-4)
@@ -135,7 +144,9 @@ def test_every_image_draws_ops_magnitudes_and_signs_uniformly(skip_half, monkeyp
     draw = tf.function(
         lambda step: randaugment.random_op(images, Draws(0, step), (1, 9), skip_half)
     )
-    marks = np.array([draw(tf.constant(step))[:, 0, 0] for step in range(1500)]).astype(int)
+    marks = np.array([draw(tf.constant(step, tf.int64))[:, 0, 0] for step in range(1500)]).astype(
+        int
+    )
 
     assert_array_equal(marks[..., 0], np.tile(range(5), (1500, 1)))
     shares = [0.5] + [1 / 28] * 14 if skip_half else [0] + [1 / 14] * 14

@@ -9,6 +9,7 @@ from libml import UserError
 from libml.averages import decay_at
 from libml.draws import Draws
 from libml.networks import NetworkSettings, build_network
+from libml.networks.layers import Dropout
 
 SMALL = {"filters": 4, "repeat": 1, "batch": 4}
 IMAGES = stripes()["x_train"][:4]
@@ -56,6 +57,12 @@ def test_noise_differs_between_passes_and_steps_and_is_repeatable(noise):
     assert_array_equal(logits(0), logits(0))
     assert not np.array_equal(logits(0), logits(1))
     assert update(model, x, batch(IMAGES, IMAGES))["losses/pm"] > 1e-6
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    kept = Dropout(0.25, seed=0)(np.ones((100, 100), np.float32), training=True).numpy()
+    assert_allclose(np.unique(kept), [0, 4 / 3])
+    assert kept.mean() == pytest.approx(1, abs=0.02)
 
 
 def test_corrected_averages_forget_their_initial_values_at_once():

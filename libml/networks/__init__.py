@@ -42,9 +42,7 @@ def build_network(
             f"--arch={settings.arch} needs images of at least {architecture.SMALLEST_SIDE} pixels "
             f"a side, not {shape[0]}x{shape[1]}. Enlarge them with --image_size."
         )
-    layers = tf.keras.layers
     images = tf.keras.Input(shape, name="images")
-    embedding = layers.GlobalAveragePooling2D(name="pool")(architecture.features(images, settings))
-    kept = layers.Dropout(settings.dropout, name="dropout")(embedding)
-    logits = layers.Dense(classes, kernel_initializer=architecture.HEAD_INIT, name="dense")(kept)
-    return tf.keras.Model(images, [logits, embedding], name=settings.arch)
+    return tf.keras.Model(
+        images, architecture.outputs(images, classes, settings), name=settings.arch
+    )

@@ -5,9 +5,8 @@ import keras
 
 from libml.backend import tf
 from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm
+from libml.networks.layers import BatchNorm, head
 
-HEAD_INIT = "glorot_uniform"
 SMALLEST_SIDE = 12  # Two poolings must leave 3x3 for the unpadded convolution.
 
 # Each convolution's channels in units of --filters, kernel size and padding.
@@ -15,8 +14,8 @@ _UNITS = 3 * [(1, 3, "same")] + 3 * [(2, 3, "same")]
 _UNITS += [(4, 3, "valid"), (2, 1, "same"), (1, 1, "same")]
 
 
-def features(images: tf.Tensor, settings: NetworkSettings) -> tf.Tensor:
-    """The last feature map."""
+def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
+    """The logits and the embedding."""
     x = images
     for number, (width, size, padding) in enumerate(_UNITS, 1):
         filters = width * settings.filters
@@ -24,4 +23,4 @@ def features(images: tf.Tensor, settings: NetworkSettings) -> tf.Tensor:
         x = BatchNorm(name=f"bn{number}")(keras.ops.leaky_relu(x, 0.2))
         if number in (3, 6):
             x = keras.layers.MaxPooling2D(2)(x)
-    return x
+    return head(x, classes, settings.dropout, "glorot_uniform")

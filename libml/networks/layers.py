@@ -1,10 +1,11 @@
 """The pieces that the architectures share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import keras
 
 from libml.backend import tf
+from libml.draws import uniform
 from libml.networks import NetworkSettings
 
 
@@ -23,6 +24,32 @@ class BatchNorm(keras.layers.BatchNormalization):
         for moving, batch in (self.moving_mean, mean), (self.moving_variance, variance):
             moving.assign(self.momentum * moving + (1 - self.momentum) * batch)
         return outputs
+
+
+class Dropout(keras.layers.Dropout):
+    """Dropout that draws the same mask with and without XLA."""
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not (training and self.rate):
+            return inputs
+        kept = noise(self.seed_generator, keras.ops.shape(inputs)) >= self.rate
+        return inputs * tf.cast(kept, inputs.dtype) / (1 - self.rate)
+
+
+def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
+    """The layer's next uniform draw."""
+    key, position = tf.unstack(tf.cast(seeds.next(), tf.int64))
+    return uniform(key, position, shape)
+
+
+def head(features: tf.Tensor, classes: int, dropout: float, initializer: str) -> list[tf.Tensor]:
+    """The logits and the embedding of a feature map."""
+    embedding = keras.layers.GlobalAveragePooling2D(name="pool")(features)
+    kept = Dropout(dropout, name="dropout")(embedding)
+    return [
+        keras.layers.Dense(classes, kernel_initializer=initializer, name="dense")(kept),
+        embedding,
+    ]
 
 
 def conv(

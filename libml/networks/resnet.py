@@ -4,14 +4,13 @@ import keras
 
 from libml.backend import tf
 from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, conv, residual_blocks
+from libml.networks.layers import BatchNorm, conv, head, residual_blocks
 
-HEAD_INIT = "glorot_normal"
 SMALLEST_SIDE = 1
 
 
-def features(images: tf.Tensor, settings: NetworkSettings) -> tf.Tensor:
-    """The last feature map."""
+def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
+    """The logits and the embedding."""
     x = conv(images, 16, 3, "stem")
     for number, (name, filters, stride) in enumerate(residual_blocks(settings, images.shape[2])):
         activated = _activate(x, f"{name}_bn1")
@@ -21,7 +20,7 @@ def features(images: tf.Tensor, settings: NetworkSettings) -> tf.Tensor:
         if shortcut.shape[-1] != filters:
             shortcut = conv(shortcut, filters, 1, f"{name}_shortcut", stride)
         x = shortcut + branch
-    return _activate(x, "final_bn")
+    return head(_activate(x, "final_bn"), classes, settings.dropout, "glorot_normal")
 
 
 def _activate(x: tf.Tensor, name: str) -> tf.Tensor:

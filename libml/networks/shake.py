@@ -9,9 +9,8 @@ import keras
 
 from libml.backend import tf
 from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, conv, residual_blocks
+from libml.networks.layers import BatchNorm, conv, head, noise, residual_blocks
 
-HEAD_INIT = "glorot_normal"
 SMALLEST_SIDE = 1
 
 
@@ -24,20 +23,20 @@ class Shake(keras.layers.Layer):
 
     def coefficients(self, images: tf.Tensor) -> tf.Tensor:
         """The second branch's share, (images, 1, 1, 1)."""
-        return keras.random.uniform((images, 1, 1, 1), dtype=self.compute_dtype, seed=self.seeds)
+        return tf.cast(noise(self.seeds, (images, 1, 1, 1)), self.compute_dtype)
 
     def call(self, first: tf.Tensor, second: tf.Tensor, training: bool = False) -> tf.Tensor:
         share = self.coefficients(keras.ops.shape(first)[0]) if training else 0.5
         return first + share * (second - first)
 
 
-def features(images: tf.Tensor, settings: NetworkSettings) -> tf.Tensor:
-    """The last feature map."""
+def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
+    """The logits and the embedding."""
     x = conv(images, 16, 3, "stem", bias=False)
     for name, filters, stride in residual_blocks(settings, images.shape[2]):
         branches = [_branch(x, filters, stride, f"{name}_branch{i}") for i in (1, 2)]
         x = Shake(name=f"{name}_shake")(*branches) + _shortcut(x, filters, stride, name)
-    return x
+    return head(x, classes, settings.dropout, "glorot_normal")
 
 
 def _branch(x: tf.Tensor, filters: int, stride: int, name: str) -> tf.Tensor:
