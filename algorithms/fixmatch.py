@@ -21,7 +21,8 @@ class FixMatch(Model):
     uratio = 7
     warmup_pos = 0.0
     views = Views(unlabeled=(1, 2))
-    presets = {"quick": {"uratio": 3, "confidence": 0.8}}  # A short run is slow to get 95% sure.
+    # A short run is slow to get 95% sure, and has no time to unlearn its first wrong guesses.
+    presets = {"quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3}}
 
     def check(self) -> None:
         if self.augment == "d.d.d":

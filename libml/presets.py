@@ -9,6 +9,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "filters": 16,
         "repeat": 1,
         "batch": 16,
+        "wd": 0.002,
         "train_kimg": 16,
         "report_kimg": 4,
         "save_kimg": 4,
