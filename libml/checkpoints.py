@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from libml.errors import UserError
-from libml.files import reading_npz, replacing
+from libml.errors import UserError, explained
+from libml.files import read_npz, replacing
 from libml.state import Variables
 
 _FORMAT = 1
@@ -30,10 +30,8 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         """Read a file, checking its sums."""
-        with reading_npz(path) as file:
-            arrays = dict(file)
-            if _META not in arrays:
-                raise ValueError("it is not a checkpoint")
+        arrays = read_npz(path)
+        with explained(f"{path} is not a checkpoint", KeyError, ValueError):
             meta = json.loads(arrays.pop(_META).item())
         if meta["format"] > _FORMAT:
             raise UserError(f"{path} was written by a later version of fewlabels.")

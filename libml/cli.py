@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from libml.errors import UserError, exit_on_error
+from libml.errors import UserError, as_command
 from libml.launcher import launch
 from libml.model import Model
 from libml.results import find_results
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     training = arguments[:1] == ["train"]  # All that follows the method is for its own parser.
     options = parser.parse_args(arguments[:2] if training else arguments)
-    with exit_on_error():
+    with as_command():
         if training:
             launch(load_method(options.method), arguments[2:])
         else:

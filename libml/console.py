@@ -68,6 +68,10 @@ class Progress:
         self._bar.update(images)
         self._done, self._clock = done, now
 
+    def evaluating(self) -> None:
+        """Say why the bar stands still."""
+        self._bar.set_description_str("evaluating")
+
     def close(self) -> None:
         """Take the bar off the screen."""
         self._bar.close()
@@ -86,7 +90,7 @@ class Progress:
             if left > _LONG_RUN:
                 note(
                     f"This run will take about {duration(left)} on this machine. "
-                    "--preset=quick trains a small network in minutes."
+                    "--preset=quick takes minutes."
                 )
         elif now - self._last_line < _LINE_PERIOD:
             return

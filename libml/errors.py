@@ -1,6 +1,7 @@
 """Failures that the user can mend, as opposed to bugs."""
 
 import contextlib
+import io
 import sys
 from collections.abc import Iterator
 
@@ -23,8 +24,10 @@ def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def exit_on_error() -> Iterator[None]:
-    """End a command with one line and status 1 on a UserError, or status 130 on Ctrl-C."""
+def as_command() -> Iterator[None]:
+    """End with one line and status 1 on a UserError, or with status 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except UserError as error:

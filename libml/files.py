@@ -4,9 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,16 +41,17 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-@contextlib.contextmanager
-def reading_npz(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
-    """The arrays of an .npz file, never unpickled. A ValueError inside names the file."""
-    damage = ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error
+def read_npz(path: Path, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """The named arrays of an .npz file, or all of them. Nothing is unpickled."""
+    # One changed byte can raise almost any exception from the zip and header parsers.
     with (
-        explained(f"Cannot read {path}", *damage),
+        explained(f"Cannot read {path}", Exception),
         path.open("rb") as file,
         np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
     ):
-        yield arrays
+        if missing := [name for name in names if name not in arrays]:
+            raise ValueError(f"it lacks {', '.join(missing)} and has {', '.join(arrays)}.")
+        return {name: arrays[name] for name in names or arrays}
 
 
 def digest(value: Any) -> str:

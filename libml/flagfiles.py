@@ -30,6 +30,8 @@ def expand_flagfiles(arguments: Sequence[str], opened: tuple[Path, ...] = ()) ->
 def _flags_in(path: Path) -> Iterator[str]:
     with explained(f"Cannot read the flag file {path} as UTF-8 text", UnicodeError):
         text = path.read_text(encoding="utf-8-sig")
+    if not text.strip():
+        raise UserError(f"The flag file {path} is empty.")
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if not line or line.startswith(("#", "//")):
             continue

@@ -9,7 +9,7 @@ from absl import flags
 
 from libml.checkpoints import Checkpoint
 from libml.console import headed, note
-from libml.errors import UserError, exit_on_error
+from libml.errors import UserError, as_command
 from libml.evaluation import describe
 from libml.flagfiles import expand_flagfiles
 from libml.model import Model
@@ -35,7 +35,7 @@ _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 
 def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
     """Train or evaluate the method as the command line says."""
-    with exit_on_error():
+    with as_command():
         arguments = list(expand_flagfiles(sys.argv[1:] if arguments is None else arguments))
         given = _parse(method, [argument for argument in arguments if argument not in _HELP])
         if _HELP & set(arguments):

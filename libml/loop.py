@@ -72,6 +72,7 @@ class Loop:
                 save = end == settings.next_due(step, settings.save_kimg)
                 arrays = self._finite_state() if report or save else {}
                 if report:
+                    bar.evaluating()
                     self._report(images, scalars, (end - reported) / training)
                     reported, training = end, 0.0
                 if save:

@@ -91,14 +91,14 @@ def test_quotes_in_a_flag_file(launched, tmp_path, line):
 
 
 @pytest.mark.parametrize(
-    "line", ["--rerun=a --lr=1", "--rerun=a # b", "--rerun=a \\", "--flagfile=f"]
+    "line", ["--rerun=a --lr=1", "--rerun=a # b", "--rerun=a \\", "--flagfile=f", ""]
 )
 def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, capsys, line):
     monkeypatch.chdir(tmp_path)
     Path("f").write_text(line)
     with pytest.raises(SystemExit):
         launched(PseudoLabel, "--flagfile=f")
-    assert re.search("Line 1 of f|includes itself", capsys.readouterr().err)
+    assert re.search("Line 1 of f|includes itself|is empty", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(
@@ -141,10 +141,13 @@ def test_help_shows_the_methods_own_flags_without_loading_tensorflow(name):
     assert " tensorflow" not in done.stderr
 
 
-def test_a_script_trains_with_no_noise(tiny, monkeypatch):
+def test_a_script_trains_with_no_noise_in_any_locale(tiny, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    tiny["rerun"] = "café"
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")  # Importing libml set it in this process.
     command = [sys.executable, "algorithms/mean_teacher.py", *as_flags(tiny)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     assert done.stderr == ""
     assert done.stdout.count("\nkimg ") == 2
-    assert (Path(done.stdout.split()[-1]) / "stats/accuracy.json").exists()
+    (folder,) = tiny["train_dir"].glob("café/*")
+    assert done.stdout.endswith(f"{folder.name}\n")

@@ -11,6 +11,7 @@ from PIL import Image
 
 from libml import UserError, tf
 from libml.data.splits import labeled_split, unlabeled_order
+from libml.files import read_npz
 
 
 def assert_holds(source, arrays):
@@ -72,6 +73,22 @@ def test_a_damaged_or_incomplete_npz(tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(UserError, match=r"Cannot read .*set\.npz"):
         load(path)
+
+
+def test_a_changed_byte_in_an_npz_is_harmless_or_named(tmp_path):
+    np.savez(tmp_path / "set.npz", **stripes())
+    good, generator = (tmp_path / "set.npz").read_bytes(), np.random.default_rng(0)
+    named = 0
+    for position in [*range(200), *range(-300, 0)]:  # The first array's header, and the directory.
+        changed = bytearray(good)
+        changed[position] = generator.integers(256)
+        (tmp_path / "set.npz").write_bytes(changed)
+        try:
+            np.testing.assert_equal(read_npz(tmp_path / "set.npz", list(stripes())), stripes())
+        except UserError as error:
+            assert "set.npz" in str(error)
+            named += 1
+    assert named > 100
 
 
 def test_minus_one_is_unlabelled(tmp_path):

@@ -9,7 +9,8 @@ from PIL import Image
 
 from libml.data.images import common_shape
 from libml.data.source import Contents, Reader, file_identity, number_classes
-from libml.files import reading_npz
+from libml.errors import explained
+from libml.files import read_npz
 
 _KEYS = ("x_train", "y_train", "x_test", "y_test")
 
@@ -25,10 +26,8 @@ class NpzReader(Reader):
         return file_identity([self._path])
 
     def read(self, image_size: int) -> Contents:
-        with reading_npz(self._path) as file:
-            if missing := [key for key in _KEYS if key not in file]:
-                raise ValueError(f"it lacks {', '.join(missing)} and has {', '.join(file)}.")
-            return _contents({key: file[key] for key in _KEYS}, image_size)
+        with explained(f"Cannot use {self._path}", ValueError):
+            return _contents(read_npz(self._path, _KEYS), image_size)
 
 
 class DigitsReader(Reader):

@@ -95,8 +95,8 @@ def _files_under(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    damage = ValueError, SyntaxError, Image.DecompressionBombError
-    with explained(f"Cannot read the picture {path}", *damage), Image.open(path) as picture:
+    """Pillow's decoders meet damage with many kinds of exception."""
+    with explained(f"Cannot read the picture {path}", Exception), Image.open(path) as picture:
         yield picture
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import re
 import sys
 from collections.abc import Iterator
@@ -130,8 +131,11 @@ class TfdsReader(Reader):
 def _tfds() -> Any:
     load_tensorflow()
     import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.download import downloader
 
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Or a new builder asks Google for metadata.
+    downloader.MAX_RETRIES = 4  # Its own 10 keep an offline user for minutes.
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # It would warn of each retry.
     if not sys.stderr.isatty():
         tfds.disable_progress_bar()
     return tfds

@@ -101,7 +101,7 @@ def _records(path: Path) -> Iterator[tuple[bytes, int]]:
 def _pictures(paths: list[Path]) -> Iterator[Image.Image]:
     for path in paths:
         for number, (encoded, _) in enumerate(_records(path)):
-            with explained(f"Cannot read picture {number} of {path}", ValueError, SyntaxError):
+            with explained(f"Cannot read picture {number} of {path}", Exception):
                 picture = Image.open(io.BytesIO(encoded))
                 picture.load()
             yield picture
