@@ -38,10 +38,10 @@ def test_installed_package_trains(origin, tmp_path):
     where = run(venv / "bin/python", "-c", "import libml; print(libml.__file__)", cwd=tmp_path)
     assert Path(where).is_relative_to(venv)
 
-    flags = "--dataset=digits.1@40-0", "--preset=quick", "--train_kimg=2"
+    flags = "--dataset=digits.1@40-0", "--preset=quick"
     run(venv / "bin/fewlabels", "train", "fixmatch", *flags, cwd=tmp_path)
     (row,) = json.loads(run(venv / "bin/fewlabels", "table", ".", "--format=json", cwd=tmp_path))
-    assert row["last01"] > 30
+    assert row["last01"] > 70
 
 
 def test_quick_fixmatch_on_digits_reaches_94_percent_and_beats_labels_only(tmp_path):
