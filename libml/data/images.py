@@ -21,7 +21,7 @@ def common_shape(sizes: Iterable[tuple[int, int]], grey: bool, image_size: int) 
     return side, side, channels
 
 
-def size_of(picture: Image.Image | np.ndarray) -> tuple[int, ...]:
+def size_of(picture: Image.Image | np.ndarray) -> tuple[int, int]:
     """(height, width)."""
     return picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size[::-1]
 

@@ -84,12 +84,13 @@ def _to_bytes(parts: list[np.ndarray]) -> list[np.ndarray]:
     """Pixels may run from 0 to 255 or, as is usual for floats, from 0 to 1."""
     if all(part.dtype == np.uint8 for part in parts):
         return parts
+    in_unit_range = set()
     for key, part in zip(("x_train", "x_test"), parts, strict=True):
         low, high = part.min(), part.max()
         # Floats that end a little above 1 are on neither scale, and would come out black.
         if not (low >= 0 and high <= 255) or (part.dtype.kind == "f" and 1 < high < 16):
             raise ValueError(f"{key} has values from {low} to {high}, not 0 to 255 or 0 to 1.")
-    in_unit_range = {bool(part.max() <= 1) for part in parts}
+        in_unit_range.add(bool(high <= 1))
     if len(in_unit_range) > 1:
         raise ValueError("one of x_train and x_test runs from 0 to 1 and the other goes above 1.")
     scale = np.float32(255 if in_unit_range.pop() else 1)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from libml.data.images import common_shape
+from libml.data.images import common_shape, size_of
 from libml.data.source import Contents, Reader, file_identity, number_classes
 from libml.errors import UserError, explained
 
@@ -38,7 +38,7 @@ class FolderReader(Reader):
             with _opened(path) as picture:
                 # The base class reads the header alone; a PNG's own method would decode it.
                 turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-                sizes.add(picture.size if turned else picture.size[::-1])
+                sizes.add(size_of(picture)[::-1] if turned else size_of(picture))
                 grey &= Image.getmodebase(picture.mode) == "L"
         labels = number_classes(*(np.array([label for _, label in part], str) for part in parts))
         shape = common_shape(sizes, grey, image_size)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from libml.backend import tf
-from libml.data.images import common_shape
+from libml.data.images import common_shape, size_of
 from libml.data.readers.folds import FOLD_FILE, stl10_fold
 from libml.data.source import UNLABELED, Contents, Reader, file_identity, number_classes
 from libml.errors import UserError, explained
@@ -61,7 +61,7 @@ class TfRecordReader(Reader):
             train[5000 if len(self._train) == 1 else len(labels[0]) :] = UNLABELED
         first = next(_pictures(paths))
         grey = Image.getmodebase(first.mode) == "L"
-        shape = common_shape([(first.height, first.width)], grey, image_size)
+        shape = common_shape([size_of(first)], grey, image_size)
         pictures = zip(rows.tolist(), _pictures(paths), strict=True)
         return Contents(shape, *number_classes(train, labels[-1]), pictures)
 
