@@ -4,10 +4,12 @@ Kihyuk Sohn, David Berthelot, Chun-Liang Li, Zizhao Zhang, Nicholas Carlini, Eki
 Alex Kurakin, Han Zhang and Colin Raffel, NeurIPS 2020, arXiv:2001.07685.
 """
 
-from typing import Annotated
+from __future__ import annotations
 
-from libml import Batch, Loss, Model, Monitor, Range, Terms, UserError, Views, launch, tf
-from libml.losses import cross_entropy, guess, harden
+from typing import Annotated, Any, Literal
+
+from libml import Batch, Loss, Model, Monitor, Range, Terms, Views, launch, note, tf
+from libml.losses import cross_entropy, guess, harden, sharpen
 
 
 class FixMatch(Model):
@@ -15,31 +17,56 @@ class FixMatch(Model):
 
     wu: Annotated[float, "Weight of the pseudo-label loss.", Range(0)] = 1.0
     confidence: Annotated[float, "Use predictions at least this confident.", Range(0, 1)] = 0.95
+    # The paper's ablations.
+    hard_label: Annotated[bool, "Train on the likeliest class, not on the probabilities."] = True
+    T: Annotated[
+        float, "Temperature of soft labels; with hard ones, of the confidence.", Range(0.01)
+    ] = 1.0
+    anchoring: Annotated[
+        Literal["weak.strong", "weak.weak", "strong.weak", "strong.strong"],
+        "The view that is guessed from, and the one that is trained.",
+    ] = "weak.strong"
+    ema_teacher: Annotated[
+        Literal["no", "inference", "training"], "Guess with the averaged weights, in this mode."
+    ] = "no"
 
-    dataset = "cifar10.3@250-1"
-    augment = "d.d.rac"
-    uratio = 7
-    warmup_pos = 0.0
-    views = Views(unlabeled=(1, 2))
+    dataset, augment, uratio, warmup_pos = "cifar10.3@250-1", "d.d.ctac", 7, 0.0
     # A short run is slow to get 95% sure, and has no time to unlearn its first wrong guesses.
     presets = {"quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3}}
 
-    def check(self) -> None:
-        if self.augment == "d.d.d":
-            raise UserError(
-                "To the original's FixMatch, --augment=d.d.d means CTAugment, which fewlabels "
-                "does not have. Use --augment=d.d.rac for RandAugment."
-            )
+    def __init__(self, **given: Any) -> None:
+        if given.get("augment") == "d.d.d" and self.augment == "d.d.ctac":
+            note("--augment=d.d.d is read as d.d.ctac, CTAugment, as the original's FixMatch does.")
+            given["augment"] = self.augment
+        super().__init__(**given)
+
+    @property
+    def views(self) -> Views:
+        return Views(unlabeled=tuple(1 if v == "weak" else 2 for v in self.anchoring.split(".")))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
+        # The teacher goes first: in inference it reads the statistics that the next pass moves.
+        training = self.ema_teacher == "training"
+        taught = None if self.ema_teacher == "no" else self.teacher(u.views[0], training=training)
         labeled, weak, strong = self.forward([*x.views, *u.views], update_stats=True)
-        target = guess(weak)
-        mask = tf.cast(tf.reduce_max(target, axis=1) >= self.confidence, tf.float32)
+        guesses = guess(weak if taught is None else taught)
+        guesses = sharpen(guesses, self.T) if self.hard_label else guesses
+        guesses, mask = self._trust(guesses, u, guess(labeled))
+        target = harden(guesses) if self.hard_label else sharpen(guesses, self.T)
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
-            "xeu": Loss(mask * cross_entropy(harden(target), strong), self.wu * self.ramp()),
+            "xeu": Loss(mask * cross_entropy(target, strong), self.wu * self.ramp()),
             "mask": Monitor(mask),
+            **self._extra(mask, strong),
         }
+
+    def _trust(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """The guesses to train on, and each one's weight. `labeled` has the same for x."""
+        return guesses, tf.cast(tf.reduce_max(guesses, axis=1) >= self.confidence, tf.float32)
+
+    def _extra(self, mask: tf.Tensor, strong: tf.Tensor) -> Terms:
+        """The terms that a variant adds."""
+        return {}
 
 
 if __name__ == "__main__":

@@ -14,14 +14,29 @@ class MeanTeacher(Model):
     """Predict what the average of past weights predicts for another view."""
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 50.0
+    joint_batch: Annotated[
+        bool, "Labelled images share the unlabelled ones' passes and consistency loss."
+    ] = False
 
     augment = "d.d.d"
-    views = Views(unlabeled=(1, 2))
+    # The paper's weight is 1, beside a cross-entropy that its one labelled row divides by 100.
+    presets = {
+        "tarvainen2017": {"consistency_weight": 100, "joint_batch": True}
+        | {"batch": 1, "uratio": 99, "train_kimg": 176, "report_kimg": 1, "save_kimg": 4}
+    }
+
+    @property
+    def views(self) -> Views:
+        return Views(labeled=(0, 0) if self.joint_batch else (0,), unlabeled=(1, 2))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        labeled = self.forward(x.views[0], update_stats=True)
+        u = x.joined(u) if self.joint_batch else u
         target = guess(self.teacher(u.views[0]))
-        student = self.forward(u.views[1], update_stats=False)
+        student = self.forward(u.views[1], update_stats=self.joint_batch)
+        if self.joint_batch:
+            labeled = student[: self.batch]
+        else:
+            labeled = self.forward(x.views[0], update_stats=True)
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "mt": Loss(squared_error(target, student), self.consistency_weight * self.ramp()),

@@ -1,12 +1,12 @@
 """The Pi-model of Temporal Ensembling for Semi-Supervised Learning.
 
-Samuli Laine and Timo Aila, ICLR 2017, arXiv:1610.02242. As in google-research/fixmatch, and unlike
-the paper, the gradient flows through only one of the two passes.
+Samuli Laine and Timo Aila, ICLR 2017, arXiv:1610.02242. The defaults are those of
+google-research/fixmatch, and `--preset=laine2017` is the paper.
 """
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch
+from libml import Batch, Loss, Model, Range, Terms, Views, launch, tf
 from libml.losses import cross_entropy, guess, squared_error
 
 
@@ -14,17 +14,35 @@ class PiModel(Model):
     """Predict the same for two random views of an image."""
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 10.0
+    joint_batch: Annotated[
+        bool, "Labelled images share the unlabelled ones' passes and consistency loss."
+    ] = False
+    stop_gradient: Annotated[bool, "Train only one of the two passes toward the other."] = True
 
     augment = "d.d.d"
-    views = Views(unlabeled=(1, 2))
+    # The paper scales both terms by M/N, the labelled share of its batches. Adam ignores a common
+    # factor, so with a mean over the labelled rows the weight is w_max itself.
+    presets = {
+        "laine2017": {"consistency_weight": 100, "joint_batch": True, "stop_gradient": False}
+        | {"batch": 8, "uratio": 12, "report_kimg": 4}
+    }
+
+    @property
+    def views(self) -> Views:
+        return Views(labeled=(0, 0) if self.joint_batch else (0,), unlabeled=(1, 2))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        labeled = self.forward(x.views[0], update_stats=True)
+        u = x.joined(u) if self.joint_batch else u
         first = self.forward(u.views[0], update_stats=False)
-        second = self.forward(u.views[1], update_stats=False)
+        second = self.forward(u.views[1], update_stats=self.joint_batch)
+        if self.joint_batch:
+            labeled = first[: self.batch]
+        else:
+            labeled = self.forward(x.views[0], update_stats=True)
+        target = guess(first) if self.stop_gradient else tf.nn.softmax(first)
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
-            "pm": Loss(squared_error(guess(first), second), self.consistency_weight * self.ramp()),
+            "pm": Loss(squared_error(target, second), self.consistency_weight * self.ramp()),
         }
 
 

@@ -3,20 +3,32 @@
 With `--dataset=NAME.SEED@LABELS-VALID` it sees only those labels; with `NAME-VALID`, all of them.
 """
 
-from libml import Batch, Loss, Model, Terms, launch
+from typing import Annotated
+
+from libml import Batch, Loss, Model, OnlyWith, Range, Terms, launch
 from libml.losses import cross_entropy
+from libml.mixing import mix
 
 
 class Supervised(Model):
     """Cross-entropy on the labelled images alone."""
 
+    mixup: Annotated[bool, "Train on blends of two images and their labels."] = False
+    beta: Annotated[
+        float, "Their shares come from Beta(beta, beta).", Range(0.01), OnlyWith("mixup")
+    ] = 0.5
+
     dataset = "cifar10-1"
     augment = "d"
-    omitted = ("uratio", "warmup_pos")
+    omitted = ("uratio", "warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape")
+    # As many steps as the other methods, whose epochs go by eight times as fast.
+    presets = {"lee2013": {"epochs": 125}}
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        logits = self.forward(x.views[0], update_stats=True)
-        return {"xe": Loss(cross_entropy(self.targets(x), logits))}
+        images, targets = x.views[0], self.targets(x)
+        if self.mixup:
+            images, targets = mix(images, targets, self.draws.beta("x", x.index.shape, self.beta))
+        return {"xe": Loss(cross_entropy(targets, self.forward(images, update_stats=True)))}
 
 
 if __name__ == "__main__":

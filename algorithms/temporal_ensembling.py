@@ -1,13 +1,13 @@
 """Temporal Ensembling for Semi-Supervised Learning.
 
 Samuli Laine and Timo Aila, ICLR 2017, arXiv:1610.02242. An image's row of the ensemble is updated
-when the image is seen, which is once an epoch, rather than at the epoch's end.
+when the image comes up in the unlabelled pool, once an epoch, rather than at the epoch's end.
 """
 
 from typing import Annotated
 
 from libml import Batch, Loss, Model, Range, Terms, Views, launch, note, tf
-from libml.losses import cross_entropy, guess, squared_error
+from libml.losses import cross_entropy, guess, normalize, squared_error
 
 
 class TemporalEnsembling(Model):
@@ -17,29 +17,40 @@ class TemporalEnsembling(Model):
     prediction_decay: Annotated[
         float, "Decay of an image's average prediction, per epoch.", Range(0, below=1)
     ] = 0.6
+    joint_batch: Annotated[
+        bool, "Labelled images share the unlabelled ones' pass and consistency loss."
+    ] = False
 
     views = Views(unlabeled=(1,))
+    presets = {  # The weight is w_max itself, as in pi_model.
+        "laine2017": {"consistency_weight": 30, "joint_batch": True}
+        | {"batch": 8, "uratio": 12, "report_kimg": 4}
+    }
 
-    def create_state(self, examples: int, classes: int) -> None:
-        self.ensemble = tf.Variable(tf.zeros([examples, classes]), trainable=False)
-        if (epochs := self.train_kimg * 1024 * self.uratio / examples) < 2:
+    def create_state(self) -> None:
+        sizes = self.sizes
+        self.ensemble = tf.Variable(tf.zeros([sizes.examples, sizes.classes]), trainable=False)
+        if (epochs := sizes.run * self.uratio / sizes.pool) < 2:
             note(
                 f"This run is {epochs:.1f} epochs of unlabelled images, and the first has no "
                 "targets, so they will do little or nothing. Raise --train_kimg or --uratio."
             )
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        labeled = self.forward(x.views[0], update_stats=True)
-        unlabeled = self.forward(u.views[0], update_stats=False)
+        rows = x.joined(u) if self.joint_batch else u
+        logits = self.forward(rows.views[0], update_stats=self.joint_batch)
+        if self.joint_batch:
+            labeled = logits[: self.batch]
+        else:
+            labeled = self.forward(x.views[0], update_stats=True)
 
-        past = tf.gather(self.ensemble, u.index)
-        # After t epochs a row sums to 1 - alpha^t: the paper's bias correction, and 0 at first.
-        mass = tf.reduce_sum(past, axis=1)
-        target = tf.math.divide_no_nan(past, mass[:, None])
-        consistency = tf.sign(mass) * squared_error(target, unlabeled)
+        # After t epochs a row sums to 1 - alpha^t, so normalising is the paper's bias correction.
+        past = tf.gather(self.ensemble, rows.index)
+        ready = tf.reduce_any(past > 0, axis=1) & (self.seen * self.uratio >= self.sizes.pool)
+        consistency = tf.cast(ready, tf.float32) * squared_error(normalize(past), logits)
 
         alpha = self.prediction_decay
-        u.store(self.ensemble, alpha * past + (1 - alpha) * guess(unlabeled))
+        u.store(self.ensemble, (alpha * past + (1 - alpha) * guess(logits))[-u.index.shape[0] :])
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "te": Loss(consistency, self.consistency_weight * self.ramp()),

@@ -1,4 +1,4 @@
-"""What a method is written with. The rest of the package, `libml.losses` apart, is internal."""
+"""What a method is written with. The rest is internal, but for `losses` and `mixing`."""
 
 from libml.backend import tf
 from libml.batches import Batch, Views
@@ -6,7 +6,7 @@ from libml.console import note
 from libml.errors import UserError
 from libml.launcher import launch
 from libml.model import Model
-from libml.settings import Range
+from libml.settings import OnlyWith, Range
 from libml.terms import Loss, Monitor, Terms
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Loss",
     "Model",
     "Monitor",
+    "OnlyWith",
     "Range",
     "Terms",
     "UserError",

@@ -6,9 +6,12 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from libml.backend import tf
 
 _PHILOX = 1
+_QUANTILES = 4096
 
 
 def stream_key(seed: int, name: str) -> int:
@@ -50,6 +53,18 @@ class Draws:
     def integers(self, name: str, shape: Sequence[int], low: int, high: int) -> tf.Tensor:
         """int32 from `low` to `high`, both included."""
         return low + tf.cast(self.uniform(name, shape) * (high - low + 1), tf.int32)
+
+    def normal(self, name: str, shape: Sequence[int]) -> tf.Tensor:
+        """float32 with mean 0 and variance 1."""
+        return tf.math.ndtri(self.uniform(name, shape) + 2**-24)  # Half a step keeps it off 0.
+
+    def beta(self, name: str, shape: Sequence[int], alpha: float) -> tf.Tensor:
+        """float32 from Beta(alpha, alpha), by its quantiles: XLA compiles no gamma sampler."""
+        from scipy.special import betaincinv  # Slow to import, and few methods need it.
+
+        quantiles = betaincinv(alpha, alpha, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+        picks = self.integers(name, shape, 0, _QUANTILES - 1)
+        return tf.gather(quantiles.astype(np.float32), picks)
 
     def permutation(self, name: str, size: int) -> tf.Tensor:
         """0 to size - 1 in random order. XLA compiles a sort, but not a shuffle."""

@@ -1,17 +1,87 @@
-"""Named sets of defaults. A method adjusts one for itself in its own `presets`."""
+"""Named sets of defaults. A method adjusts one for itself in its own `presets`.
+
+Every ramp is a share of the run, so it shrinks with `--train_kimg` or `--epochs`.
+"""
 
 from typing import Any
 
+# What Laine and Aila (2017) and Tarvainen and Valpola (2017) have in common.
+_CONVLARGE: dict[str, Any] = {
+    "arch": "convlarge",
+    "filters": 128,
+    "dropout": 0.5,
+    "input_noise": 0.15,
+    "shift": 2 / 32,
+    "batch": 100,
+    "uratio": 1,
+    "optimizer": "adam",
+    "lr": 0.003,
+    "lr_schedule": "constant",
+    "wd": 0.0,
+    "warmup_shape": "gaussian",
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
-    # 1024 steps of a one-block-per-stage ResNet. Ramps are shares of the run and the averages are
-    # capped by the step, so both shrink with it. 16 channels fill a CPU's vector registers.
+    # 1024 steps of a one-block-per-stage ResNet, with one optimizer for all methods. The averages
+    # of the weights are capped by the step. 16 channels fill a CPU's vector registers.
     "quick": {
         "filters": 16,
         "repeat": 1,
+        "hidden": 512,
         "batch": 16,
+        "optimizer": "sgd",
+        "lr": 0.03,
+        "lr_schedule": "cosine",
         "wd": 0.002,
+        "decoupled_wd": False,
+        "adecay": 0.9,
         "train_kimg": 16,
         "report_kimg": 4,
         "save_kimg": 4,
+    },
+    "lee2013": {
+        "arch": "mlp",
+        "dropout": 0.5,
+        "flip": False,
+        "shift": 0.0,
+        "batch": 32,
+        "uratio": 8,
+        "train_kimg": 0,
+        "epochs": 1000,
+        "warmup_start": 100 / 1000,
+        "warmup_pos": 600 / 1000,
+        "optimizer": "sgd",
+        "lr": 1.5,
+        "lr_schedule": "exponential",
+        "lr_end": 0.2026,  # 1.5 * 0.998^1000.
+        "momentum": 0.99,
+        "momentum_rampup": 500 / 1000,
+        "dampening": True,
+        "nesterov": False,
+        "wd": 0.0,
+        "ema": 0.0,
+    },
+    # The paper's CIFAR-10 setting.
+    "laine2017": _CONVLARGE
+    | {
+        "zca": True,
+        "train_kimg": 0,
+        "epochs": 300,
+        "warmup_start": 1 / 300,
+        "warmup_pos": 80 / 300,
+        "lr_rampup": 80 / 300,
+        "lr_rampdown": 50 / 300,
+        "ema": 0.0,
+    },
+    # The paper's SVHN setting: 180,000 steps.
+    "tarvainen2017": _CONVLARGE
+    | {
+        "standardize": True,
+        "train_kimg": 17579,
+        "warmup_pos": 40 / 180,
+        "lr_rampup": 40 / 180,
+        "lr_rampdown": 25 / 180,
+        "early_beta2": 0.99,
+        "early_ema": 0.99,
     },
 }

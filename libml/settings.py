@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
@@ -37,10 +37,24 @@ class Range:
 
 @dataclass(frozen=True)
 class OnlyWith:
-    """Marks a setting that is read only while the setting `name` has one of `values`."""
+    """Marks a setting that is read only while the setting `name` is one of `values`.
+
+    `values` may also be a test of the value. By default any but 0 and False passes.
+    """
 
     name: str
-    values: tuple[str, ...]
+    values: tuple[Any, ...] | Callable[[Any], bool] = bool
+
+    def holds(self, settings: "Settings") -> bool:
+        value = getattr(settings, self.name)
+        return self.values(value) if callable(self.values) else value in self.values
+
+
+@dataclass(frozen=True)
+class InPlaceOf:
+    """Marks a setting that is `name` in other units. Giving either one sets the other to 0."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,8 @@ class Field:
     choices: tuple[str, ...]
     optional: bool
     range: Range | None
-    only_with: OnlyWith | None
+    only_with: tuple[OnlyWith, ...]
+    in_place_of: str | None
     hashed: bool
     owner: type
 
@@ -69,7 +84,8 @@ class Field:
             choices=choices,
             optional=optional,
             range=next((mark for mark in marks if isinstance(mark, Range)), None),
-            only_with=next((mark for mark in marks if isinstance(mark, OnlyWith)), None),
+            only_with=tuple(mark for mark in marks if isinstance(mark, OnlyWith)),
+            in_place_of=next((mark.name for mark in marks if isinstance(mark, InPlaceOf)), None),
             hashed=UNHASHED not in marks,
             owner=owner,
         )
@@ -101,7 +117,7 @@ class Settings:
     docstring heads its flags in `--help`.
 
     A subclass changes a default by plain assignment. Later wins: base classes, the class itself,
-    the preset, the class's own entry in `presets`, keywords.
+    the preset, the entries for it in `presets` of the base classes and then of the class, keywords.
     """
 
     preset: Annotated[str, f"A named set of defaults: {', '.join(PRESETS)}.", UNHASHED] = ""
@@ -114,12 +130,17 @@ class Settings:
         for name in given.keys() - fields.keys():
             raise UserError(f"There is no setting {name}.{suggestion(name, list(fields))}")
         defaults = self.defaults(given.get("preset", ""))
-        for name, value in (defaults | given).items():
+        values = defaults | given
+        for pair in [(name, f.in_place_of) for name, f in fields.items() if f.in_place_of]:
+            if any(name in given for name in pair):
+                values |= {name: given.get(name, 0) for name in pair}
+            if all(values[name] for name in pair):
+                raise UserError(f"Give --{pair[0]} or --{pair[1]}, not both.")
+        for name, value in values.items():
             setattr(self, name, fields[name].check(value))
         for name, value in given.items():
-            needs = fields[name].only_with
-            if needs and value != defaults[name] and not self._in_effect(fields[name]):
-                note(f"--{name} has no effect with --{needs.name}={getattr(self, needs.name)}.")
+            if value != defaults[name] and (unmet := self._unmet(fields[name])):
+                note(f"--{name} has no effect with {' '.join(as_flags(unmet))}.")
 
     @classmethod
     def fields(cls) -> dict[str, Field]:
@@ -136,7 +157,9 @@ class Settings:
         """The value of every setting when only the preset is given."""
         if preset and preset not in PRESETS:
             raise UserError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
-        changes = {**PRESETS.get(preset, {}), **cls.presets.get(preset, {})}
+        changes = dict(PRESETS.get(preset, {}))
+        for owner in reversed(cls.__mro__):
+            changes |= vars(owner).get("presets", {}).get(preset, {})
         return {name: changes.get(name, getattr(cls, name)) for name in cls.fields()}
 
     def settings(self) -> dict[str, Any]:
@@ -152,12 +175,13 @@ class Settings:
         return {
             name: value
             for name, field in sorted(self.fields().items())
-            if field.hashed and self._in_effect(field)
+            if field.hashed and not self._unmet(field)
             if (value := getattr(self, name)) != other.get(name, value)
         }
 
-    def _in_effect(self, field: Field) -> bool:
-        return not field.only_with or getattr(self, field.only_with.name) in field.only_with.values
+    def _unmet(self, field: Field) -> dict[str, Any]:
+        """The settings whose values keep this one from being read."""
+        return {m.name: getattr(self, m.name) for m in field.only_with if not m.holds(self)}
 
 
 def as_flags(settings: Mapping[str, Any]) -> list[str]:

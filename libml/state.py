@@ -33,7 +33,7 @@ def _children(value: Any) -> Mapping[Any, Any]:
     if isinstance(value, Stateful):
         return vars(value)
     if isinstance(value, tf.keras.Layer):
-        return dict(enumerate(value.weights))
+        return {f"{number}/{weight.name}": weight for number, weight in enumerate(value.weights)}
     if isinstance(value, tf.Module):
         return dict(enumerate(value.variables))
     if isinstance(value, list | tuple):

@@ -26,12 +26,13 @@ Terms = dict[str, Loss | Monitor]
 
 
 def summarize(terms: Terms) -> dict[str, tf.Tensor]:
-    """Each term's mean under its TensorBoard tag, and the weighted sum as `losses/total`."""
+    """Each term's mean and weight under their TensorBoard tags, and the sum as `losses/total`."""
     scalars, weighted = {}, []
     for name, term in terms.items():
         mean = tf.reduce_mean(term.values)
         if isinstance(term, Loss):
             scalars[f"losses/{name}"] = mean
+            scalars[f"weights/{name}"] = tf.cast(term.weight, tf.float32)
             weighted.append(term.weight * mean)
         else:
             scalars[f"monitors/{name}"] = mean

@@ -1,12 +1,18 @@
+import dataclasses
+
 import numpy as np
+from PIL import Image
 
 from libml import Batch, tf
 from libml.batches import to_unit_range
 from libml.data import DataSettings
 from libml.data.dataset import Dataset
+from libml.data.feed import Feed
 from libml.data.names import DatasetName
 from libml.data.source import Source
 from libml.draws import Draws
+
+SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
 
 
 def stripes(train=90, test=30, shape=(8, 8, 3)):
@@ -22,6 +28,21 @@ def stripes(train=90, test=30, shape=(8, 8, 3)):
     return arrays
 
 
+def pictures(count, shape):
+    """Noise with differing ranges and skews, and one flat image."""
+    generator = np.random.default_rng(0)
+    low, high, power = (
+        generator.uniform(*r, (count, 1, 1, shape[2])) for r in [(0, 90), (150, 256), (0.5, 3)]
+    )
+    images = (low + (high - low) * generator.random((count, *shape)) ** power).astype(np.uint8)
+    images[0] = 77
+    return images
+
+
+def as_picture(image):
+    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+
+
 def load(dataset, **settings):
     return DataSettings(dataset=str(dataset), **settings).load_data()
 
@@ -35,6 +56,34 @@ def built(method, shape=(8, 8, 3), classes=3, examples=8, **settings):
     return model
 
 
+def prepared(method, **settings):
+    """A model at the start of its run, and the feed of its steps."""
+    model = method(**settings)
+    data = model._load()
+    model._build(data)
+    model._initialize(data)
+    return model, Feed(data, model.batch, model.batch * model.uratio, model.seed)
+
+
+def raw_step(feed, step):
+    return {name: tf.constant(array[0]) for name, array in feed.block(step, 1).items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class GivenDraws(Draws):
+    """Draws whose Beta shares, permutations and normal noise are given by name."""
+
+    given: dict = dataclasses.field(default_factory=dict)
+
+    def beta(self, name, *_):
+        return tf.constant(self.given[name], tf.float32)
+
+    normal = beta
+
+    def permutation(self, name, size):
+        return tf.constant(self.given[name], tf.int32)
+
+
 def batch(*views, labels=None, index=None):
     """A batch from uint8 views."""
     index = range(len(views[0]) if views else 0) if index is None else index
@@ -42,9 +91,10 @@ def batch(*views, labels=None, index=None):
     return Batch(tuple(map(to_unit_range, views)), tf.constant(list(index), tf.int32), labels)
 
 
-def update(model, x, u):
-    """One update on given views; returns its scalars."""
-    scalars = model._update(x, u, Draws(model.seed, model.seen // model.batch))
+def update(model, x, u, /, **draws):
+    """One update on given views, and given draws if any; returns its scalars."""
+    step = model.seed, model.seen // model.batch
+    scalars = model._update(x, u, GivenDraws(*step, given=draws) if draws else Draws(*step))
     return {tag: float(value) for tag, value in scalars.items()}
 
 

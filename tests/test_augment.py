@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from helpers import as_picture, pictures
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageEnhance, ImageOps
 
 from algorithms.fixmatch import FixMatch
 from algorithms.supervised import Supervised
 from libml import UserError, tf
-from libml.augment import geometry, randaugment
+from libml.augment import Augmenter, geometry, randaugment
 from libml.augment.policies import Policy
 from libml.draws import Draws
 
@@ -36,17 +37,6 @@ PILLOW = {
 BLENDS = {"brightness", "color", "contrast", "sharpness"}
 
 
-def pictures(count, shape):
-    """Noise with differing ranges and skews, and one flat image."""
-    generator = np.random.default_rng(0)
-    low, high, power = (
-        generator.uniform(*r, (count, 1, 1, shape[2])) for r in [(0, 90), (150, 256), (0.5, 3)]
-    )
-    images = (low + (high - low) * generator.random((count, *shape)) ** power).astype(np.uint8)
-    images[0] = 77
-    return images
-
-
 def as_pixels(view):
     return (view.numpy() + 1) * 127.5
 
@@ -58,7 +48,7 @@ def test_op_matches_pillow(name, shape):
     images = pictures(30, shape)
     ours = randaugment.OPS[name](*(tf.constant(a, tf.float32) for a in (images, magnitudes, signs)))
     expected = [
-        PILLOW[name](Image.fromarray(image[..., 0] if shape[2] == 1 else image), int(m), int(sign))
+        PILLOW[name](as_picture(image), int(m), int(sign))
         for image, m, sign in zip(images, magnitudes, signs, strict=True)
     ]
     excess = ours.numpy() - np.reshape(expected, images.shape)
@@ -85,19 +75,31 @@ def test_shift_is_a_flip_a_reflecting_pad_and_a_crop():
 
 
 def test_cutout_matches_a_pasted_square_clipped_to_the_image():
-    rows, columns = [0, 16, 31], [3, 16, 30]
-    ours = geometry.cutout(tf.zeros([3, 32, 32, 1]), tf.constant(rows), tf.constant(columns), 16)
+    draws = Draws(0, 0)
+    rows, columns = (draws.integers(name, [40], 0, 31).numpy() for name in ("row", "column"))
+    ours = geometry.cutout(tf.zeros([40, 32, 32, 1]), draws, 16)
     for image, row, column in zip(ours, rows, columns, strict=True):
         picture = Image.new("F", (32, 32))
         picture.paste(127.5, (column - 8, row - 8, column + 8, row + 8))
         assert_array_equal(image[..., 0], picture)
 
 
-@pytest.mark.parametrize(("side", "reach"), [(16, 2), (32, 4), (96, 12)])
-def test_weak_shifts_scale_with_the_side(side, reach):
+@pytest.mark.parametrize(
+    ("side", "given", "reach"),
+    [
+        (16, {}, 2),
+        (32, {}, 4),
+        (96, {}, 12),
+        (32, {"preset": "laine2017"}, 2),
+        (8, {"shift": 0}, 0),
+    ],
+)
+def test_weak_shifts_scale_with_the_side(side, given, reach):
     image = np.zeros((500, side, side, 1), np.uint8)
     image[:, side // 2, side // 2] = 255
-    _, rows, columns, _ = np.nonzero(Policy.parse("d", flip=False)(image, Draws(0, 0)) > 0)
+    _, rows, columns, _ = np.nonzero(
+        Supervised(**given).policies("mnist")[0](image, Draws(0, 0)) > 0
+    )
     assert set(rows - side // 2) == set(columns - side // 2) == set(range(-reach, reach + 1))
 
 
@@ -161,10 +163,13 @@ def test_every_image_draws_ops_magnitudes_and_signs_uniformly(skip_half, monkeyp
 @pytest.mark.parametrize(
     ("token", "policy"),
     [
-        ("ra", Policy(True, True, 2, (1, 9), True, 0)),
-        ("rac", Policy(True, True, 2, (1, 9), True, 50)),
-        ("rac5", Policy(True, True, 2, (1, 4), True, 50)),
-        ("r3_12_25", Policy(True, True, 3, (12, 12), False, 25)),
+        ("ra", Policy(True, 0.125, 2, (1, 9), True, 0)),
+        ("rac", Policy(True, 0.125, 2, (1, 9), True, 50)),
+        ("dc", Policy(True, 0.125, cutout_percent=50)),
+        ("cta", Policy(True, 0.125, learnt=True)),
+        ("ctac", Policy(True, 0.125, cutout_percent=50, learnt=True)),
+        ("rac5", Policy(True, 0.125, 2, (1, 4), True, 50)),
+        ("r3_12_25", Policy(True, 0.125, 3, (12, 12), False, 25)),
     ],
 )
 def test_tokens(token, policy):
@@ -175,6 +180,36 @@ def test_tokens(token, policy):
 def test_an_augment_that_cannot_be_honoured_is_refused(augment):
     with pytest.raises(UserError, match="--augment"):
         FixMatch(augment=augment, dataset="digits").train()
+
+
+def test_a_token_that_makes_no_view_is_refused_unless_it_is_the_originals_filler(capsys):
+    model = Supervised(augment="d.d")
+    model.check_augment(model.views)
+    assert "no view for token 2" in capsys.readouterr().out
+    for model in Supervised(augment="d.rac"), FixMatch(augment="d.d.ra", anchoring="weak.weak"):
+        with pytest.raises(UserError, match="no view for token"):
+            model.check_augment(model.views)
+
+
+@pytest.mark.parametrize(
+    ("given", "views"),
+    [
+        ({"augment": "x.x.dc"}, "plain plain cut"),
+        ({"augment": "dc.x.x"}, "cut plain plain"),
+        ({"augment": "x.dc.x"}, "plain cut plain"),
+        ({"augment": "x.x.dc", "anchoring": "strong.weak"}, "plain cut plain"),
+        ({"augment": "x.x.dc", "anchoring": "strong.strong"}, "plain cut cut"),
+        ({"augment": "x.x.d", "anchoring": "weak.weak"}, "plain plain plain"),
+    ],
+    ids=str,
+)
+def test_each_token_makes_its_own_view_of_its_own_batch(given, views):
+    model = FixMatch(**given)
+    x, u = np.zeros((2, 8, 8, 1), np.uint8), np.full((6, 8, 8, 1), 255, np.uint8)
+    (labeled,), unlabeled = Augmenter(model, model.views, "any")(x, u, Draws(0, 0))
+    made = [view.numpy().round() for view in (labeled, *unlabeled)]
+    assert [(len(view), np.sign(view.sum())) for view in made] == [(2, -1), (6, 1), (6, 1)]
+    assert ["cut" if (view == 0).any() else "plain" for view in made] == views.split()
 
 
 @pytest.mark.parametrize(

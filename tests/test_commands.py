@@ -40,6 +40,11 @@ def test_later_wins_method_then_preset_then_its_own_entry_then_keywords():
     assert (model.batch, model.filters, model.repeat) == (PseudoLabel(preset="quick").batch, 6, 7)
 
 
+def test_a_variant_adds_to_its_parents_entry_for_a_preset():
+    model = load_method("freematch")(preset="quick")
+    assert (model.uratio, model.ema_p) == (FixMatch(preset="quick").uratio, 0.99)
+
+
 def test_a_new_setting_at_its_default_orphans_no_run():
     class Later(PseudoLabel):
         novelty: Annotated[int, "New."] = 3
@@ -63,7 +68,8 @@ def test_every_setting_is_a_flag(name, launched):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("runs/*.flags")), ids=lambda path: path.name)
 def test_recipes(path, launched):
     model = launched(load_method(path.name.split(".")[0]), f"--flagfile={path}")
-    assert len(model.changed()) == path.read_text().count("\n--")
+    flags = re.findall("^--(?!preset)", path.read_text(), re.MULTILINE)
+    assert len(model.changed(model.preset)) >= len(flags) > 0
 
 
 def test_the_originals_command_line(launched, capsys):
@@ -73,6 +79,15 @@ def test_the_originals_command_line(launched, capsys):
     out = capsys.readouterr().out
     assert "--shuffle is not needed" in out
     assert "--repeat has no effect with --arch=cnn13" in out
+
+
+def test_only_fixmatch_reads_d_d_d_as_ctaugment_and_it_is_the_same_experiment(capsys):
+    assert FixMatch(augment="d.d.d", adepth=3).changed() == {"adepth": 3}
+    (line,) = capsys.readouterr().out.splitlines()
+    assert "read as d.d.ctac" in line
+    assert load_method("flexmatch")(augment="d.d.d").augment == "d.d.d"
+    assert FixMatch(augment="d.d.rac", adepth=3).changed() == {"augment": "d.d.rac"}
+    assert "--adepth has no effect with --augment=d.d.rac" in capsys.readouterr().out
 
 
 def test_a_flag_file_as_an_editor_on_windows_saves_it(launched, tmp_path):
@@ -104,14 +119,19 @@ def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, caps
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train fixmach", "The methods are fixmatch, "),
+        ("train fixmach", "The methods are adamatch, "),
         ("train fixmatch --confidance=1", "Did you mean: confidence"),
         ("train fixmatch --confidence=95", "--confidence must be from 0 to 1, not 95.0"),
         ("train fixmatch --lr=nan", "--lr must be a finite number"),
         ("train fixmatch --batch=many", "--batch=many"),
         ("train fixmatch --arch=vgg", "one of resnet, cnn13, shake"),
         ("train fixmatch --preset=slow", "--preset must be one of quick"),
-        ("train fixmatch --augment=d.d.d", "CTAugment"),
+        ("train fixmatch --augment=d.d.aa", "ra, or rac"),
+        ("train uda --augment=d.d.aac", "ra, or rac"),
+        ("train fixmatch --epochs=2 --train_kimg=2", "--epochs or --train_kimg, not both"),
+        ("train fixmatch --train_kimg=0", "must be above 0"),
+        ("train pseudo_label --pretrain", "needs --arch=mlp"),
+        ("train freematch --confidence=0.5", "confidence"),
         ("train fixmatch --augment=d.d.zz", "no token 'zz'"),
         ("train fixmatch --whiten false", "'false' is not a flag"),
         ("train fixmatch --flagfile=absent", "flag file absent"),
@@ -135,7 +155,7 @@ def test_a_mistake_gets_one_line_and_status_1(command, message, capsys, tmp_path
 def test_help_shows_the_methods_own_flags_without_loading_tensorflow(name):
     command = [sys.executable, "-X", "importtime", f"algorithms/{name}.py", "--help"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    assert ("--confidence=0.95" in done.stdout) == issubclass(load_method(name), FixMatch)
+    assert ("--confidence=0.95" in done.stdout) == ("confidence" in load_method(name).fields())
     assert "--train_kimg=65536" in done.stdout
     assert "libml.model" in done.stderr
     assert " tensorflow" not in done.stderr

@@ -5,7 +5,7 @@ import errno
 import numpy as np
 import pytest
 from helpers import load, stripes
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from libml import UserError
 from libml.data import cache
@@ -108,11 +108,6 @@ def test_digits_is_fixed_and_stratified():
     assert np.bincount(source.test_labels).tolist() == [50, 51, 49, 51, 50, 51, 50, 50, 48, 50]
     # Published figures rest on these very images: a library that changed them must be noticed.
     assert source.digest.startswith("284bfc3db0fd7b07")
-
-
-def test_channel_statistics(stripes_npz):
-    pixels = stripes()["x_train"].reshape(-1, 3) / 127.5 - 1
-    assert_allclose(load(stripes_npz).channel_statistics(), [pixels.mean(0), pixels.std(0)])
 
 
 def test_the_cache_is_reused_until_the_file_changes(tmp_path, capsys):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import batch, built, update
+from helpers import GivenDraws, batch, built, update
 from numpy.testing import assert_allclose
 
 from algorithms.supervised import Supervised
@@ -23,7 +23,14 @@ AS_THE_ORIGINAL = {
     "pi_model": {},
     "mean_teacher": {},
     "fixmatch": {},
+    "vat": {"reverse_kl": True},
+    "mixup": {},
+    "ict": {},
+    "mixmatch": {},
+    "uda": {},
 }
+DRAWS = {"beta_x": "x", "beta_u": "u", "beta": "shares", "perm": "partners"}
+RENAMED = {"losses/mask_sup": "monitors/mask_sup"}
 
 
 class Recording:
@@ -75,10 +82,14 @@ def test_oracle_training_steps(name):
         views = []
         if "u" in z:
             views = list(z["u"][step].swapaxes(0, 1)) if z["u"].ndim == 6 else [z["u"][step]]
-        scalars = update(model, batch(z["x"][step], labels=z["label"][step]), batch(*views))
+        if "delta" in z:  # The original's search is lost in rounding; the next test has ours.
+            model._adversary = lambda *_, step=step: z["delta"][step].astype(np.float32)
+        draws = {ours: z[key][step] for key, ours in DRAWS.items() if key in z}
+        x = batch(z["x"][step], labels=z["label"][step])
+        scalars = update(model, x, batch(*views), **draws)
         for tag in z:
             if tag.startswith(("losses/", "monitors/")):
-                assert_allclose(scalars[tag], z[tag][step], rtol=1e-4, err_msg=tag)
+                assert_allclose(scalars[RENAMED.get(tag, tag)], z[tag][step], 1e-4, err_msg=tag)
         if "mask" in z:
             assert scalars["monitors/mask"] == pytest.approx(z["mask"][step].mean())
 
@@ -102,6 +113,15 @@ def test_oracle_training_steps(name):
     recording.assign(classifier.weights | classifier.statistics, "final")
     recording.assign(classifier.ema, "ema_final")
     assert_predictions(2e-5)
+
+
+def test_oracle_vat_search():
+    recording = Recording("vat")
+    z, model = recording.arrays, recording.model(load_method("vat"), vat_xi=0.5)
+    model.draws = GivenDraws(0, 0, given={"probe": z["probe_noise"].astype(np.float32)})
+    images = to_unit_range(z["u"][0])
+    found = model._adversary(images, model._logits(images))
+    assert_allclose(found, z["probe_delta"], rtol=0, atol=2e-3)
 
 
 @pytest.mark.parametrize("arch", ["resnet", "cnn13", "shake"])

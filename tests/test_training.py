@@ -10,7 +10,7 @@ from algorithms.pseudo_label import PseudoLabel
 from algorithms.supervised import Supervised
 from libml import Loss, UserError, console, launch, tf
 from libml.checkpoints import Checkpoint, saved_in
-from libml.loop import LoopSettings
+from libml.length import LengthSettings
 from libml.run_folder import medians
 from libml.state import Stateful
 
@@ -168,12 +168,13 @@ def test_folder_names_tell_experiments_apart_and_nothing_else(tiny, stripes_npz,
         name(train_kimg=3),
         name(whiten=True),
         name(seed=1),
+        name(corrupt_labels=0.5),
         name(image_size=12),
         name(Supervised),
         name(dataset=f"{stripes_npz}.2@12-6"),
         name(dataset=f"{tmp_path}/stripes.npz.1@12-6"),
     ]
-    assert len({other[-10:] for other in [name(), *others]}) == 8
+    assert len({other[-10:] for other in [name(), *others]}) == 9
 
 
 def test_state_is_found_wherever_a_method_keeps_it():
@@ -182,7 +183,7 @@ def test_state_is_found_wherever_a_method_keeps_it():
     holder.parts, part.owner = {"a": [part]}, holder
     holder.head = tf.keras.layers.Dense(2)
     holder.head.build((1, 3))
-    assert holder.state().keys() == {"parts/a/0/rates", "head/0", "head/1"}
+    assert holder.state().keys() == {"parts/a/0/rates", "head/0/kernel", "head/1/bias"}
 
 
 def test_medians():
@@ -190,7 +191,7 @@ def test_medians():
 
 
 def test_a_batch_longer_than_a_period_still_advances():
-    assert LoopSettings(batch=3000, train_kimg=9).next_due(1, period_kimg=1) == 2
+    assert LengthSettings(batch=3000, train_kimg=9).next_due(1, period_kimg=1) == 2
 
 
 @pytest.mark.parametrize(("total", "warned"), [(64 << 20, True), (64 << 10, False)])

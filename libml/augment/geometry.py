@@ -5,13 +5,24 @@ Every warp is one gather, since XLA does not compile TensorFlow's own image tran
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
-from libml.backend import tf
+import numpy as np
+from PIL import Image
 
-UNCOVERED = 128.0
+from libml.backend import tf
+from libml.draws import Draws
+
+GREY = 128.0
 BLANK = 127.5  # 0 once the images are scaled to [-1, 1].
+FILTERS = tuple(
+    Image.Resampling[name]
+    for name in ("LANCZOS", "BICUBIC", "BILINEAR", "BOX", "HAMMING", "NEAREST")
+)
+_TAPS = 6  # Lanczos, the widest, reaches 3 pixels each way when it enlarges.
+_BITS = 22  # Of Pillow's fixed-point filter weights.
 
 
 def shift(images: tf.Tensor, down: tf.Tensor, right: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
@@ -23,47 +34,70 @@ def shift(images: tf.Tensor, down: tf.Tensor, right: tf.Tensor, flip: tf.Tensor)
     return _sample(images, rows[:, :, None], columns[:, None, :])
 
 
-def cutout(images: tf.Tensor, row: tf.Tensor, column: tf.Tensor, side: int) -> tf.Tensor:
-    """Blank the square of that side around (row, column), clipped to the image."""
+def cutout(
+    images: tf.Tensor, draws: Draws, side: int | tf.Tensor, fill: float = BLANK
+) -> tf.Tensor:
+    """Blank a square of that side around a random pixel, clipped to the image."""
+    count, height, width, _ = images.shape
+    half = tf.reshape(side // 2, [-1, 1])
 
-    def covered(centre: tf.Tensor, size: int) -> tf.Tensor:
-        offset = tf.range(size) - centre[:, None]
-        return (offset >= -(side // 2)) & (offset < side // 2)
+    def covered(name: str, size: int) -> tf.Tensor:
+        offset = tf.range(size) - draws.integers(name, [count], 0, size - 1)[:, None]
+        return (offset >= -half) & (offset < half)
 
-    rows, columns = covered(row, images.shape[1]), covered(column, images.shape[2])
-    return tf.where(rows[:, :, None, None] & columns[:, None, :, None], BLANK, images)
+    rows, columns = covered("row", height), covered("column", width)
+    return tf.where(rows[:, :, None, None] & columns[:, None, :, None], fill, images)
 
 
-def rotate(images: tf.Tensor, degrees: tf.Tensor) -> tf.Tensor:
+def rescale(images: tf.Tensor, margin: tf.Tensor, filters: tf.Tensor) -> tf.Tensor:
+    """Crop that share of the side, up to 1/4, from every edge; enlarge by one of `FILTERS`."""
+    values = tf.cast(images, tf.int32)
+    for _ in range(2):  # Along the rows, then along the columns, rounding after each.
+        values = tf.transpose(values, [0, 2, 1, 3])
+        size = values.shape[1]
+        choice = tf.stack([tf.cast(tf.round(margin * size), tf.int32), filters], axis=1)
+        sources, weights = (tf.gather_nd(table, choice) for table in _enlargements(size))
+        taps = tf.gather(values, sources, batch_dims=1) * weights[..., None, None]
+        rounded = tf.bitwise.right_shift(tf.reduce_sum(taps, axis=2) + 2 ** (_BITS - 1), _BITS)
+        values = tf.clip_by_value(rounded, 0, 255)
+    return tf.cast(values, tf.float32)
+
+
+def rotate(images: tf.Tensor, degrees: tf.Tensor, fill: float = GREY) -> tf.Tensor:
     """Turn anticlockwise about the centre."""
     angle = tf.cast(degrees, tf.float64) * (math.pi / 180)
     cos, sin = tf.cos(angle), tf.sin(angle)
     y, x = images.shape[1] / 2, images.shape[2] / 2
-    return _affine(images, (cos, -sin, x - cos * x + sin * y), (sin, cos, y - sin * x - cos * y))
+    return _affine(
+        images, fill, (cos, -sin, x - cos * x + sin * y), (sin, cos, y - sin * x - cos * y)
+    )
 
 
-def shear_x(images: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
+def shear_x(images: tf.Tensor, slope: tf.Tensor, fill: float = GREY) -> tf.Tensor:
     """Shear along the rows, about the top left corner."""
-    return _affine(images, (1, slope, 0), (0, 1, 0))
+    return _affine(images, fill, (1, slope, 0), (0, 1, 0))
 
 
-def shear_y(images: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
+def shear_y(images: tf.Tensor, slope: tf.Tensor, fill: float = GREY) -> tf.Tensor:
     """Shear along the columns, about the top left corner."""
-    return _affine(images, (1, 0, 0), (slope, 1, 0))
+    return _affine(images, fill, (1, 0, 0), (slope, 1, 0))
 
 
-def translate_x(images: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
+def translate_x(images: tf.Tensor, pixels: tf.Tensor, fill: float = GREY) -> tf.Tensor:
     """Move left."""
-    return _affine(images, (1, 0, pixels), (0, 1, 0))
+    return _affine(images, fill, (1, 0, pixels), (0, 1, 0))
 
 
-def translate_y(images: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
+def translate_y(images: tf.Tensor, pixels: tf.Tensor, fill: float = GREY) -> tf.Tensor:
     """Move up."""
-    return _affine(images, (1, 0, 0), (0, 1, pixels))
+    return _affine(images, fill, (1, 0, 0), (0, 1, pixels))
 
 
 def _affine(
-    images: tf.Tensor, to_column: Sequence[tf.Tensor | int], to_row: Sequence[tf.Tensor | int]
+    images: tf.Tensor,
+    fill: float,
+    to_column: Sequence[tf.Tensor | int],
+    to_row: Sequence[tf.Tensor | int],
 ) -> tf.Tensor:
     """Output pixel (x, y) takes the input's nearest to (a x + b y + c, d x + e y + f).
 
@@ -82,7 +116,23 @@ def _affine(
     rows, columns = coordinate(to_row), coordinate(to_column)
     nearest = tf.clip_by_value(rows, 0, height - 1), tf.clip_by_value(columns, 0, width - 1)
     inside = tf.equal(rows, nearest[0]) & tf.equal(columns, nearest[1])
-    return tf.where(inside[..., None], _sample(images, *nearest), UNCOVERED)
+    return tf.where(inside[..., None], _sample(images, *nearest), fill)
+
+
+@functools.cache
+def _enlargements(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each output pixel's sources and their weights, both (margin, filter, size, taps).
+
+    They are read off Pillow, which is given an identity matrix to resize.
+    """
+    sources, weights = np.zeros((2, size // 4 + 2, len(FILTERS), size, min(_TAPS, size)), np.int32)
+    for margin, number in np.ndindex(sources.shape[:2]):
+        cut = min(margin, (size - 1) // 2)
+        kept = np.eye(size, dtype=np.int32)[cut : size - cut] << _BITS
+        matrix = np.asarray(Image.fromarray(kept).resize((size, size), FILTERS[number]))
+        sources[margin, number] = np.argsort(-np.abs(matrix), axis=1)[:, :_TAPS]
+        weights[margin, number] = np.take_along_axis(matrix, sources[margin, number], axis=1)
+    return sources, weights
 
 
 def _reflect(positions: tf.Tensor, size: int) -> tf.Tensor:

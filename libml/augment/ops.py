@@ -44,35 +44,61 @@ def solarize(images: tf.Tensor, threshold: tf.Tensor) -> tf.Tensor:
 
 def brightness(images: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
     """0 gives black, 1 the image."""
-    return _blend(0.0, images, factor)
+    return blend(0.0, images, factor)
 
 
 def color(images: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
     """0 gives the image in grey, 1 the image."""
-    return _blend(_luminance(images), images, factor)
+    return blend(_luminance(images), images, factor)
 
 
 def contrast(images: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
     """0 gives the image's mean grey, 1 the image."""
     pixels = images.shape[1] * images.shape[2]
     total = tf.reduce_sum(tf.cast(_luminance(images), tf.int32), axis=(1, 2), keepdims=True)
-    return _blend(tf.cast((total + pixels // 2) // pixels, tf.float32), images, factor)
+    return blend(tf.cast((total + pixels // 2) // pixels, tf.float32), images, factor)
 
 
 def sharpness(images: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
-    """0 gives the image under Pillow's SMOOTH filter, which keeps the border; 1 the image."""
+    """0 gives the smoothed image, 1 the image."""
+    return blend(smooth(images), images, factor)
+
+
+def smooth(images: tf.Tensor) -> tf.Tensor:
+    """Pillow's SMOOTH filter: a 3x3 box with 5 in the middle."""
     if min(images.shape[1:3]) < 3:
         return images
-    rows = images[:, :-2] + images[:, 1:-1] + images[:, 2:]
-    box = rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]
-    inner = images[:, 1:-1, 1:-1]
-    change = tf.round((box + 4 * inner) / 13) - inner
-    return _blend(images + tf.pad(change, [(0, 0), (1, 1), (1, 1), (0, 0)]), images, factor)
+    return _inside(images, (_box(images, 3) + 4 * images[:, 1:-1, 1:-1]) / 13, border=1)
+
+
+def blur(images: tf.Tensor) -> tf.Tensor:
+    """Pillow's BLUR filter: the ring of a 5x5 box."""
+    if min(images.shape[1:3]) < 5:
+        return images
+    return _inside(images, (_box(images, 5) - _box(images[:, 1:-1, 1:-1], 3)) / 16, border=2)
+
+
+def blend(base: tf.Tensor | float, images: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+    """0 gives the base, 1 the images."""
+    return tf.clip_by_value(_truncate(base + per_image(factor) * (images - base)), 0, 255)
 
 
 def per_image(values: tf.Tensor) -> tf.Tensor:
     """(images,) to (images, 1, 1, 1)."""
     return tf.reshape(values, [-1, 1, 1, 1])
+
+
+def _box(images: tf.Tensor, side: int) -> tf.Tensor:
+    """The sum over each square of that side that lies within the image."""
+    height, width = images.shape[1] - side + 1, images.shape[2] - side + 1
+    rows = tf.add_n([images[:, start : start + height] for start in range(side)])
+    return tf.add_n([rows[:, :, start : start + width] for start in range(side)])
+
+
+def _inside(images: tf.Tensor, filtered: tf.Tensor, border: int) -> tf.Tensor:
+    """The rounded result of a filter within the image's own border, which Pillow keeps."""
+    change = tf.floor(filtered + 0.5) - images[:, border:-border, border:-border]
+    return images + tf.pad(change, [(0, 0), (border, border), (border, border), (0, 0)])
 
 
 def _luminance(images: tf.Tensor) -> tf.Tensor:
@@ -81,10 +107,6 @@ def _luminance(images: tf.Tensor) -> tf.Tensor:
         return images
     weighted = tf.reduce_sum(images * [19595.0, 38470.0, 7471.0], axis=-1, keepdims=True)
     return tf.floor((weighted + 32768) / 65536)
-
-
-def _blend(base: tf.Tensor | float, images: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value(_truncate(base + per_image(factor) * (images - base)), 0, 255)
 
 
 def _truncate(values: tf.Tensor) -> tf.Tensor:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from libml.augment import geometry, ops
+from libml.augment.seating import Seating
 from libml.backend import tf
 from libml.draws import Draws
 
@@ -33,22 +33,12 @@ OPS: dict[str, Op] = {
 def random_op(
     images: tf.Tensor, draws: Draws, magnitudes: tuple[int, int], skip_half: bool
 ) -> tf.Tensor:
-    """Give each image one uniformly drawn op, or with `skip_half` none half of the time.
-
-    Each op has a fixed number of seats, and the images are dealt to the seats at random. So an op
-    runs only on its own slice of the batch, and every shape is known when the step is compiled.
-    """
+    """Give each image one uniformly drawn op, or with `skip_half` none half of the time."""
     count = images.shape[0]
-    shares = len(OPS) * (2 if skip_half else 1)
-    seats = math.ceil(count / shares)
-    sitter = draws.permutation("op", seats * shares)  # Numbers from `count` up are empty seats.
-    seated = tf.gather(images, tf.minimum(sitter, count - 1))
-    *slices, skipped = tf.split(seated, [seats] * len(OPS) + [seats * (shares - len(OPS))])
-    shape = [len(OPS), seats]
-    magnitude = tf.unstack(tf.cast(draws.integers("magnitude", shape, *magnitudes), tf.float32))
-    sign = tf.unstack(tf.cast(2 * draws.integers("sign", shape, 0, 1) - 1, tf.float32))
-    done = [op(slices[i], magnitude[i], sign[i]) for i, op in enumerate(OPS.values())]
-    return tf.gather(tf.concat([*done, skipped], axis=0), tf.argsort(sitter)[:count])
+    seating = Seating(draws, count, groups=len(OPS) * (2 if skip_half else 1))
+    magnitude = tf.cast(draws.integers("magnitude", [count], *magnitudes), tf.float32)
+    sign = tf.cast(2 * draws.integers("sign", [count], 0, 1) - 1, tf.float32)
+    return seating.apply(list(OPS.values()), images, magnitude, sign)
 
 
 def _tenths(whole: tf.Tensor) -> tf.Tensor:

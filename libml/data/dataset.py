@@ -1,7 +1,7 @@
 """A decoded data set, divided into labelled, unlabelled and validation images."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from libml.console import note
 from libml.data.names import DatasetName
 from libml.data.source import UNLABELED, Reader, Source
 from libml.data.splits import labeled_split, unlabeled_order
+from libml.draws import stream_key
 from libml.errors import UserError
 
 
@@ -76,18 +77,15 @@ class Dataset:
             text += f" Validation leaves out {overlap:,} that the split labels."
         return f"{text} {self.source.remark}".strip()
 
-    def channel_statistics(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's mean and standard deviation over the training images, in [-1, 1]."""
-        images = self.source.train_images
-        counts = np.zeros((self.shape[-1], 256))
-        for start in range(0, len(images), 256):
-            for channel, histogram in enumerate(counts):
-                values = images[start : start + 256, ..., channel]
-                histogram += np.bincount(values.ravel(), minlength=256)
-        levels, shares = np.linspace(-1, 1, 256), counts / counts.sum(axis=1, keepdims=True)
-        mean = shares @ levels
-        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
-        return mean, np.where(std > 1e-6, std, 1)
+    def corrupted(self, share: float, seed: int) -> "Dataset":
+        """With that share of the labelled images given a uniformly drawn class, maybe their own."""
+        generator = np.random.RandomState(stream_key(seed, "corrupt") % 2**32)
+        chosen = generator.permutation(self.labeled)[: round(share * len(self.labeled))]
+        labels = self.source.train_labels.copy()
+        labels[chosen] = generator.randint(len(self.source.classes), size=len(chosen))
+        wrong = (labels != self.source.train_labels).sum()
+        remark = f"{self.source.remark} {wrong:,} labels are made wrong.".strip()
+        return replace(self, source=replace(self.source, train_labels=labels, remark=remark))
 
 
 def _labeled(labels: np.ndarray, seed: int, size: int, reader: Reader) -> np.ndarray:

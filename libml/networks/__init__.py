@@ -10,20 +10,27 @@ from libml.backend import tf
 from libml.errors import UserError
 from libml.settings import OnlyWith, Range, Settings
 
+CONVOLUTIONAL = OnlyWith("arch", lambda arch: arch != "mlp")
 _STAGED = OnlyWith("arch", ("resnet", "shake"))
 
 
 class NetworkSettings(Settings):
     """Network"""
 
-    arch: Annotated[Literal["resnet", "cnn13", "shake"], "The architecture."] = "resnet"
-    filters: Annotated[int, "Channels of the first stage.", Range(1)] = 32
+    arch: Annotated[
+        Literal["resnet", "cnn13", "shake", "convlarge", "mlp"], "The architecture."
+    ] = "resnet"
+    filters: Annotated[int, "Channels of the first stage.", Range(1), CONVOLUTIONAL] = 32
     repeat: Annotated[int, "Residual blocks per stage.", Range(1), _STAGED] = 4
     scales: Annotated[
         int, "Stages, each at half the size. 0 is log2(image width) - 2.", Range(0, 10), _STAGED
     ] = 0
-    dropout: Annotated[float, "Dropout before the last layer.", Range(0, below=1)] = 0.0
-    whiten: Annotated[bool, "Standardise each channel over the training images."] = False
+    hidden: Annotated[int, "Hidden units of mlp.", Range(1), OnlyWith("arch", ("mlp",))] = 5000
+    dropout: Annotated[
+        float,
+        "Dropout before the last layer; in convlarge, after each pooling.",
+        Range(0, below=1),
+    ] = 0.0
 
     def stages(self, width: int) -> int:
         """The number of stages for images of that width."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from numpy.typing import ArrayLike
-
 from libml.backend import tf
 from libml.draws import Draws
+from libml.networks.inputs import Inputs, Sample
 from libml.state import Stateful, Variables
+
+_CALIBRATION_IMAGES = 100
 
 
 class Pass(NamedTuple):
@@ -20,24 +21,41 @@ class Pass(NamedTuple):
 
 
 class Classifier(Stateful):
-    """A network, the average of its weights, and the standardisation of its input.
+    """A network, the average of its weights, and the preparation of its input.
 
     Left to itself, Keras moves batch-norm statistics in every training pass and keeps dropout's
     seed as state. Here a pass changes nothing, and returns its statistics for the caller to use.
     """
 
-    def __init__(self, network: tf.keras.Model, mean: ArrayLike, std: ArrayLike) -> None:
+    def __init__(self, network: tf.keras.Model, inputs: Inputs) -> None:
         self._network = network
+        self.inputs = inputs
         self.weights: Variables = {v.path: v.value for v in network.trainable_weights}
         self.statistics: Variables = {v.path: v.value for v in network.non_trainable_weights}
         self.ema: Variables = {
             name: tf.Variable(weight, trainable=False) for name, weight in self.weights.items()
         }
-        self.input_mean = tf.Variable(mean, dtype=tf.float32, trainable=False)
-        self.input_std = tf.Variable(std, dtype=tf.float32, trainable=False)
         for layer in network.layers:
             if isinstance(layer, tf.keras.layers.BatchNormalization):
                 layer.momentum = 0.0  # Its "moving" statistics are then the batch's.
+
+    def calibrate(self, sample: Sample) -> None:
+        """Set what starts from the training images: the whitening, and some layers' scales."""
+        self.inputs.fit(sample)
+        if layers := [layer for layer in self._network.layers if hasattr(layer, "calibrating")]:
+            images = tf.concat(list(sample(_CALIBRATION_IMAGES)), axis=0)
+            for layer in layers:
+                layer.calibrating = True
+            self._network(self.inputs(images), training=True)
+            self._start_average()
+
+    def start_from(self, other: Classifier) -> None:
+        """Take the other's averaged weights and its statistics, but for the last layer's."""
+        own = self.weights | self.statistics
+        for name, value in (other.ema | other.statistics).items():
+            if not name.startswith("dense/"):
+                own[name].assign(value)
+        self._start_average()
 
     def __call__(self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None) -> Pass:
         """A pass in training mode if there are `draws` for its noise, else in inference mode."""
@@ -50,8 +68,11 @@ class Classifier(Stateful):
                 values.append((seed, draws.integers(f"layer{number}", seed.shape, 0, 2**23 - 1)))
         values = [(variable, tf.cast(value, variable.dtype)) for variable, value in values]
         with tf.keras.StatelessScope(values, initialize_variables=False) as scope:
-            standardized = (images - self.input_mean) / self.input_std
-            logits, embedding = network(standardized, training=draws is not None)
+            logits, embedding = network(self.inputs(images, draws), training=draws is not None)
         written = {v.path: scope.get_current_value(v) for v in network.non_trainable_weights}
         statistics = {name: value for name, value in written.items() if value is not None}
         return Pass(logits, embedding, statistics)
+
+    def _start_average(self) -> None:
+        for name, weight in self.weights.items():
+            self.ema[name].assign(weight)

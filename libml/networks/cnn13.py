@@ -1,5 +1,5 @@
 """The 13-layer network of Laine and Aila (2017), as the original has it: no noise, plain batch
-normalisation. The paper's width is `--filters=128`."""
+normalisation. `convlarge` is the paper's own."""
 
 import keras
 
@@ -10,14 +10,14 @@ from libml.networks.layers import BatchNorm, head
 SMALLEST_SIDE = 12  # Two poolings must leave 3x3 for the unpadded convolution.
 
 # Each convolution's channels in units of --filters, kernel size and padding.
-_UNITS = 3 * [(1, 3, "same")] + 3 * [(2, 3, "same")]
-_UNITS += [(4, 3, "valid"), (2, 1, "same"), (1, 1, "same")]
+UNITS = 3 * [(1, 3, "same")] + 3 * [(2, 3, "same")]
+UNITS += [(4, 3, "valid"), (2, 1, "same"), (1, 1, "same")]
 
 
 def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
     """The logits and the embedding."""
     x = images
-    for number, (width, size, padding) in enumerate(_UNITS, 1):
+    for number, (width, size, padding) in enumerate(UNITS, 1):
         filters = width * settings.filters
         x = keras.layers.Conv2D(filters, size, padding=padding, name=f"conv{number}")(x)
         x = BatchNorm(name=f"bn{number}")(keras.ops.leaky_relu(x, 0.2))

@@ -43,8 +43,9 @@ def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
 
 
 def head(features: tf.Tensor, classes: int, dropout: float, initializer: str) -> list[tf.Tensor]:
-    """The logits and the embedding of a feature map."""
-    embedding = keras.layers.GlobalAveragePooling2D(name="pool")(features)
+    """The logits and the embedding of a feature map, or of a vector of features."""
+    pool = keras.layers.GlobalAveragePooling2D(name="pool")
+    embedding = pool(features) if features.ndim == 4 else features
     kept = Dropout(dropout, name="dropout")(embedding)
     return [
         keras.layers.Dense(classes, kernel_initializer=initializer, name="dense")(kept),

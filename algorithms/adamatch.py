@@ -1,0 +1,44 @@
+"""AdaMatch: A Unified Approach to Semi-Supervised Learning and Domain Adaptation.
+
+David Berthelot, Rebecca Roelofs, Kihyuk Sohn, Nicholas Carlini and Alex Kurakin, ICLR 2022,
+arXiv:2106.04732. As in USB, there is one domain, and no interpolation of logits between two passes.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from algorithms.fixmatch import FixMatch
+from libml import Batch, Range, launch, tf
+from libml.losses import align, track
+
+
+class AdaMatch(FixMatch):
+    """FixMatch with aligned guesses, and a threshold relative to labelled images' confidence."""
+
+    ema_p: Annotated[float, "Decay of the running means.", Range(0, below=1)] = 0.999
+
+    augment = "d.d.rac"
+    presets = {"quick": {"ema_p": 0.99}}
+
+    def create_state(self) -> None:
+        uniform = tf.fill([self.sizes.classes], 1 / self.sizes.classes)
+        self.p_model = tf.Variable(uniform, trainable=False)
+        self.p_wanted = tf.Variable(uniform, trainable=False)
+
+    def _trust(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        aligned = self._aligned(guesses, labeled)
+        threshold = self.confidence * tf.reduce_mean(tf.reduce_max(labeled, axis=1))
+        return aligned, tf.cast(tf.reduce_max(aligned, axis=1) >= threshold, tf.float32)
+
+    def _aligned(self, guesses: tf.Tensor, labeled: tf.Tensor | None) -> tf.Tensor:
+        """Aligned to the mean prediction for labelled images, or without them to equal classes."""
+        if labeled is not None:
+            track(self.p_wanted, tf.reduce_mean(labeled, axis=0), self.ema_p)
+        decay = tf.where(self.seen > 0, self.ema_p, 0.0)  # It starts as the first batch's mean.
+        p_model = track(self.p_model, tf.reduce_mean(guesses, axis=0), decay)
+        return align(guesses, self.p_wanted, p_model)
+
+
+if __name__ == "__main__":
+    launch(AdaMatch)

@@ -1,0 +1,30 @@
+"""Semi-supervised Learning by Entropy Minimization.
+
+Yves Grandvalet and Yoshua Bengio, NeurIPS 2004.
+"""
+
+from typing import Annotated
+
+from libml import Batch, Loss, Model, Range, Terms, Views, launch
+from libml.losses import cross_entropy, entropy
+
+
+class EntropyMinimization(Model):
+    """Be sure about unlabelled images, whatever the class."""
+
+    entmin_weight: Annotated[float, "Weight of the entropy.", Range(0)] = 0.06
+
+    warmup_pos = 0.0
+    views = Views(unlabeled=(1,))
+
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        labeled = self.forward(x.views[0], update_stats=True)
+        unlabeled = self.forward(u.views[0], update_stats=False)
+        return {
+            "xe": Loss(cross_entropy(self.targets(x), labeled)),
+            "entmin": Loss(entropy(unlabeled), self.entmin_weight * self.ramp()),
+        }
+
+
+if __name__ == "__main__":
+    launch(EntropyMinimization)

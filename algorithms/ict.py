@@ -1,0 +1,35 @@
+"""Interpolation Consistency Training for Semi-Supervised Learning.
+
+Vikas Verma, Alex Lamb, Juho Kannala, Yoshua Bengio and David Lopez-Paz, IJCAI 2019,
+arXiv:1903.03825.
+"""
+
+from typing import Annotated
+
+from libml import Batch, Loss, Model, Range, Terms, Views, launch
+from libml.losses import cross_entropy, guess, squared_error
+from libml.mixing import mix
+
+
+class ICT(Model):
+    """For a blend of two images, predict the blend of the mean teacher's predictions."""
+
+    consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 50.0
+    beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.5
+
+    optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
+    views = Views(unlabeled=(1,))
+
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        labeled = self.forward(x.views[0], update_stats=True)
+        guesses = guess(self.teacher(u.views[0]))
+        images, targets = mix(u.views[0], guesses, self.draws.beta("u", u.index.shape, self.beta))
+        student = self.forward(images, update_stats=False)
+        return {
+            "xe": Loss(cross_entropy(self.targets(x), labeled)),
+            "mt": Loss(squared_error(targets, student), self.consistency_weight * self.ramp()),
+        }
+
+
+if __name__ == "__main__":
+    launch(ICT)

@@ -1,0 +1,89 @@
+"""ReMixMatch: Semi-Supervised Learning with Distribution Alignment and Augmentation Anchoring.
+
+David Berthelot, Nicholas Carlini, Ekin D. Cubuk, Alex Kurakin, Kihyuk Sohn, Han Zhang and
+Colin Raffel, ICLR 2020, arXiv:1911.09785.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from algorithms.mixmatch import MixMatch
+from libml import Batch, Loss, OnlyWith, Range, Terms, UserError, Views, launch, tf
+from libml.losses import align, cross_entropy, guess, normalize, sharpen, squared_error, track
+from libml.shares import class_shares
+
+_DM, _TRACKED = OnlyWith("use_dm"), OnlyWith("p_unlabeled", ("",))
+
+
+class ReMixMatch(MixMatch):
+    """MixMatch with strong views, and a weak view's guess aligned to the class distribution."""
+
+    K: Annotated[int, "Strong views of each unlabelled image.", Range(1, 32)] = 1
+    redux: Annotated[
+        Literal["1st", "mean", "swap"], "A view's guess: the weak view's, all views', the next's."
+    ] = "1st"
+    use_dm: Annotated[bool, "Align the guesses to the class distribution."] = True
+    p_unlabeled: Annotated[str, "That distribution, as 2,1,1. Default: the labels'.", _DM] = ""
+    ema_p: Annotated[float, "Decay of the labels' mean.", Range(0, below=1), _DM, _TRACKED] = 0.999
+    use_xe: Annotated[bool, "Cross-entropy on unlabelled blends, not squared error."] = True
+    w_kl: Annotated[float, "Weight of the loss on one unblended strong view.", Range(0)] = 0.5
+    w_rot: Annotated[float, "Weight of telling how that view was turned.", Range(0)] = 0.5
+
+    augment, beta, w_match = "cta.d.cta", 0.75, 1.5
+    presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}}
+
+    @property
+    def views(self) -> Views:
+        return Views(unlabeled=(1, *[2] * self.K))
+
+    def create_state(self) -> None:
+        classes, (height, width, _) = self.sizes.classes, self.sizes.image
+        self.p_data = tf.Variable(class_shares(self.p_unlabeled, classes), trainable=False)
+        self.recent = tf.Variable(tf.fill([128, classes], 1 / classes), trainable=False)
+        if self.w_rot:
+            if height != width:
+                raise UserError("Only square images can be turned. Give --image_size or --w_rot=0.")
+            self.rotation = tf.keras.layers.Dense(4, kernel_initializer="glorot_normal")
+            self.rotation.build((None, self.sizes.embedding))
+
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        # The graph drops any of these passes that is not read.
+        unmixed = [self.forward(view, update_stats=False) for view in u.views]
+        guesses = self._guesses(x, [guess(logits) for logits in unmixed])
+        targets, logits = self._mixed(x, u, guesses, stats_from=len(u.views))
+        split, ramp = self.batch, self.ramp()
+        name, match = ("xeu", cross_entropy) if self.use_xe else ("l2u", squared_error)
+        terms: Terms = {
+            "xe": Loss(cross_entropy(targets[:split], logits[:split])),
+            name: Loss(match(targets[split:], logits[split:]), self.w_match * ramp),
+        }
+        if self.w_kl:
+            terms["kl"] = Loss(cross_entropy(guesses[0], unmixed[1]), self.w_kl * ramp)
+        if self.w_rot:
+            terms["rot"] = Loss(self._rotation_loss(u.views[1]), self.w_rot)
+        return terms
+
+    def _guesses(self, x: Batch, raw: list[tf.Tensor]) -> list[tf.Tensor]:
+        if self.redux == "swap":
+            raw = raw[1:] + raw[:1]
+        else:
+            raw = [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * len(raw)
+        if not self.use_dm:
+            return [sharpen(guesses, self.T) for guesses in raw]
+        p_model = normalize(tf.reduce_mean(self.recent, axis=0))
+        aligned = [sharpen(align(guesses, self.p_data, p_model), self.T) for guesses in raw]
+        self.recent.assign(tf.concat([self.recent[1:], [tf.reduce_mean(raw, axis=(0, 1))]], axis=0))
+        if not self.p_unlabeled:
+            track(self.p_data, tf.reduce_mean(self.targets(x), axis=0), self.ema_p)
+        return aligned
+
+    def _rotation_loss(self, images: tf.Tensor) -> tf.Tensor:
+        sizes = [(images.shape[0] + i) // 4 for i in range(4)]
+        turned = map(tf.image.rot90, tf.split(images, sizes), (0, 2, 1, 3))
+        logits = self.rotation(self.embed(tf.concat(list(turned), axis=0)))
+        return cross_entropy(tf.repeat(tf.eye(4), sizes, axis=0), logits)
+
+
+if __name__ == "__main__":
+    launch(ReMixMatch)

@@ -1,0 +1,60 @@
+"""Virtual Adversarial Training: A Regularization Method for Supervised and Semi-Supervised
+Learning.
+
+Takeru Miyato, Shin-ichi Maeda, Masanori Koyama and Shin Ishii, TPAMI 2018, arXiv:1704.03976.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from libml import Batch, Loss, Model, Range, Terms, Views, launch, tf
+from libml.losses import cross_entropy, divergence, entropy
+
+
+class VAT(Model):
+    """Predict the same after the small change of an image that would matter most."""
+
+    vat: Annotated[float, "Weight of the adversarial loss.", Range(0)] = 0.3
+    vat_eps: Annotated[float, "Length of the change, with pixels in [-1, 1].", Range(0)] = 6.0
+    # The paper's 1e-6 is lost to float32 rounding on most pixels.
+    vat_xi: Annotated[float, "Length of the probe that finds its direction.", Range(1e-9)] = 0.1
+    reverse_kl: Annotated[bool, "Minimise KL(changed || clean), as the original does."] = False
+    entmin_weight: Annotated[float, "Weight of the entropy, which has no ramp.", Range(0)] = 0.06
+
+    optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
+    views = Views(unlabeled=(1,))
+
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        labeled, images = self.forward(x.views[0], update_stats=True), u.views[0]
+        clean = self._logits(images)
+        target = tf.stop_gradient(clean)
+        changed = self._logits(images + self._adversary(images, target))
+        kl = divergence(changed, target) if self.reverse_kl else divergence(target, changed)
+        return {
+            "xe": Loss(cross_entropy(self.targets(x), labeled)),
+            "vat": Loss(kl, self.vat * self.ramp()),
+            "entmin": Loss(entropy(clean), self.entmin_weight),
+        }
+
+    def _adversary(self, images: tf.Tensor, clean: tf.Tensor) -> tf.Tensor:
+        """One power iteration toward the direction in which the prediction changes fastest."""
+        probe = self.vat_xi * _unit(self.draws.normal("probe", images.shape))
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(probe)
+            kl = tf.reduce_mean(divergence(clean, self._logits(images + probe)))
+        return tf.stop_gradient(self.vat_eps * _unit(tape.gradient(kl, probe)))
+
+    def _logits(self, images: tf.Tensor) -> tf.Tensor:
+        """All these passes share their dropout, which would otherwise drown the probe."""
+        return self.forward(images, update_stats=False, noise="unlabeled")
+
+
+def _unit(changes: tf.Tensor) -> tf.Tensor:
+    """Length 1 for each image. The first division keeps the squares from underflow."""
+    changes /= 1e-12 + tf.reduce_max(tf.abs(changes), axis=(1, 2, 3), keepdims=True)
+    return changes / tf.sqrt(1e-6 + tf.reduce_sum(changes**2, axis=(1, 2, 3), keepdims=True))
+
+
+if __name__ == "__main__":
+    launch(VAT)

@@ -1,0 +1,34 @@
+"""Gives each image of a batch one of several ops, at the cost of one op per image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from libml.backend import tf
+from libml.draws import Draws
+
+
+class Seating:
+    """Images dealt at random to groups with a fixed number of seats each.
+
+    So an op runs only on its group's slice of the batch, and every shape is known when the step is
+    compiled. Each image's group is uniform.
+    """
+
+    def __init__(self, draws: Draws, count: int, groups: int) -> None:
+        self._seats = math.ceil(count / groups)
+        self._groups = groups
+        sitter = draws.permutation("op", self._seats * groups)  # From `count` up: an empty seat.
+        self._sitter = tf.minimum(sitter, count - 1)
+        self._seat = tf.argsort(sitter)[:count]
+        self.group = self._seat // self._seats  # Of each image.
+
+    def apply(
+        self, ops: Sequence[Callable[..., tf.Tensor]], images: tf.Tensor, *arguments: tf.Tensor
+    ) -> tf.Tensor:
+        """Each image after its group's op, given its own arguments. Further groups have no op."""
+        sizes = [self._seats] * len(ops) + [self._seats * (self._groups - len(ops))]
+        slices = [tf.split(tf.gather(rows, self._sitter), sizes) for rows in (images, *arguments)]
+        done = [op(*given) for op, *given in zip(ops, *slices, strict=False)]
+        return tf.gather(tf.concat([*done, slices[0][-1]], axis=0), self._seat)

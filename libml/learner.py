@@ -1,0 +1,160 @@
+"""One step of training: what a method defines, what its loss may call, and the update."""
+
+from __future__ import annotations
+
+import abc
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from libml.augment import Augmenter, AugmentSettings
+from libml.averages import AverageSettings, decay_at, move_toward
+from libml.backend import tf
+from libml.batches import Batch, Views
+from libml.data.dataset import Dataset
+from libml.draws import Draws
+from libml.length import LengthSettings
+from libml.networks import NetworkSettings, build_network
+from libml.networks.classifier import Classifier, Pass
+from libml.networks.inputs import Inputs, InputSettings
+from libml.optimizers import Optimizer, OptimizerSettings
+from libml.ramps import RampSettings
+from libml.settings import Range
+from libml.state import Stateful
+from libml.terms import Terms, summarize
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes that follow from the data and the network."""
+
+    examples: int  # Training images, and so rows of a per-example table.
+    pool: int  # Those that unlabelled batches are drawn from.
+    classes: int
+    image: tuple[int, ...]  # (height, width, channels).
+    embedding: int
+    run: int  # Labelled images in the whole run.
+
+
+class Learner(
+    AugmentSettings,
+    InputSettings,
+    NetworkSettings,
+    LengthSettings,
+    RampSettings,
+    OptimizerSettings,
+    AverageSettings,
+    Stateful,
+    abc.ABC,
+):
+    """Training"""
+
+    seed: Annotated[int, "Seeds everything but the labelled split.", Range(0, 2**32 - 1)] = 0
+    smoothing: Annotated[
+        float, "Share of each true label spread over all classes.", Range(0, 1)
+    ] = 0.0
+
+    # What a method defines.
+
+    @property
+    def views(self) -> Views:
+        """The views that `loss` gets. A plain class attribute will do."""
+        return Views()
+
+    @abc.abstractmethod
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        """The terms of the loss, from the labelled batch `x` and the unlabelled batch `u`."""
+
+    def create_state(self) -> None:
+        """Create variables as attributes. All are checkpointed, and the trainable ones trained."""
+
+    # What its loss may call, beside `sizes`, `seen` and `draws`.
+
+    def forward(
+        self, images: tf.Tensor | Sequence[tf.Tensor], *, update_stats: bool, noise: str = ""
+    ) -> tf.Tensor:
+        """Logits from one training pass; for a list of views, a list from one joint pass.
+
+        The pass normalises with its own batch statistics, and moves the running ones if asked. It
+        draws its own dropout and other noise, unless passes give that `noise` the same name.
+        """
+        views = tf.nest.flatten(images)
+        result = self._pass(tf.concat(views, axis=0), noise=noise)
+        if update_stats:
+            decay = self._decay(self.bn_momentum)
+            move_toward(self.classifier.statistics, result.statistics, decay)
+        logits = tf.split(result.logits, [view.shape[0] for view in views])
+        return tf.nest.pack_sequence_as(images, logits)
+
+    def embed(self, images: tf.Tensor) -> tf.Tensor:
+        """What the last layer would get, before dropout, in a training pass. No statistics move."""
+        return self._pass(images).embedding
+
+    def teacher(self, images: tf.Tensor, *, training: bool = True) -> tf.Tensor:
+        """Logits from the averaged weights, in training or inference mode. No statistics move."""
+        result = self._pass(images, ema=True) if training else self.classifier(images, ema=True)
+        return result.logits
+
+    def targets(self, x: Batch) -> tf.Tensor:
+        """The true labels, one-hot and smoothed, (examples, classes)."""
+        classes = self.sizes.classes
+        return (1 - self.smoothing) * tf.one_hot(x.labels, classes) + self.smoothing / classes
+
+    def ramp(self) -> tf.Tensor:
+        """Rises from 0 to 1 as the `warmup_*` settings say."""
+        return self.ramp_at(self._progress(), self._ramp_end)
+
+    # The step.
+
+    def _build(self, data: Dataset) -> None:
+        classes, pool = len(data.source.classes), len(data.unlabeled)
+        inputs = Inputs(self, data.shape)
+        network = build_network(self, data.shape, classes, self.seed)
+        examples, embedding = len(data.source.train_labels), network.outputs[1].shape[-1]
+        self.sizes = Sizes(examples, pool, classes, data.shape, embedding, self.length(pool))
+        self._ramp_end = self.ramp_end(self.sizes.run)
+        self.create_state()
+        own = {name: variable for name, variable in self.state().items() if variable.trainable}
+        self.classifier = Classifier(network, inputs)
+        self.augmenter = Augmenter(self, self.views, data.name.name)
+        self._trained = self.classifier.weights | {f"method/{k}": v for k, v in own.items()}
+        self.solver = Optimizer(self, self._trained)
+        self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
+
+    def _step(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        def classify(images: tf.Tensor) -> tf.Tensor:
+            return self.teacher(images, training=False)
+
+        draws = Draws(self.seed, self.seen // self.batch)
+        x_views, u_views = self.augmenter(raw["x"], raw["u"], draws)
+        probed = self.augmenter.probe(raw["x"], raw["labels"], classify, draws.scope("probe"))
+        x, u = Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
+        return self._update(x, u, draws.scope("update")) | probed
+
+    def _update(self, x: Batch, u: Batch, draws: Draws) -> dict[str, tf.Tensor]:
+        """Loss, optimizer, average of the weights, counter: in that order. Returns the scalars."""
+        self.draws, self._passes = draws, itertools.count()
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(self._trained)
+            scalars = summarize(self.loss(x, u) | {"wd": self.solver.penalty()})
+        zero = tf.UnconnectedGradients.ZERO
+        gradients = tape.gradient(
+            scalars["losses/total"], self._trained, unconnected_gradients=zero
+        )
+        progress = self._progress()
+        rate = self.solver.apply(gradients, progress)
+        decay = self._decay(self.early_or_late(progress, self.early_ema, self.ema))
+        move_toward(self.classifier.ema, self.classifier.weights, decay)
+        self.seen.assign_add(self.batch)
+        return scalars | {"monitors/lr": rate}
+
+    def _pass(self, images: tf.Tensor, ema: bool = False, noise: str = "") -> Pass:
+        draws = self.draws.scope(f"pass/{noise or next(self._passes)}")
+        return self.classifier(images, ema=ema, draws=draws)
+
+    def _progress(self) -> tf.Tensor:
+        return tf.minimum(tf.cast(self.seen, tf.float32) / self.sizes.run, 1.0)
+
+    def _decay(self, decay: float | tf.Tensor) -> tf.Tensor:
+        return decay_at(self.seen // self.batch, decay, self.correct_averages)
