@@ -19,6 +19,10 @@ class ICT(Model):
 
     optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
     views = Views(unlabeled=(1,))
+    presets = {
+        "lee2013": {"ema": 0.999},
+        "laine2017": {"ema": 0.999},
+    }  # A teacher needs an average.
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         labeled = self.forward(x.views[0], update_stats=True)

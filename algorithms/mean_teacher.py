@@ -22,7 +22,9 @@ class MeanTeacher(Model):
     # The paper's weight is 1, beside a cross-entropy that its one labelled row divides by 100.
     presets = {
         "tarvainen2017": {"consistency_weight": 100, "joint_batch": True}
-        | {"batch": 1, "uratio": 99, "train_kimg": 176, "report_kimg": 1, "save_kimg": 4}
+        | {"batch": 1, "uratio": 99, "train_kimg": 176, "report_kimg": 1, "save_kimg": 4},
+        "lee2013": {"ema": 0.999},  # These two recipes have no average, which a teacher needs.
+        "laine2017": {"ema": 0.999},
     }
 
     @property
@@ -30,13 +32,11 @@ class MeanTeacher(Model):
         return Views(labeled=(0, 0) if self.joint_batch else (0,), unlabeled=(1, 2))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        u = x.joined(u) if self.joint_batch else u
+        joint = self.joint_batch
+        u = x.joined(u) if joint else u
         target = guess(self.teacher(u.views[0]))
-        student = self.forward(u.views[1], update_stats=self.joint_batch)
-        if self.joint_batch:
-            labeled = student[: self.batch]
-        else:
-            labeled = self.forward(x.views[0], update_stats=True)
+        student = self.forward(u.views[1], update_stats=joint)
+        labeled = student[: self.batch] if joint else self.forward(x.views[0], update_stats=True)
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "mt": Loss(squared_error(target, student), self.consistency_weight * self.ramp()),

@@ -32,13 +32,11 @@ class PiModel(Model):
         return Views(labeled=(0, 0) if self.joint_batch else (0,), unlabeled=(1, 2))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        u = x.joined(u) if self.joint_batch else u
+        joint = self.joint_batch
+        u = x.joined(u) if joint else u
         first = self.forward(u.views[0], update_stats=False)
-        second = self.forward(u.views[1], update_stats=self.joint_batch)
-        if self.joint_batch:
-            labeled = first[: self.batch]
-        else:
-            labeled = self.forward(x.views[0], update_stats=True)
+        second = self.forward(u.views[1], update_stats=joint)
+        labeled = first[: self.batch] if joint else self.forward(x.views[0], update_stats=True)
         target = guess(first) if self.stop_gradient else tf.nn.softmax(first)
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from algorithms.mixmatch import MixMatch
-from libml import Batch, Loss, OnlyWith, Range, Terms, UserError, Views, launch, tf
+from libml import Batch, Loss, Model, OnlyWith, Range, Terms, UserError, Views, launch, tf
 from libml.losses import align, cross_entropy, guess, normalize, sharpen, squared_error, track
+from libml.mixing import interleave, mix_pool
 from libml.shares import class_shares
 
 _DM, _TRACKED = OnlyWith("use_dm"), OnlyWith("p_unlabeled", ("",))
 
 
-class ReMixMatch(MixMatch):
+class ReMixMatch(Model):
     """MixMatch with strong views, and a weak view's guess aligned to the class distribution."""
 
+    w_match: Annotated[float, "Weight of the loss on unlabelled blends.", Range(0)] = 1.5
+    beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.75
+    T: Annotated[float, "Temperature that sharpens the guesses.", Range(0.01)] = 0.5
     K: Annotated[int, "Strong views of each unlabelled image.", Range(1, 32)] = 1
     redux: Annotated[
         Literal["1st", "mean", "swap"], "A view's guess: the weak view's, all views', the next's."
@@ -30,7 +33,7 @@ class ReMixMatch(MixMatch):
     w_kl: Annotated[float, "Weight of the loss on one unblended strong view.", Range(0)] = 0.5
     w_rot: Annotated[float, "Weight of telling how that view was turned.", Range(0)] = 0.5
 
-    augment, beta, w_match = "cta.d.cta", 0.75, 1.5
+    augment, warmup_pos = "cta.d.cta", 1 / 64
     presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}}
 
     @property
@@ -39,7 +42,8 @@ class ReMixMatch(MixMatch):
 
     def create_state(self) -> None:
         classes, (height, width, _) = self.sizes.classes, self.sizes.image
-        self.p_data = tf.Variable(class_shares(self.p_unlabeled, classes), trainable=False)
+        shares = class_shares("p_unlabeled", self.p_unlabeled, classes)
+        self.p_data = tf.Variable(shares, trainable=False)
         self.recent = tf.Variable(tf.fill([128, classes], 1 / classes), trainable=False)
         if self.w_rot:
             if height != width:
@@ -51,12 +55,15 @@ class ReMixMatch(MixMatch):
         # The graph drops any of these passes that is not read.
         unmixed = [self.forward(view, update_stats=False) for view in u.views]
         guesses = self._guesses(x, [guess(logits) for logits in unmixed])
-        targets, logits = self._mixed(x, u, guesses, stats_from=len(u.views))
-        split, ramp = self.batch, self.ramp()
+        views, targets = [*x.views, *u.views], [self.targets(x), *guesses]
+        views, mixed = mix_pool(views, targets, self.draws, self.beta)
+        views = interleave(views)
+        passes = [self.forward(view, update_stats=view is views[-1]) for view in views]
+        logits, split, ramp = tf.concat(interleave(passes), axis=0), self.batch, self.ramp()
         name, match = ("xeu", cross_entropy) if self.use_xe else ("l2u", squared_error)
         terms: Terms = {
-            "xe": Loss(cross_entropy(targets[:split], logits[:split])),
-            name: Loss(match(targets[split:], logits[split:]), self.w_match * ramp),
+            "xe": Loss(cross_entropy(mixed[:split], logits[:split])),
+            name: Loss(match(mixed[split:], logits[split:]), self.w_match * ramp),
         }
         if self.w_kl:
             terms["kl"] = Loss(cross_entropy(guesses[0], unmixed[1]), self.w_kl * ramp)

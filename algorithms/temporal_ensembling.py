@@ -37,12 +37,10 @@ class TemporalEnsembling(Model):
             )
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        rows = x.joined(u) if self.joint_batch else u
-        logits = self.forward(rows.views[0], update_stats=self.joint_batch)
-        if self.joint_batch:
-            labeled = logits[: self.batch]
-        else:
-            labeled = self.forward(x.views[0], update_stats=True)
+        joint = self.joint_batch
+        rows = x.joined(u) if joint else u
+        logits = self.forward(rows.views[0], update_stats=joint)
+        labeled = logits[: self.batch] if joint else self.forward(x.views[0], update_stats=True)
 
         # After t epochs a row sums to 1 - alpha^t, so normalising is the paper's bias correction.
         past = tf.gather(self.ensemble, rows.index)

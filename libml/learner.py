@@ -21,8 +21,11 @@ from libml.networks.inputs import Inputs, InputSettings
 from libml.optimizers import Optimizer, OptimizerSettings
 from libml.ramps import RampSettings
 from libml.settings import Range
-from libml.state import Stateful
+from libml.state import Stateful, variables_in
 from libml.terms import Terms, summarize
+
+# The attributes that hold the network's weights, or those of an earlier call of `train`.
+_REBUILT = ("classifier", "solver", "_trained")
 
 
 @dataclass(frozen=True)
@@ -107,18 +110,22 @@ class Learner(
 
     # The step.
 
+    def _new_classifier(self, data: Dataset) -> Classifier:
+        inputs = Inputs(self, data.shape)
+        network = build_network(self, data.shape, len(data.source.classes), self.seed)
+        return Classifier(network, inputs)
+
     def _build(self, data: Dataset) -> None:
         classes, pool = len(data.source.classes), len(data.unlabeled)
-        inputs = Inputs(self, data.shape)
-        network = build_network(self, data.shape, classes, self.seed)
-        examples, embedding = len(data.source.train_labels), network.outputs[1].shape[-1]
+        self.classifier = self._new_classifier(data)
+        examples, embedding = len(data.source.train_labels), self.classifier.embedding_size
         self.sizes = Sizes(examples, pool, classes, data.shape, embedding, self.length(pool))
         self._ramp_end = self.ramp_end(self.sizes.run)
         self.create_state()
-        own = {name: variable for name, variable in self.state().items() if variable.trainable}
-        self.classifier = Classifier(network, inputs)
         self.augmenter = Augmenter(self, self.views, data.name.name)
-        self._trained = self.classifier.weights | {f"method/{k}": v for k, v in own.items()}
+        own = {name: value for name, value in vars(self).items() if name not in _REBUILT}
+        trainable = {path: v for path, v in variables_in(own).items() if v.trainable}
+        self._trained = self.classifier.weights | {f"method/{k}": v for k, v in trainable.items()}
         self.solver = Optimizer(self, self._trained)
         self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from libml.backend import tf
+from libml.draws import Draws
 
 
 def mix(
@@ -20,6 +21,17 @@ def mix(
         return share * rows + (1 - share) * others
 
     return blend(images), blend(targets)
+
+
+def mix_pool(
+    views: list[tf.Tensor], targets: list[tf.Tensor], draws: Draws, beta: float
+) -> tuple[list[tf.Tensor], tf.Tensor]:
+    """Mix each row with a random one of any view. Returns the views, and all targets stacked."""
+    sizes = [view.shape[0] for view in views]
+    shares = draws.beta("shares", [sum(sizes)], beta)
+    partners = draws.permutation("partners", sum(sizes))
+    images, mixed = mix(tf.concat(views, axis=0), tf.concat(targets, axis=0), shares, partners)
+    return tf.split(images, sizes), mixed
 
 
 def interleave(batches: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -22,6 +22,7 @@ from libml.networks import NetworkSettings
 from libml.networks.inputs import InputSettings
 from libml.run_folder import Experiment, FolderSettings, RunFolder
 from libml.settings import as_flags
+from libml.state import variables_in
 
 Method = TypeVar("Method", bound="Model")
 _SHARED = DataSettings, InputSettings, NetworkSettings, FolderSettings, DeviceSettings
@@ -84,9 +85,9 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         headed("Data", data.describe(semi_supervised=False))
         if (saved.classes, saved.shape) != (data.source.classes, data.shape):
             raise UserError(f"{saved.path} was trained on other classes or another image size.")
-        self._build(data)
-        saved.restore({k: v for k, v in self.state().items() if k.startswith("classifier/")})
-        return Evaluator(self.classifier, data, self.uses_xla())()
+        classifier = self._new_classifier(data)
+        saved.restore(variables_in({"classifier": classifier}))
+        return Evaluator(classifier, data, self.uses_xla())()
 
     # The run.
 

@@ -35,7 +35,7 @@ class RampSettings(Settings):
         if end < self.warmup_start:
             raise UserError(
                 f"The ramp would end at {end:g} of the run, before --warmup_start="
-                f"{self.warmup_start:g}. Raise --warmup_pos."
+                f"{self.warmup_start:g}. Lower that, or raise --warmup_pos."
             )
         if end == self.warmup_start and self.warmup_shape != "linear":
             raise UserError(f"--warmup_shape={self.warmup_shape} needs a ramp: raise --warmup_pos.")

@@ -68,7 +68,7 @@ class Field:
     optional: bool
     range: Range | None
     only_with: tuple[OnlyWith, ...]
-    in_place_of: str | None
+    in_place_of: str
     hashed: bool
     owner: type
 
@@ -85,7 +85,7 @@ class Field:
             optional=optional,
             range=next((mark for mark in marks if isinstance(mark, Range)), None),
             only_with=tuple(mark for mark in marks if isinstance(mark, OnlyWith)),
-            in_place_of=next((mark.name for mark in marks if isinstance(mark, InPlaceOf)), None),
+            in_place_of=next((mark.name for mark in marks if isinstance(mark, InPlaceOf)), ""),
             hashed=UNHASHED not in marks,
             owner=owner,
         )
@@ -131,7 +131,9 @@ class Settings:
             raise UserError(f"There is no setting {name}.{suggestion(name, list(fields))}")
         defaults = self.defaults(given.get("preset", ""))
         values = defaults | given
-        for pair in [(name, f.in_place_of) for name, f in fields.items() if f.in_place_of]:
+        for pair in [
+            (name, f.in_place_of) for name, f in fields.items() if f.in_place_of in fields
+        ]:
             if any(name in given for name in pair):
                 values |= {name: given.get(name, 0) for name in pair}
             if all(values[name] for name in pair):

@@ -12,11 +12,16 @@ class Stateful:
     """An object whose attributes may hold variables, directly or in lists, dicts and its kind."""
 
     def state(self) -> Variables:
-        """Every variable once, named by its path of attributes. A public path is preferred."""
-        names: dict[int, tuple[str, tf.Variable]] = {}
-        for path, variable in sorted(_walk("", self, set()), key=lambda found: "/_" in found[0]):
-            names.setdefault(id(variable), (path[1:], variable))
-        return dict(names.values())
+        """All its variables."""
+        return variables_in(self)
+
+
+def variables_in(holder: Any) -> Variables:
+    """Every variable once, named by its path of attributes. A public path is preferred."""
+    names: dict[int, tuple[str, tf.Variable]] = {}
+    for path, variable in sorted(_walk("", holder, set()), key=lambda found: "/_" in found[0]):
+        names.setdefault(id(variable), (path[1:], variable))
+    return dict(names.values())
 
 
 def _walk(path: str, value: Any, parents: set[int]) -> Iterator[tuple[str, "tf.Variable"]]:

@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from helpers import only_run, stripes
+from helpers import only_run, stripes, values
 
 from algorithms.pseudo_label import PseudoLabel
 from algorithms.supervised import Supervised
 from libml import Loss, UserError, console, launch, tf
 from libml.checkpoints import Checkpoint, saved_in
+from libml.cli import load_method
 from libml.length import LengthSettings
 from libml.run_folder import medians
 from libml.state import Stateful
@@ -73,6 +74,20 @@ def test_eval_ckpt_needs_no_other_flag_and_gives_the_logged_accuracy(tiny, capsy
         raw, ema = capsys.readouterr().out.splitlines()[-2:]
         assert raw.split()[-2:] == ["test", f"{report['accuracy/raw']:.2f}"]
         assert ema.split()[-2:] == ["test", f"{report['accuracy']:.2f}"]
+
+
+def test_any_method_evaluates_any_checkpoint(finished, capsys):
+    launch(load_method("remixmatch"), [f"--eval_ckpt={finished[1]}"])
+    assert capsys.readouterr().out.split()[-2:] == ["test", "100.00"]
+
+
+def test_one_object_trains_twice_and_its_own_variables_are_trained(tiny):
+    model = load_method("autoencoder")(**tiny, hidden=8)
+    model.train()
+    first = values(model.state())
+    assert first["decoder_bias"].all()
+    model.train()
+    np.testing.assert_equal(values(model.state()), first)
 
 
 def test_evaluation_counts_every_test_image_once(finished, tmp_path):

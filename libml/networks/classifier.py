@@ -30,6 +30,7 @@ class Classifier(Stateful):
     def __init__(self, network: tf.keras.Model, inputs: Inputs) -> None:
         self._network = network
         self.inputs = inputs
+        self.embedding_size: int = network.outputs[1].shape[-1]
         self.weights: Variables = {v.path: v.value for v in network.trainable_weights}
         self.statistics: Variables = {v.path: v.value for v in network.non_trainable_weights}
         self.ema: Variables = {
