@@ -17,7 +17,7 @@ class RampSettings(Settings):
         float, "Share of the run during which its weight is 0.", Range(0, below=1)
     ] = 0.0
     warmup_pos: Annotated[
-        float, "Share of the run after which it has its full weight.", Range(0)
+        float, "Share of the run after which it has its full weight; 0 for no ramp.", Range(0)
     ] = 0.4
     warmup_kimg: Annotated[
         int, "That point in kimg, in place of --warmup_pos.", Range(0), InPlaceOf("warmup_pos")
@@ -32,17 +32,19 @@ class RampSettings(Settings):
         end = self.warmup_pos or self.warmup_kimg * 1024 / length
         if end > 1:
             note("The run ends before its unlabelled loss has risen to its full weight.")
-        if end < self.warmup_start:
+        elif not end and (self.warmup_start or self.warmup_shape != "linear"):
+            note("--warmup_start and --warmup_shape have no effect with --warmup_pos=0.")
+        elif 0 < end < self.warmup_start:
             raise UserError(
                 f"The ramp would end at {end:g} of the run, before --warmup_start="
                 f"{self.warmup_start:g}. Lower that, or raise --warmup_pos."
             )
-        if end == self.warmup_start and self.warmup_shape != "linear":
-            raise UserError(f"--warmup_shape={self.warmup_shape} needs a ramp: raise --warmup_pos.")
         return end
 
     def ramp_at(self, progress: tf.Tensor, end: float) -> tf.Tensor:
         """The share of its weight that the loss has when that share of the run is done."""
+        if not end:
+            return tf.constant(1.0)
         if self.warmup_shape == "linear":
             return linear(progress, self.warmup_start, end)
         return tf.where(progress < self.warmup_start, 0.0, gaussian(linear(progress, 0, end)))

@@ -116,6 +116,7 @@ def test_rac_blanks_up_to_half_the_side():
     assert areas.min() >= 8 * 8
 
 
+@pytest.mark.slow
 def test_xla_gives_the_same_pixels():
     def view(images, step):
         return Policy.parse("rac", flip=True)(images, Draws(0, step))

@@ -69,7 +69,7 @@ def test_every_setting_is_a_flag(name, launched):
 def test_recipes(path, launched):
     model = launched(load_method(path.name.split(".")[0]), f"--flagfile={path}")
     flags = re.findall("^--(?!preset)", path.read_text(), re.MULTILINE)
-    assert len(model.changed(model.preset)) >= len(flags) > 0
+    assert len(model.changed(model.preset)) == len(flags)
 
 
 def test_the_originals_command_line(launched, capsys):

@@ -94,9 +94,10 @@ def test_either_unit_of_length_or_of_the_ramp_replaces_the_other():
 
 
 def test_a_ramp_that_cannot_be_followed_is_named(capsys):
-    for given, message in ({"warmup_start": 0.5}, "before"), ({"warmup_shape": "gaussian"}, "ramp"):
-        with pytest.raises(UserError, match=message):
-            FixMatch(**given).ramp_end(1024)
+    with pytest.raises(UserError, match="before --warmup_start"):
+        FixMatch(warmup_start=0.5, warmup_pos=0.2).ramp_end(1024)
+    assert schedule(PiModel(preset="laine2017", warmup_pos=0), 0)[0] == 100
+    assert "no effect with --warmup_pos=0" in capsys.readouterr().out
     FixMatch(warmup_kimg=2).ramp_end(1024)
     assert "ends before its unlabelled loss has risen" in capsys.readouterr().out
 
