@@ -16,6 +16,7 @@ setup(
     packages=find_packages(include=["algorithms", "libml", "libml.*"]),
     install_requires=[
         "absl-py",
+        "filelock",
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
         "keras>=3.15",
         "numpy>=2.2",
@@ -29,7 +30,7 @@ setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22"],
-        "test": ["pytest"],
+        "test": ["pytest", "pytest-xdist"],
         "lint": ["mypy", "ruff"],
     },
     entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},

@@ -52,8 +52,8 @@ class ReMixMatch(Model):
             self.rotation.build((None, self.sizes.embedding))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        # The graph drops any of these passes that is not read.
-        unmixed = [self.forward(view, update_stats=False) for view in u.views]
+        needed = u.views[: 2 if self.w_kl else 1] if self.redux == "1st" else u.views
+        unmixed = [self.forward(view, update_stats=False) for view in needed]
         guesses = self._guesses(x, [guess(logits) for logits in unmixed])
         views, targets = [*x.views, *u.views], [self.targets(x), *guesses]
         views, mixed = mix_pool(views, targets, self.draws, self.beta)
@@ -75,7 +75,7 @@ class ReMixMatch(Model):
         if self.redux == "swap":
             raw = raw[1:] + raw[:1]
         else:
-            raw = [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * len(raw)
+            raw = [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * (self.K + 1)
         if not self.use_dm:
             return [sharpen(guesses, self.T) for guesses in raw]
         p_model = normalize(tf.reduce_mean(self.recent, axis=0))

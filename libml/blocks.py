@@ -3,33 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated
 
 import numpy as np
 
 from libml.backend import tf
-from libml.settings import UNHASHED, Settings
 
 Step = Callable[[dict[str, "tf.Tensor"]], dict[str, "tf.Tensor"]]
-
-
-class DeviceSettings(Settings):
-    """Device"""
-
-    xla: Annotated[
-        bool | None, "Compile with XLA. By default on a GPU only: it is slower on a CPU.", UNHASHED
-    ] = None
-
-    def uses_xla(self) -> bool:
-        """Whether the step and evaluation are compiled with XLA."""
-        return bool(tf.config.get_visible_devices("GPU")) if self.xla is None else self.xla
-
-    def device(self) -> str:
-        """The device that trains, and how."""
-        gpus = tf.config.get_visible_devices("GPU")
-        details = tf.config.experimental.get_device_details(gpus[0]) if gpus else {}
-        name = details.get("device_name", "GPU" if gpus else "CPU")
-        return f"{name} with XLA" if self.uses_xla() else name
 
 
 class CompiledBlock:

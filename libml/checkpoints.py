@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from libml.errors import UserError, explained
+from libml.console import warn
+from libml.errors import LaterFormat, UserError, explained
 from libml.files import read_npz, replacing
 from libml.state import Variables
 
 _FORMAT = 1
 _META = "meta.json"
+_FIELDS = "settings", "classes", "shape", "reports", "pending"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Checkpoint:
     classes: list[str]
     shape: tuple[int, ...]  # Of an image.
     reports: list[dict[str, float]]
+    pending: dict[str, float]  # This step's scalars, if it stopped before their report was made.
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
@@ -33,11 +36,10 @@ class Checkpoint:
         arrays = read_npz(path)
         with explained(f"{path} is not a checkpoint", KeyError, ValueError):
             meta = json.loads(arrays.pop(_META).item())
-        if meta["format"] > _FORMAT:
-            raise UserError(f"{path} was written by a later version of fewlabels.")
-        return cls(
-            path, arrays, meta["settings"], meta["classes"], tuple(meta["shape"]), meta["reports"]
-        )
+            if meta["format"] > _FORMAT:
+                raise LaterFormat(path)
+            meta["shape"] = tuple(meta["shape"])
+            return cls(path, arrays, **{name: meta[name] for name in _FIELDS})
 
     @classmethod
     def find(cls, text: str) -> "Checkpoint":
@@ -69,7 +71,7 @@ class Checkpoint:
 
     def write(self) -> None:
         """Write the file, whole or not at all."""
-        fields = {name: getattr(self, name) for name in ("settings", "classes", "shape", "reports")}
+        fields = {name: getattr(self, name) for name in _FIELDS}
         meta = json.dumps({"format": _FORMAT, **fields})
         with replacing(self.path) as file:
             np.savez(file, allow_pickle=False, **self.arrays, **{_META: np.array(meta)})
@@ -78,6 +80,30 @@ class Checkpoint:
 def checkpoint_path(folder: Path, images: int) -> Path:
     """The name of the checkpoint taken after that many labelled images."""
     return folder / f"model.ckpt-{images:010d}.npz"
+
+
+def newest_whole(folder: Path) -> Checkpoint | None:
+    """The checkpoint to resume from, if the folder has any. Later, damaged ones are set aside."""
+    damaged: dict[Path, UserError] = {}
+    for path in reversed(saved_in(folder)):
+        try:
+            checkpoint = Checkpoint.read(path)
+        except LaterFormat:
+            raise
+        except UserError as error:
+            damaged[path] = error
+            continue
+        for later, cause in damaged.items():
+            with explained(f"Cannot set {later} aside"):
+                kept = later.replace(later.with_suffix(".damaged"))
+            warn(f"{str(cause).rstrip('.')}. It is kept as {kept.name}; resuming from {path.name}.")
+        return checkpoint
+    if damaged:
+        raise UserError(
+            f"{str(next(iter(damaged.values()))).rstrip('.')}, and there is no whole checkpoint "
+            "before it. Start afresh with --rerun=NAME."
+        )
+    return None
 
 
 def saved_in(folder: Path) -> list[Path]:

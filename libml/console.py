@@ -1,25 +1,45 @@
 """What a person sees in the terminal, or reads in a job's log."""
 
+import contextlib
+import contextvars
 import shutil
 import sys
 import textwrap
 import time
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
 _LINE_PERIOD = 60.0  # Seconds between progress lines when there is no terminal to draw a bar on.
 _LONG_RUN = 12 * 3600.0
+_MUTED = contextvars.ContextVar("muted", default=False)
+
+
+@contextlib.contextmanager
+def muted(when: bool = True) -> Iterator[None]:
+    """Print nothing but errors, where another process or another call prints the same."""
+    token = _MUTED.set(when or _MUTED.get())
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
 
 
 def say(text: str) -> None:
     """Print a line, above the progress bar if there is one."""
-    tqdm.write(text)
-    sys.stdout.flush()
+    if not _MUTED.get():
+        tqdm.write(text)
+        sys.stdout.flush()
 
 
 def note(text: str) -> None:
     """Tell the user something that they may not expect."""
     say(f"note: {text}")
+
+
+def warn(text: str) -> None:
+    """Tell the user of a fault that the run gets past."""
+    tqdm.write(f"warning: {text}", sys.stderr)
 
 
 def headed(heading: str, text: str) -> None:
@@ -53,7 +73,7 @@ class Progress:
             desc="compiling the step",
             dynamic_ncols=True,
             leave=False,
-            disable=None,
+            disable=_MUTED.get() or None,
         )
         self._done = done
         self._clock: float | None = None  # Starts after the first block, which compiles the step.

@@ -1,6 +1,7 @@
 """Failures that the user can mend, as opposed to bugs."""
 
 import contextlib
+import errno
 import io
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,13 @@ from collections.abc import Iterator
 
 class UserError(Exception):
     """A failure whose message names the cause; commands print it with no traceback."""
+
+
+class LaterFormat(UserError):
+    """A stored file that this version must neither read nor replace."""
+
+    def __init__(self, path: object) -> None:
+        super().__init__(f"{path} was written by a later version of fewlabels.")
 
 
 @contextlib.contextmanager
@@ -33,6 +41,10 @@ def as_command() -> Iterator[None]:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
+    except OSError as error:  # A job's log fills up with its disk.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.exit(f"error: Cannot write the output: {error.strerror}")
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(130)

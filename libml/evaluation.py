@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from libml.backend import tf
 from libml.batches import to_unit_range
 from libml.data.dataset import Dataset
 from libml.networks.classifier import Classifier
+from libml.workers import Workers
 
 _MOST_LABELED = 10_000
 _BATCH_PIXELS = 128 * 32 * 32
@@ -17,17 +20,18 @@ _SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
 
 
 class Evaluator:
-    """Scores a classifier on the labelled, validation and test images."""
+    """Scores a classifier on the labelled, validation and test images. Workers share them out."""
 
-    def __init__(self, classifier: Classifier, data: Dataset, xla: bool) -> None:
+    def __init__(self, classifier: Classifier, data: Dataset, xla: bool, workers: Workers) -> None:
+        self._workers = workers
         self._classifier = classifier
         self._data = data
         self._batch = max(_BATCH_PIXELS // (data.shape[0] * data.shape[1]), 8)
         signature = [tf.TensorSpec([self._batch, *data.shape], tf.uint8)]
         self._predict = tf.function(self._classes, signature, autograph=False, jit_compile=xla)
 
-    def __call__(self) -> dict[str, float]:
-        """Percent correct under each TensorBoard tag. An empty set has none."""
+    def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
+        """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
         data, source = self._data, self._data.source
         # Spread out, since a folder's images are sorted by class.
         labeled = data.labeled[:: -(-len(data.labeled) // _MOST_LABELED)]
@@ -39,15 +43,23 @@ class Evaluator:
         scores = {}
         for name, (images, labels, rows) in sets.items():
             if len(rows):
-                ema, raw = (self._predictions(images, rows) == labels[rows]).sum(axis=1).tolist()
+                correct = np.zeros(2, int)
+                for batch in self._batches(rows):
+                    if stop():
+                        return {}
+                    # Filled up with repeats, so that there is one shape to compile.
+                    classes = self._predict(images[np.resize(batch, self._batch)]).numpy()
+                    correct += (classes[:, : len(batch)] == labels[batch]).sum(axis=1)
+                ema, raw = self._workers.gather(correct.tolist()).sum(axis=0).tolist()
                 scores[f"accuracy{_SETS[name]}"] = 100 * ema / len(rows)
                 scores[f"accuracy/raw{_SETS[name]}"] = 100 * raw / len(rows)
         return scores
 
-    def _predictions(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        # The last batch is filled up with repeats, so that there is one shape to compile.
-        batches = np.resize(rows, (-(-len(rows) // self._batch), self._batch))
-        return np.hstack([self._predict(images[batch]) for batch in batches])[:, : len(rows)]
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """This worker's. All have the same number, since `stop` asks the others."""
+        index, count = self._workers.index, self._workers.count
+        size = self._batch * count
+        return [rows[start : start + size][index::count] for start in range(0, len(rows), size)]
 
     def _classes(self, pixels: tf.Tensor) -> tf.Tensor:
         images = to_unit_range(pixels)

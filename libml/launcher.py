@@ -29,7 +29,7 @@ _OWN_FLAGS = {
     "--flagfile=PATH": "Read more flags from this file, one per line.",
 }
 # Where and how a run was made, which evaluating it elsewhere should not inherit.
-_LOCAL = {"cache_dir", "xla"}
+_LOCAL = {"cache_dir", "xla", "sync_bn"}
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 
 
@@ -37,7 +37,7 @@ def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
     """Train or evaluate the method as the command line says."""
     with as_command():
         arguments = list(expand_flagfiles(sys.argv[1:] if arguments is None else arguments))
-        given = _parse(method, [argument for argument in arguments if argument not in _HELP])
+        given = parse_flags(method, [argument for argument in arguments if argument not in _HELP])
         if _HELP & set(arguments):
             print(_help(method, given.get("preset", "")))
         elif checkpoint := given.pop("eval_ckpt", ""):
@@ -52,7 +52,7 @@ def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
             method(**given).train()
 
 
-def _parse(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]:
+def parse_flags(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]:
     """The values of the flags that are present."""
     values = flags.FlagValues()
     kinds = {name: field.kind for name, field in method.fields().items()}

@@ -20,6 +20,7 @@ from libml.networks.classifier import Classifier, Pass
 from libml.networks.inputs import Inputs, InputSettings
 from libml.optimizers import Optimizer, OptimizerSettings
 from libml.ramps import RampSettings
+from libml.replica import Replica
 from libml.settings import Range
 from libml.state import Stateful, variables_in
 from libml.terms import Terms, summarize
@@ -57,6 +58,8 @@ class Learner(
     smoothing: Annotated[
         float, "Share of each true label spread over all classes.", Range(0, 1)
     ] = 0.0
+
+    _replica = Replica()
 
     # What a method defines.
 
@@ -96,8 +99,9 @@ class Learner(
 
     def teacher(self, images: tf.Tensor, *, training: bool = True) -> tf.Tensor:
         """Logits from the averaged weights, in training or inference mode. No statistics move."""
-        result = self._pass(images, ema=True) if training else self.classifier(images, ema=True)
-        return result.logits
+        if training:
+            return self._pass(images, ema=True).logits
+        return self._replica.run(self.classifier, images, ema=True, draws=None).logits
 
     def targets(self, x: Batch) -> tf.Tensor:
         """The true labels, one-hot and smoothed, (examples, classes)."""
@@ -131,16 +135,18 @@ class Learner(
 
     def _step(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         def classify(images: tf.Tensor) -> tf.Tensor:
-            return self.teacher(images, training=False)
+            return self.classifier(images, ema=True).logits
 
-        draws = Draws(self.seed, self.seen // self.batch)
-        x_views, u_views = self.augmenter(raw["x"], raw["u"], draws)
-        probed = self.augmenter.probe(raw["x"], raw["labels"], classify, draws.scope("probe"))
+        draws, compiled = Draws(self.seed, self.seen // self.batch), self._replica.compiled
+        x_views, u_views = compiled(lambda: self.augmenter(raw["x"], raw["u"], draws))()
+        probed = compiled(
+            lambda: self.augmenter.probe(raw["x"], raw["labels"], classify, draws.scope("probe"))
+        )()
         x, u = Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
         return self._update(x, u, draws.scope("update")) | probed
 
     def _update(self, x: Batch, u: Batch, draws: Draws) -> dict[str, tf.Tensor]:
-        """Loss, optimizer, average of the weights, counter: in that order. Returns the scalars."""
+        """The loss, and a step down its gradient. Returns the scalars."""
         self.draws, self._passes = draws, itertools.count()
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._trained)
@@ -149,16 +155,21 @@ class Learner(
         gradients = tape.gradient(
             scalars["losses/total"], self._trained, unconnected_gradients=zero
         )
+        rate = self._replica.compiled(self._descend)(self._replica.mean(gradients))
+        return scalars | {"monitors/lr": rate}
+
+    def _descend(self, gradients: dict[str, tf.Tensor]) -> tf.Tensor:
+        """Optimizer, average of the weights, counter: in that order. Returns the rate."""
         progress = self._progress()
         rate = self.solver.apply(gradients, progress)
         decay = self._decay(self.early_or_late(progress, self.early_ema, self.ema))
         move_toward(self.classifier.ema, self.classifier.weights, decay)
         self.seen.assign_add(self.batch)
-        return scalars | {"monitors/lr": rate}
+        return rate
 
     def _pass(self, images: tf.Tensor, ema: bool = False, noise: str = "") -> Pass:
         draws = self.draws.scope(f"pass/{noise or next(self._passes)}")
-        return self.classifier(images, ema=ema, draws=draws)
+        return self._replica.run(self.classifier, images, ema, draws)
 
     def _progress(self) -> tf.Tensor:
         return tf.minimum(tf.cast(self.seen, tf.float32) / self.sizes.run, 1.0)

@@ -21,6 +21,9 @@ class LengthSettings(Settings):
     ] = 0.0
     report_kimg: Annotated[int, "Period of evaluation.", Range(1)] = 64
     save_kimg: Annotated[int, "Period of checkpoints.", Range(1), UNHASHED] = 64
+    save_minutes: Annotated[
+        float, "Also save when the last checkpoint is this old.", Range(0), UNHASHED
+    ] = 5.0
 
     def check_length(self) -> None:
         """Refuse a run of no steps."""

@@ -4,61 +4,90 @@ from __future__ import annotations
 
 import contextlib
 import math
+import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from libml.backend import tf
 from libml.blocks import CompiledBlock
-from libml.console import Progress, say
+from libml.console import Progress, headed, say
 from libml.data.feed import Feed
 from libml.errors import UserError
-from libml.evaluation import describe
+from libml.evaluation import Evaluator, describe
 from libml.length import LengthSettings
-from libml.run_folder import RunFolder
+from libml.run_folder import SPEED, RunFolder
 from libml.state import Variables
+from libml.stopping import HeldSignals
+from libml.workers import Workers
 
 _BLOCK_SECONDS = 1.0  # Long enough to hide the cost of a call, short enough for a lively bar.
 
 
 @dataclass
 class Loop:
-    """Takes a run from wherever it stands to its end."""
+    """Takes a run from wherever it stands to its end, or to a signal."""
 
     settings: LengthSettings
     total: int  # Steps.
     feed: Feed
     block: CompiledBlock
-    evaluate: Callable[[], dict[str, float]]
+    evaluate: Evaluator
     seen: tf.Variable
     variables: Variables
     folder: RunFolder
+    workers: Workers
+    _signals: HeldSignals = field(default_factory=HeldSignals)
+    _stopping: bool = False  # Unlike a signal, this is the same in all workers.
+    _saved_at: float = field(default_factory=time.monotonic)
 
     def run(self) -> None:
         """Train, reporting and saving on time and at the end."""
-        settings, total = self.settings, self.total
-        step = reported = int(self.seen) // settings.batch
-        if step == 0:
-            self.folder.save(0, self._finite_state())
+        settings, batch = self.settings, self.settings.batch
+        first = step = reported = int(self.seen) // batch
         training = 0.0
-        with contextlib.closing(Progress(step * settings.batch, total * settings.batch)) as bar:
+        with self._signals, contextlib.closing(Progress(step * batch, self.total * batch)) as bar:
+            if step == 0 or self.folder.pending:
+                self._record(step, self.folder.pending, save=True)
             for end, scalars, seconds in self._blocks(step):
-                images = end * settings.batch
+                if step == first:  # Until the step is compiled, there is no work to save.
+                    self._signals.hold()
                 training += seconds
-                bar.advance(images)
-                report = end == self._next_due(step, settings.report_kimg)
-                save = end == self._next_due(step, settings.save_kimg)
-                arrays = self._finite_state() if report or save else {}
-                if report:
+                bar.advance(end * batch)
+                due = {}
+                if end == self._next_due(step, settings.report_kimg):
                     bar.evaluating()
-                    self._report(images, scalars, (end - reported) / training)
+                    due = scalars | {SPEED: (end - reported) / training}
                     reported, training = end, 0.0
-                if save:
-                    self.folder.save(images, arrays)
+                self._record(end, due, save=end == self._next_due(step, settings.save_kimg))
+                if self._stopping:
+                    name, done = signal.Signals(self._signals.number).name, end * batch / 1024
+                    headed("Stopped", f"by {name} at {done:.1f} kimg. The same command resumes.")
+                    break
                 step = end
+
+    def _record(self, step: int, due: dict[str, float], save: bool) -> None:
+        """Report the scalars that are due, if any, and save if asked, late or stopping."""
+        images = step * self.settings.batch
+        arrays = self._finite_state() if due else {}
+        if due and (scores := self.evaluate(self._told_to_stop)):
+            self._report(images, due | scores)
+            due = {}
+        late = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
+        if self._told_to_stop() or save or self.workers.gather([late])[0, 0]:
+            self.folder.save(images, arrays or self._finite_state(), pending=due)
+            self._saved_at = time.monotonic()
+        self.folder.write_stats()
+        if self._stopping:  # A worker that left now would have the chief killed as it saves.
+            self.workers.gather([0])
+
+    def _told_to_stop(self) -> bool:
+        if number := int(self.workers.gather([self._signals.number]).max()):
+            self._signals.number, self._stopping = number, True
+        return self._stopping
 
     def _next_due(self, step: int, period_kimg: int) -> int:
         return min(self.settings.next_due(step, period_kimg), self.total)
@@ -82,11 +111,11 @@ class Loop:
                 self._check(scalars)
                 yield end, scalars, seconds
                 length = min(max(int(_BLOCK_SECONDS * count / seconds), 1), self.feed.capacity)
+                length = int(self.workers.gather([length]).min())
                 step, count = end, following
 
-    def _report(self, images: int, scalars: dict[str, float], speed: float) -> None:
-        scalars = scalars | self.evaluate()
-        self.folder.report(images, scalars, speed)
+    def _report(self, images: int, scalars: dict[str, float]) -> None:
+        self.folder.report(images, scalars)
         kimg = f"{images // 1024:>{len(str(self.total * self.settings.batch // 1024))}}"
         say(f"kimg {kimg}  loss {scalars['losses/total']:.4f}  accuracy: {describe(scalars)}")
 

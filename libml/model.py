@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
-from libml.blocks import CompiledBlock, DeviceSettings
 from libml.checkpoints import Checkpoint
-from libml.console import headed
+from libml.console import headed, muted
 from libml.data import DataSettings
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
+from libml.devices import Devices, DeviceSettings
 from libml.errors import UserError
 from libml.evaluation import Evaluator
 from libml.files import digest
@@ -23,6 +23,7 @@ from libml.networks.inputs import InputSettings
 from libml.run_folder import Experiment, FolderSettings, RunFolder
 from libml.settings import as_flags
 from libml.state import variables_in
+from libml.workers import Workers, join_workers
 
 Method = TypeVar("Method", bound="Model")
 _SHARED = DataSettings, InputSettings, NetworkSettings, FolderSettings, DeviceSettings
@@ -53,30 +54,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
 
     def train(self) -> dict[str, float]:
         """Train, or resume, to the end. Returns last01, last10, last20 and last50 in percent."""
-        data = self._load()
-        experiment = self._experiment(data)
-        headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
-        headed("Data", data.describe(bool(self.views.unlabeled)))
-        self._build(data)
-        folder = RunFolder(self, experiment)
-        folder.record(self.device())
-        unlabeled = self.batch * self.uratio if self.views.unlabeled else 0
-        self._introduce(unlabeled)
-        if folder.resume(self.state()):
-            headed(
-                "Resumed", f"{int(self.seen) // 1024} of {self.sizes.run // 1024} kimg were done"
-            )
-        else:
-            self._initialize(data)
-        if self.seen < experiment.images:
-            feed, xla = Feed(data, self.batch, unlabeled, self.seed), self.uses_xla()
-            block = CompiledBlock(self._step, feed.block(0, 1), xla)
-            evaluate, steps = Evaluator(self.classifier, data, xla), self.steps(self.sizes.run)
-            Loop(self, steps, feed, block, evaluate, self.seen, self.state(), folder).run()
-        summary = folder.summary()
-        headed("Result", f"{summary['last01']:.2f}% test accuracy at the end")
-        headed("Folder", str(folder.path))
-        return summary
+        return self._finish(wait=False).summary()
 
     def evaluate(self, checkpoint: str) -> dict[str, float]:
         """The accuracies of a checkpoint, or of a run folder's newest, by TensorBoard tag."""
@@ -87,25 +65,65 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             raise UserError(f"{saved.path} was trained on other classes or another image size.")
         classifier = self._new_classifier(data)
         saved.restore(variables_in({"classifier": classifier}))
-        return Evaluator(classifier, data, self.uses_xla())()
+        return Evaluator(classifier, data, self.uses_xla(), Workers())()
 
     # The run.
 
-    def _load(self) -> Dataset:
+    def _check(self) -> None:
         self.check()
         self.check_length()
+        self.dataset_name()
         self.check_augment(self.views)
         if earlier := self.pretraining():
             earlier.check()
+
+    def _load(self) -> Dataset:
+        self._check()
         return self.load_data(self.seed)
+
+    def _finish(self, wait: bool) -> RunFolder:
+        """If another process has the run, either `wait` for it or refuse."""
+        workers = join_workers()
+        with muted(when=not workers.chief), workers.watched():
+            data = self._load()
+            experiment = self._experiment(data)
+            headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
+            headed("Data", data.describe(bool(self.views.unlabeled)))
+            folder = RunFolder(self, experiment, workers)
+            if folder.finished():
+                headed("Finished", "by an earlier start; --rerun=NAME trains it again")
+            else:
+                self._build(data)
+                with folder.claimed(wait):
+                    self._train(data, folder, workers)
+            workers.gather([0])  # None leaves while the chief writes.
+            headed("Result", f"{folder.summary()['last01']:.2f}% test accuracy at the end")
+            headed("Folder", str(folder.path))
+        return folder
+
+    def _train(self, data: Dataset, folder: RunFolder, workers: Workers) -> None:
+        devices = Devices(self, workers)
+        unlabeled = self.batch * self.uratio if self.views.unlabeled else 0
+        self._introduce(unlabeled, devices.describe())
+        folder.record(devices.describe(), data.labeled)
+        if folder.resume(self.state()):
+            done, total = int(self.seen) / 1024, self.sizes.run / 1024
+            headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
+        else:
+            self._initialize(data)
+        feed, steps = Feed(data, self.batch, unlabeled, self.seed), self.steps(self.sizes.run)
+        block = devices.block(self, data, feed.block(0, 1))
+        evaluate = Evaluator(self.classifier, data, self.uses_xla(), workers)
+        Loop(self, steps, feed, block, evaluate, self.seen, self.state(), folder, workers).run()
 
     def _initialize(self, data: Dataset) -> None:
         images = data.source.train_images
         self.classifier.calibrate(lambda count: self.augmenter.sample(images, self.seed, count))
         if earlier := self.pretraining():
             headed("First", "pre-training, as a run of its own")
-            earlier.train()
-            self.classifier.start_from(earlier.classifier)
+            folder = earlier._finish(wait=True)  # Several runs of a sweep may share it.
+            if join_workers().chief:
+                self.classifier.start_from(Checkpoint.find(str(folder.path)).restore)
             headed("Then", f"{_script_name(type(self))}, from those weights")
 
     def _experiment(self, data: Dataset) -> Experiment:
@@ -122,9 +140,9 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             images=self.steps(self.length(len(data.unlabeled))) * self.batch,
         )
 
-    def _introduce(self, unlabeled: int) -> None:
+    def _introduce(self, unlabeled: int, devices: str) -> None:
         size = sum(weight.shape.num_elements() for weight in self.classifier.weights.values())
-        headed("Network", f"{self.arch}, {size:,} parameters, on {self.device()}")
+        headed("Network", f"{self.arch}, {size:,} parameters, on {devices}")
         headed(
             "Schedule",
             f"{self.steps(self.sizes.run):,} steps of {self.batch} labelled"

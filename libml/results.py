@@ -10,7 +10,7 @@ from typing import Any
 
 from libml.backend import tf
 from libml.data.names import DatasetName
-from libml.errors import UserError, explained
+from libml.errors import LaterFormat, UserError, explained
 from libml.files import read_json
 from libml.run_folder import ACCURACY_FILE, ARGS_FILE, FORMAT, REPORTS_FILE, RUN_FILE, medians
 
@@ -49,10 +49,15 @@ def find_results(roots: Sequence[Path]) -> list[Result]:
     return results
 
 
+def has_runs(root: Path) -> bool:
+    """Whether there is a run at or under the folder."""
+    return any(root.rglob(ARGS_FILE.as_posix()))
+
+
 def _ours(folder: Path) -> Result:
     run = read_json(folder / RUN_FILE)
     if run["format"] > FORMAT:
-        raise UserError(f"{folder} was written by a later version of fewlabels.")
+        raise LaterFormat(folder)
     reports = read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
     name = DatasetName.parse(run["dataset"])
     changed, flags = (

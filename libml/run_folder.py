@@ -1,25 +1,30 @@
 """A run's folder: its name, its record of the settings, its reports and its checkpoints."""
 
+import contextlib
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 
-from libml.backend import tf
-from libml.checkpoints import Checkpoint, checkpoint_path, saved_in
-from libml.errors import UserError, explained
-from libml.files import digest, read_json, write_json
+from libml.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
+from libml.errors import LaterFormat, UserError, explained
+from libml.events import Events
+from libml.files import digest, locked, read_json, write_json
+from libml.provenance import with_this_start
 from libml.settings import UNHASHED, Range, Settings
 from libml.state import Variables
+from libml.workers import Workers
 
 FORMAT = 1
 RUN_FILE = Path("args/run.json")
 ARGS_FILE = Path("args/args.json")
+LABELED_FILE = Path("args/labeled.json")
 ACCURACY_FILE = Path("stats/accuracy.json")
 REPORTS_FILE = Path("stats/reports.json")
+SPEED = "global_step/sec"  # For TensorBoard alone, since no two runs agree on it.
 
 
 class FolderSettings(Settings):
@@ -56,70 +61,114 @@ def medians(accuracies: Sequence[float]) -> dict[str, float]:
 
 
 class RunFolder:
-    """Everything that a run writes."""
+    """Everything that a run writes. Every worker makes each call; only the chief uses the disk."""
 
-    def __init__(self, settings: FolderSettings, experiment: Experiment) -> None:
+    def __init__(self, settings: FolderSettings, experiment: Experiment, workers: Workers) -> None:
         root = Path(settings.train_dir).expanduser()
         self.path = root / settings.rerun / experiment.folder_name()
         self.reports: list[dict[str, float]] = []
+        self.pending: dict[str, float] = {}  # Of the checkpoint that was resumed.
         self._settings = settings
         self._experiment = experiment
-        self._events: Any = None
+        self._workers = workers
+        self._events = Events(self.path / "tf")
+        self._in_stats = 0  # Reports.
+        if workers.from_chief(self.path.name) != self.path.name:
+            raise UserError("This worker has other settings or other data than the chief.")
 
-    def record(self, device: str) -> None:
-        """Create the folder and write what the run is."""
-        with explained(f"Cannot create the run folder {self.path} (--train_dir moves it)"):
-            self.path.mkdir(parents=True, exist_ok=True)
-        # The name hashes only what differs from the defaults, and those can be edited.
-        earlier = read_json(self.path / ARGS_FILE) if (self.path / ARGS_FILE).exists() else {}
-        if clashes := self._settings.differences(earlier):
-            raise UserError(
-                f"{self.path} was trained with other defaults for {', '.join(clashes)}. "
-                "Start afresh with --rerun=NAME."
-            )
-        write_json(self.path / ARGS_FILE, self._settings.settings())
-        record = asdict(self._experiment) | {"format": FORMAT, "device": device}
-        write_json(self.path / RUN_FILE, record)
+    def finished(self) -> bool:
+        """Whether nothing is left to do. It changes nothing, and so needs no lock."""
+        self.reports = self._workers.from_chief(
+            self._final_reports() if self._workers.chief else []
+        )
+        return bool(self.reports)
+
+    @contextlib.contextmanager
+    def claimed(self, wait: bool) -> Iterator[None]:
+        """Create the folder and keep other processes out. All that follows needs this."""
+        with contextlib.ExitStack() as stack:
+            if self._workers.chief:
+                with explained(f"Cannot create the run folder {self.path} (--train_dir moves it)"):
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(locked(self.path / ".lock", "this run", wait))
+                    for left_by_a_kill in self.path.glob("*/.*.partial"):
+                        left_by_a_kill.unlink()
+            yield
+
+    def record(self, device: str, labeled: np.ndarray) -> None:
+        """Write what the run is, and how it was started this time."""
+        if self._workers.chief:
+            starts = with_this_start(self._earlier().get("starts", []), device)
+            record = asdict(self._experiment) | {"format": FORMAT, "starts": starts}
+            write_json(self.path / RUN_FILE, record)
+            write_json(self.path / LABELED_FILE, labeled.tolist())
+            write_json(self.path / ARGS_FILE, self._settings.settings())  # Tables look for this.
 
     def resume(self, variables: Variables) -> bool:
-        """Go back to the newest checkpoint, if there is one. Reports made after it are dropped."""
-        saved = saved_in(self.path / "tf")
-        if saved:
-            try:
-                checkpoint = Checkpoint.read(saved[-1])
-            except UserError as error:
-                raise UserError(f"{error}. Delete it to resume from the one before.") from error
+        """Take the chief back to the newest whole checkpoint, if any. Later reports are dropped."""
+        found = None
+        if self._workers.chief and (checkpoint := newest_whole(self.path / "tf")):
             checkpoint.restore(variables)
-            self.reports = checkpoint.reports
-            self._write_stats()
-        return bool(saved)
+            found = checkpoint.reports, checkpoint.pending
+        found = self._workers.from_chief(found)
+        self.reports, self.pending = found or ([], {})
+        if self._workers.chief:
+            self._events.drop_after(int(self.reports[-1]["images"]) if self.reports else 0)
+        self.write_stats()
+        return bool(found)
 
-    def save(self, images: int, arrays: dict[str, np.ndarray]) -> None:
+    def report(self, images: int, scalars: dict[str, float]) -> None:
+        """Add a report, and show it to TensorBoard."""
+        self.reports.append({"images": images} | {k: v for k, v in scalars.items() if k != SPEED})
+        if self._workers.chief:
+            self._events.add(images, scalars)
+
+    def save(self, images: int, arrays: dict[str, np.ndarray], pending: dict[str, float]) -> None:
         """Write a checkpoint, and then delete the oldest ones."""
-        path = checkpoint_path(self.path / "tf", images)
-        classes, shape = self._experiment.classes, self._experiment.shape
-        Checkpoint(path, arrays, self._settings.settings(), classes, shape, self.reports).write()
-        with explained(f"Cannot delete an old checkpoint in {path.parent}"):
-            for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
-                old.unlink()
+        if self._workers.chief:
+            path, settings = checkpoint_path(self.path / "tf", images), self._settings.settings()
+            classes, shape = self._experiment.classes, self._experiment.shape
+            Checkpoint(path, arrays, settings, classes, shape, self.reports, pending).write()
+            with explained(f"Cannot delete an old checkpoint in {path.parent}"):
+                for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
+                    old.unlink()
 
-    def report(self, images: int, scalars: dict[str, float], speed: float) -> None:
-        """Add a report to stats/ and to TensorBoard. `speed` is in steps per second."""
-        self.reports.append({"images": images, **scalars})
-        self._write_stats()
-        folder = self.path / "tf"
-        with explained(f"Cannot write TensorBoard events in {folder}", tf.errors.OpError):
-            self._events = self._events or tf.summary.create_file_writer(str(folder))
-            with self._events.as_default(step=images):
-                for tag, value in (scalars | {"global_step/sec": speed}).items():
-                    tf.summary.scalar(tag, value)
-            self._events.flush()
+    def write_stats(self) -> None:
+        """Bring stats/ up to date. After `save`, so that a run that looks finished has its end."""
+        if self._workers.chief and len(self.reports) > self._in_stats:
+            write_json(self.path / ACCURACY_FILE, self.summary())
+            write_json(self.path / REPORTS_FILE, self.reports)
+            self._in_stats = len(self.reports)
 
     def summary(self) -> dict[str, float]:
         """last01, last10, last20 and last50 of the test accuracy."""
         return medians([report["accuracy"] for report in self.reports])
 
-    def _write_stats(self) -> None:
-        if self.reports:
-            write_json(self.path / REPORTS_FILE, self.reports)
-            write_json(self.path / ACCURACY_FILE, self.summary())
+    def _earlier(self) -> dict[str, Any]:
+        """The folder's run.json, if it has one. Refuses a run that this one must not continue."""
+        with explained(f"Cannot read the run folder {self.path} (--train_dir moves it)"):
+            paths = self.path / RUN_FILE, self.path / ARGS_FILE
+            run: dict[str, Any]
+            settings: dict[str, Any]
+            run, settings = (read_json(path) if path.exists() else {} for path in paths)
+        if run.get("format", FORMAT) > FORMAT:
+            raise LaterFormat(self.path)
+        # The name hashes only what differs from the defaults, and those can be edited.
+        if clashes := self._settings.differences(settings):
+            raise UserError(
+                f"{self.path} was trained with other defaults for {', '.join(clashes)}. "
+                "Start afresh with --rerun=NAME."
+            )
+        return run
+
+    def _final_reports(self) -> list[dict[str, float]]:
+        """All reports if the run is over, and its last checkpoint is whole or all are deleted."""
+        self._earlier()
+        with contextlib.suppress(UserError, OSError):
+            reports = read_json(self.path / REPORTS_FILE)
+            if reports[-1]["images"] >= self._experiment.images and all(
+                len(Checkpoint.read(path).reports) == len(reports)
+                for path in saved_in(self.path / "tf")[-1:]
+            ):
+                return reports
+        return []

@@ -1,6 +1,7 @@
 """Settings: typed class attributes that Python callers pass as keywords and users as flags."""
 
 import difflib
+import functools
 import inspect
 import math
 import numbers
@@ -129,11 +130,9 @@ class Settings:
         fields = self.fields()
         for name in given.keys() - fields.keys():
             raise UserError(f"There is no setting {name}.{suggestion(name, list(fields))}")
-        defaults = self.defaults(given.get("preset", ""))
+        defaults = self.defaults(fields["preset"].check(given.get("preset", "")))
         values = defaults | given
-        for pair in [
-            (name, f.in_place_of) for name, f in fields.items() if f.in_place_of in fields
-        ]:
+        for pair in self.alternatives():
             if any(name in given for name in pair):
                 values |= {name: given.get(name, 0) for name in pair}
             if all(values[name] for name in pair):
@@ -145,6 +144,7 @@ class Settings:
                 note(f"--{name} has no effect with {' '.join(as_flags(unmet))}.")
 
     @classmethod
+    @functools.cache
     def fields(cls) -> dict[str, Field]:
         """Every setting that this class offers, its own first."""
         fields: dict[str, Field] = {}
@@ -153,6 +153,12 @@ class Settings:
                 if hasattr(annotation, "__metadata__") and name not in cls.omitted:
                     fields.setdefault(name, Field.parse(owner, name, annotation))
         return fields
+
+    @classmethod
+    def alternatives(cls) -> list[tuple[str, str]]:
+        """The pairs of settings that say one thing in two units."""
+        fields = cls.fields()
+        return [(name, f.in_place_of) for name, f in fields.items() if f.in_place_of in fields]
 
     @classmethod
     def defaults(cls, preset: str = "") -> dict[str, Any]:

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from helpers import stripes
@@ -5,11 +7,13 @@ from helpers import stripes
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
-    """No test reads or writes the user's own data or caches."""
+    """No test reads or writes the user's own data or caches, or joins the user's cluster."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("tfds")))
-        patch.delenv("ML_DATA", raising=False)
+        for name in list(os.environ):
+            if name.startswith(("ML_DATA", "TF_CONFIG", "SLURM_", "SBATCH_", "SRUN_")):
+                patch.delenv(name)
         yield
 
 

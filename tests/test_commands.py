@@ -11,7 +11,8 @@ import pytest
 from algorithms.fixmatch import FixMatch
 from algorithms.pseudo_label import PseudoLabel
 from libml import Model, UserError, launch
-from libml.cli import load_method, main, method_names
+from libml.cli import main
+from libml.methods import load_method, method_names
 from libml.settings import as_flags
 
 ROOT = Path(__file__).parents[1]
@@ -61,7 +62,7 @@ def test_python_callers_get_the_same_checks(given):
 @pytest.mark.parametrize("name", method_names())
 def test_every_setting_is_a_flag(name, launched):
     method = load_method(name)
-    settings = method(preset="quick", xla=False, flip=True).settings()
+    settings = method(preset="quick", xla=False, sync_bn=True, flip=True).settings()
     assert launched(method, *as_flags(settings)).settings() == settings
 
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from libml import Loss, tf
 from libml.blocks import CompiledBlock
 from libml.checkpoints import saved_in
-from libml.cli import load_method, method_names
 from libml.learner import Learner
+from libml.methods import load_method, method_names
 from libml.presets import PRESETS
 
 METHODS = method_names()

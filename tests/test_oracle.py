@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from algorithms.supervised import Supervised
 from libml import tf
 from libml.batches import to_unit_range
-from libml.cli import load_method
 from libml.data.splits import class_distribution, labeled_split, unlabeled_order
 from libml.draws import Draws
+from libml.methods import load_method
 
 ORACLE = Path(__file__).with_name("oracle")
 ADAM_RECIPE = {"optimizer": "adam", "lr_schedule": "constant", "decoupled_wd": True}

@@ -10,8 +10,8 @@ from algorithms.pseudo_label import PseudoLabel
 from algorithms.supervised import Supervised
 from libml import Loss, UserError, console, launch, tf
 from libml.checkpoints import Checkpoint, saved_in
-from libml.cli import load_method
 from libml.length import LengthSettings
+from libml.methods import load_method
 from libml.run_folder import medians
 from libml.state import Stateful
 
@@ -58,7 +58,7 @@ def test_a_finished_run_trains_no_further(finished, capsys):
     settings, folder = finished
     before = (folder / "stats/reports.json").read_text()
     assert PseudoLabel(**settings).train()["last01"] == 100
-    assert "5 of 5 kimg were done" in capsys.readouterr().out
+    assert "Finished  by an earlier start" in capsys.readouterr().out
     assert (folder / "stats/reports.json").read_text() == before
 
 

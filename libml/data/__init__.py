@@ -42,13 +42,21 @@ class DataSettings(Settings):
         float, "Share of the training labels to redraw at random, to test label noise.", Range(0, 1)
     ] = 0.0
 
+    def dataset_name(self) -> DatasetName:
+        """The parts of `dataset`. Nothing is decoded or fetched."""
+        data_dir = self._data_dir()
+        with explained(f"Cannot read --dataset={self.dataset}"):
+            return DatasetName.parse(self.dataset, lambda text: bool(local_reader(text, data_dir)))
+
     def load_data(self, seed: int = 0) -> Dataset:
         """Find, decode and split the data. `seed` chooses the labels to corrupt."""
-        folder = self.data_dir or os.environ.get("ML_DATA")
-        data_dir = Path(folder).expanduser() if folder else None
+        name, data_dir = self.dataset_name(), self._data_dir()
         with explained(f"Cannot read --dataset={self.dataset}"):
-            name = DatasetName.parse(self.dataset, lambda text: bool(local_reader(text, data_dir)))
             reader = local_reader(name.name, data_dir) or TfdsReader(name.name, data_dir)
         source = cached(reader, self.image_size, self.cache_dir)
         data = Dataset.split(dataclasses.replace(name, name=reader.name), source, reader)
         return data.corrupted(self.corrupt_labels, seed) if self.corrupt_labels else data
+
+    def _data_dir(self) -> Path | None:
+        folder = self.data_dir or os.environ.get("ML_DATA")
+        return Path(folder).expanduser() if folder else None

@@ -1,5 +1,6 @@
 """Decodes each data set once, into a memory-mapped array."""
 
+import glob
 import hashlib
 import math
 import os
@@ -14,7 +15,7 @@ from libml.console import say
 from libml.data.images import conform, size_of
 from libml.data.source import Contents, Reader, Source
 from libml.errors import UserError, explained
-from libml.files import digest, read_json, write_json
+from libml.files import digest, locked, read_json, write_json
 
 _FORMAT = 1  # Raise it when the same files would decode differently; old entries are then unused.
 
@@ -27,7 +28,10 @@ def cached(reader: Reader, image_size: int, cache_dir: str) -> Source:
         entry = root / f"{reader.name}-{digest([_FORMAT, reader.identity(), image_size])[:16]}"
     with explained(f"Cannot write the data cache in {root} (--cache_dir moves it)"):
         if not entry.exists():
-            _fill(entry, reader, image_size)
+            root.mkdir(parents=True, exist_ok=True)
+            with locked(root / f".{entry.name}.lock", f"the cache of {reader.name}", wait=True):
+                if not entry.exists():
+                    _fill(entry, reader, image_size)
     try:
         return _open(entry)
     except (OSError, EOFError, ValueError, KeyError, UserError) as error:
@@ -36,8 +40,11 @@ def cached(reader: Reader, image_size: int, cache_dir: str) -> Source:
 
 def _fill(entry: Path, reader: Reader, image_size: int) -> None:
     """Build the entry under another name, so that it is either whole or absent."""
+    for dead in entry.parent.glob(f".{glob.escape(entry.name)}.*.partial"):
+        shutil.rmtree(dead, ignore_errors=True)
+    # A name of its own, for file systems whose locks do not reach other machines.
     partial = entry.with_name(f".{entry.name}.{uuid.uuid4().hex}.partial")
-    partial.mkdir(parents=True)
+    partial.mkdir()
     try:
         say(f"Reading {reader.name}; later runs will use the cache.")
         _write(partial, reader.read(image_size))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from libml.backend import tf
@@ -50,12 +51,16 @@ class Classifier(Stateful):
             self._network(self.inputs(images), training=True)
             self._start_average()
 
-    def start_from(self, other: Classifier) -> None:
-        """Take the other's averaged weights and its statistics, but for the last layer's."""
-        own = self.weights | self.statistics
-        for name, value in (other.ema | other.statistics).items():
-            if not name.startswith("dense/"):
-                own[name].assign(value)
+    def start_from(self, restore: Callable[[Variables], None]) -> None:
+        """Restore a saved run's averaged weights and its statistics, but for the last layer's."""
+        restore(
+            {
+                f"classifier/{saved_as}/{name}": variable
+                for saved_as, own in (("ema", self.weights), ("statistics", self.statistics))
+                for name, variable in own.items()
+                if not name.startswith("dense/")
+            }
+        )
         self._start_average()
 
     def __call__(self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None) -> Pass:

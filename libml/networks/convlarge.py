@@ -11,6 +11,7 @@ from libml.backend import tf
 from libml.networks import NetworkSettings
 from libml.networks.cnn13 import SMALLEST_SIDE, UNITS
 from libml.networks.layers import Dropout
+from libml.networks.shard import current_shard
 
 __all__ = ["SMALLEST_SIDE", "outputs"]
 
@@ -47,7 +48,7 @@ class Normalized(keras.layers.Layer):
             std = tf.where(std > 1e-6, std, 1.0)
             self.scale.assign(self.scale / std)
             x, self.calibrating = x / std, False
-        mean = tf.reduce_mean(x, axes)
+        mean = shard.moments(x)[0] if (shard := current_shard()) else tf.reduce_mean(x, axes)
         self.moving_mean.assign(mean)
         return x - mean + self.bias
 

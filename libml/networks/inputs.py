@@ -11,6 +11,7 @@ import numpy as np
 from libml.backend import tf
 from libml.draws import Draws
 from libml.errors import UserError
+from libml.networks.shard import drawn
 from libml.settings import OnlyWith, Range, Settings
 from libml.state import Stateful
 
@@ -59,7 +60,8 @@ class Inputs(Stateful):
             rows = tf.reshape(images, [-1, self.zca_mean.shape[0]]) - self.zca_mean
             images = tf.reshape(rows @ self.zca_matrix, tf.shape(images))
         if draws is not None and self._settings.input_noise:
-            images += self._settings.input_noise * draws.normal("input_noise", images.shape)
+            noise = drawn(lambda shape: draws.normal("input_noise", shape), images.shape)
+            images += self._settings.input_noise * noise
         return images
 
     def fit(self, sample: Sample) -> None:

@@ -7,6 +7,7 @@ import keras
 from libml.backend import tf
 from libml.draws import uniform
 from libml.networks import NetworkSettings
+from libml.networks.shard import current_shard, drawn
 
 
 class BatchNorm(keras.layers.BatchNormalization):
@@ -20,7 +21,12 @@ class BatchNorm(keras.layers.BatchNormalization):
         if not (training and self.trainable):
             moving = self.moving_mean, self.moving_variance
             return fused(inputs, self.gamma, self.beta, *moving, self.epsilon, is_training=False)[0]
-        outputs, mean, variance = fused(inputs, self.gamma, self.beta, epsilon=self.epsilon)
+        if shard := current_shard():
+            mean, variance, values = shard.moments(inputs)
+            outputs = (inputs - mean) * (tf.math.rsqrt(variance + self.epsilon) * self.gamma)
+            outputs, variance = outputs + self.beta, variance * values / max(values - 1, 1)
+        else:
+            outputs, mean, variance = fused(inputs, self.gamma, self.beta, epsilon=self.epsilon)
         for moving, batch in (self.moving_mean, mean), (self.moving_variance, variance):
             moving.assign(self.momentum * moving + (1 - self.momentum) * batch)
         return outputs
@@ -39,7 +45,7 @@ class Dropout(keras.layers.Dropout):
 def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
     """The layer's next uniform draw."""
     key, position = tf.unstack(tf.cast(seeds.next(), tf.int64))
-    return uniform(key, position, shape)
+    return drawn(lambda shape: uniform(key, position, shape), shape)
 
 
 def head(features: tf.Tensor, classes: int, dropout: float, initializer: str) -> list[tf.Tensor]:

@@ -1,0 +1,115 @@
+"""Sweep files: common flags and grids in TOML, read into a list of checked runs."""
+
+import itertools
+import math
+import shlex
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from libml.console import muted
+from libml.errors import UserError, explained
+from libml.files import digest
+from libml.launcher import parse_flags
+from libml.methods import load_method
+from libml.settings import as_flags
+
+_MOST_RUNS, _MOST_BYTES = 10_000, 1 << 20
+_SPLIT = "{split}"
+
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A method and the settings that it is given."""
+
+    method: str
+    settings: Table
+
+    def command(self) -> str:
+        """The line that trains it from a shell."""
+        return shlex.join(["fewlabels", "train", self.method, *as_flags(self.settings)])
+
+
+def read_sweep(path: Path, flags: Sequence[str]) -> list[Run]:
+    """Each run once, in the file's order. `flags` take the place of the file's values."""
+    common, grids = _tables(path)
+    count = sum(math.prod(map(len, grid.values())) for grid in grids)
+    if count > _MOST_RUNS:
+        raise UserError(f"{path} has {count:,} runs, and a sweep may have {_MOST_RUNS:,}.")
+    base = {"train_dir": str(Path("experiments", path.stem))}
+    runs: dict[str, Run] = {}
+    for point in _points(grids):
+        try:
+            with muted():  # Each run prints its own notes.
+                identity, run = _checked([base, common, point], flags)
+        except UserError as error:
+            place = ", ".join(f"{name} = {value!r}" for name, value in point.items())
+            raise UserError(f"{path}, at {place or '[flags]'}: {error}") from error
+        runs.setdefault(identity, run)
+    return list(runs.values())
+
+
+def _tables(path: Path) -> tuple[Table, list[dict[str, list[Any]]]]:
+    """[flags], and each grid with all its values as lists."""
+    with explained(f"Cannot read {path} as TOML in UTF-8", ValueError, RecursionError):
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_BYTES + 1)
+        if len(text) > _MOST_BYTES:
+            raise UserError(f"{path} is over 1 MB, the limit for a sweep file.")
+        document = tomllib.loads(text)
+    common, grids = document.pop("flags", {}), document.pop("grid", {})
+    grids = grids if isinstance(grids, list) and grids else [grids]
+    if document or not all(isinstance(table, dict) for table in [common, *grids]):
+        found = f", and has {', '.join(document)}" if document else ""
+        raise UserError(f"{path} may only have the tables [flags] and [grid] or [[grid]]{found}.")
+    for name, value in common.items():
+        if isinstance(value, list):
+            raise UserError(f"{path}: {name} is a list, so it belongs in [grid], not in [flags].")
+    for name, value in itertools.chain.from_iterable(grid.items() for grid in grids):
+        if value == []:
+            raise UserError(f"{path}: the list of {name} is empty.")
+    return common, [{k: v if isinstance(v, list) else [v] for k, v in g.items()} for g in grids]
+
+
+def _points(grids: list[dict[str, list[Any]]]) -> Iterator[Table]:
+    for grid in grids:
+        for values in itertools.product(*grid.values()):
+            yield dict(zip(grid, values, strict=True))
+
+
+def _checked(layers: list[Table], flags: Sequence[str]) -> tuple[str, Run]:
+    """The run that the layers give, later ones winning, and what tells it from other runs."""
+    name = next((layer["method"] for layer in reversed(layers) if "method" in layer), None)
+    if name is None:
+        raise UserError('No method is named. Add one, such as method = "fixmatch", to [grid].')
+    method, settings = load_method(name), Table()
+    for layer in [*layers, parse_flags(method, flags)]:
+        for pair in method.alternatives():
+            if layer.keys() & pair:
+                settings = {key: value for key, value in settings.items() if key not in pair}
+        settings |= layer
+    del settings["method"]
+    _fill_in_split(settings)
+    for key, value in settings.items():
+        # A backslash in a Windows path makes these, and no command line could hold them.
+        if isinstance(value, str) and any(character < " " for character in value):
+            raise UserError(f"{key} holds a control character. Put paths in 'single quotes'.")
+    model = method(**settings)
+    model._check()
+    return digest([name, model.settings() | {"preset": ""}]), Run(name, settings)
+
+
+def _fill_in_split(settings: Table) -> None:
+    split, dataset = settings.pop("split", None), str(settings.get("dataset", ""))
+    if (split is not None) != (_SPLIT in dataset):
+        raise UserError(
+            f'split and a dataset with {_SPLIT} in it, such as "digits.{_SPLIT}@40-0", go together.'
+        )
+    if split is not None:
+        if type(split) is not int or split < 0:
+            raise UserError(f"split must be a whole number, not {split!r}.")
+        settings["dataset"] = dataset.replace(_SPLIT, str(split))

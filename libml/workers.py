@@ -1,0 +1,117 @@
+"""The processes that train one run together, and what they tell each other."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from libml.backend import tf
+from libml.cluster import find_cluster
+from libml.errors import UserError, explained
+
+_JOIN_SECONDS = 600
+
+
+class Workers:
+    """This process among the others. With no strategy it is alone, and needs no TensorFlow.
+
+    Every worker must call `gather`, `from_chief` and `arrays_from_chief` at the same point.
+    """
+
+    def __init__(
+        self, strategy: tf.distribute.Strategy | None = None, index: int = 0, count: int = 1
+    ) -> None:
+        self.strategy, self.index, self.count = strategy, index, count
+        self.chief = index == 0  # The one that prints and writes.
+
+    def gather(self, numbers: Sequence[int]) -> np.ndarray:
+        """Each worker's whole numbers, as a row."""
+        rows = np.zeros((self.count, len(numbers)), np.int64)
+        rows[self.index] = numbers
+        return rows if self.count == 1 else self._total(rows).numpy()
+
+    def from_chief(self, value: Any) -> Any:
+        """The value that the chief gave, which JSON must be able to hold."""
+        return value if self.count == 1 else json.loads(self._broadcast(json.dumps(value).encode()))
+
+    def arrays_from_chief(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The arrays that the chief gave."""
+        if self.count == 1:
+            return arrays
+        np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
+        return dict(np.load(io.BytesIO(self._broadcast(file.getvalue()))))
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        """Explain the errors by which TensorFlow tells that another worker is gone."""
+        try:
+            yield
+        except Exception as error:
+            lost = re.search(r"Collective ops is aborted by: (.*)", str(error))
+            if self.count == 1 or not (lost or isinstance(error, tf.errors.UnavailableError)):
+                raise
+            raise UserError(
+                "Lost another worker, whose log may say why. The same command resumes the run."
+                + (f" TensorFlow said: {lost[1]}" if lost else "")
+            ) from error
+
+    def _broadcast(self, data: bytes) -> bytes:
+        size = int(self.gather([len(data)])[0, 0])
+        padded = (data if self.chief else b"").ljust(size + 8 - size % 8, b"\0")
+        return self._total(np.frombuffer(padded, np.int64)).numpy().tobytes()[:size]
+
+    @functools.cached_property
+    def _total(self) -> Any:
+        strategy: Any = self.strategy
+        local = len(strategy.extended.worker_devices)
+
+        def total(own: tf.Tensor) -> tf.Tensor:
+            parts = strategy.experimental_distribute_values_from_function(
+                lambda replica: own * int(replica.replica_id_in_sync_group % local == 0)
+            )
+            return strategy.reduce("SUM", parts, axis=None)
+
+        return tf.function(total, autograph=False)
+
+
+@functools.cache
+def join_workers() -> Workers:
+    """Connect to the workers of TF_CONFIG or of `srun`, if any. No TensorFlow op may come first."""
+    addresses, index = find_cluster()
+    if len(addresses) < 2:
+        return Workers()
+    # Cluster nodes often have a web proxy set, which gRPC would send its traffic to.
+    os.environ.update(no_grpc_proxy=",".join(address.rpartition(":")[0] for address in addresses))
+    resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+        tf.train.ClusterSpec({"worker": addresses}), task_type="worker", task_id=index
+    )
+    problem = f"Cannot join the workers {', '.join(addresses)} as {addresses[index]}"
+    with _time_limit(problem), explained(problem, tf.errors.OpError):
+        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+    return Workers(strategy, index, len(addresses))
+
+
+@contextlib.contextmanager
+def _time_limit(problem: str) -> Iterator[None]:
+    """TensorFlow would wait an hour for the others, in a call that cannot be interrupted."""
+
+    def give_up() -> None:
+        print(f"error: {problem}: not all came in {_JOIN_SECONDS} s.", file=sys.stderr, flush=True)
+        os._exit(1)
+
+    timer = threading.Timer(_JOIN_SECONDS, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
