@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import io
+import os
 import sys
 from collections.abc import Iterator
 
@@ -41,10 +42,12 @@ def as_command() -> Iterator[None]:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
-    except OSError as error:  # A job's log fills up with its disk.
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+    except OSError as error:  # A job's log has filled its disk, or `head` has seen enough.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EPIPE):
             raise
-        sys.exit(f"error: Cannot write the output: {error.strerror}")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
+        closed = error.errno == errno.EPIPE
+        sys.exit(1 if closed else f"error: Cannot write the output: {error.strerror}")
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(130)

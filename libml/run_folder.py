@@ -147,10 +147,7 @@ class RunFolder:
     def _earlier(self) -> dict[str, Any]:
         """The folder's run.json, if it has one. Refuses a run that this one must not continue."""
         with explained(f"Cannot read the run folder {self.path} (--train_dir moves it)"):
-            paths = self.path / RUN_FILE, self.path / ARGS_FILE
-            run: dict[str, Any]
-            settings: dict[str, Any]
-            run, settings = (read_json(path) if path.exists() else {} for path in paths)
+            run, settings = self._stored(RUN_FILE), self._stored(ARGS_FILE)
         if run.get("format", FORMAT) > FORMAT:
             raise LaterFormat(self.path)
         # The name hashes only what differs from the defaults, and those can be edited.
@@ -160,6 +157,9 @@ class RunFolder:
                 "Start afresh with --rerun=NAME."
             )
         return run
+
+    def _stored(self, name: Path) -> dict[str, Any]:
+        return read_json(self.path / name) if (self.path / name).exists() else {}
 
     def _final_reports(self) -> list[dict[str, float]]:
         """All reports if the run is over, and its last checkpoint is whole or all are deleted."""

@@ -105,3 +105,10 @@ def values(variables):
 def only_run(train_dir):
     (folder,) = train_dir.iterdir()
     return folder
+
+
+def eager_to_learn(method, **settings):
+    """Settings under which every term is at work from the first steps, on a tiny network."""
+    wanted = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "uratio": 1, "we": 0.1}
+    settings = wanted | {"hidden": 16, "adepth": 1} | settings
+    return {name: value for name, value in settings.items() if name in method.fields()}

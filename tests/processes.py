@@ -62,6 +62,12 @@ def newest(train_dir):
     return max((int(path.stem.partition("-")[2]) for path in paths), default=-1)
 
 
+def reported(train_dir):
+    """Labelled images of the last report, or -1."""
+    paths = train_dir.glob("*/stats/reports.json")
+    return max((json.loads(path.read_text())[-1]["images"] for path in paths), default=-1)
+
+
 def free_ports(count):
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]

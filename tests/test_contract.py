@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import only_run, prepared, raw_step, values
+from helpers import eager_to_learn, only_run, prepared, raw_step, values
 from numpy.testing import assert_allclose, assert_array_equal
 
 from libml import Loss, tf
@@ -15,13 +15,6 @@ from libml.methods import load_method, method_names
 from libml.presets import PRESETS
 
 METHODS = method_names()
-
-
-def eager_to_learn(method, **settings):
-    """Settings under which every term is at work from the first steps, on a tiny network."""
-    wanted = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "uratio": 1, "we": 0.1}
-    settings = wanted | {"hidden": 16, "adepth": 1} | settings
-    return {name: value for name, value in settings.items() if name in method.fields()}
 
 
 @pytest.mark.parametrize("name", METHODS)

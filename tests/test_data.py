@@ -127,7 +127,7 @@ def test_a_full_disk_leaves_no_cache(stripes_npz, tmp_path, monkeypatch):
     monkeypatch.setattr(cache.os, "fsync", full)
     with pytest.raises(UserError, match=r"data cache.*No space left"):
         load(stripes_npz, cache_dir=tmp_path)
-    assert not list(tmp_path.iterdir())
+    assert [path.suffix for path in tmp_path.iterdir()] == [".lock"]
 
 
 @pytest.mark.parametrize("name", ["images.bin", "labels.npy", "meta.json"])

@@ -222,7 +222,7 @@ def test_pretraining_is_a_resumable_run_whose_weights_start_the_next(stripes_npz
     first[-1].path.unlink()
     capsys.readouterr()
     other, _ = prepared(PseudoLabel, **settings, previous_epoch=True)
-    assert "Resumed   0 of 1 kimg" in capsys.readouterr().out
+    assert "Resumed   0.0 of 1 kimg" in capsys.readouterr().out
     assert_array_equal(values(other.state())[name], second[0].arrays[name])
 
 

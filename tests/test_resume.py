@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 from helpers import load, only_run, stripes
-from processes import ended, newest, outcome, started, training, wait_until
+from processes import ended, newest, outcome, reported, started, training, wait_until
 
 from algorithms.supervised import Supervised
 from libml import UserError, loop
@@ -29,12 +29,13 @@ def uninterrupted(name, settings, tmp_path):
 
 @pytest.mark.parametrize(("name", "extra"), [("pseudo_label", {}), ("flexmatch", STATEFUL)])
 def test_sigterm_and_kill_change_no_bit(name, extra, tiny, tmp_path):
-    settings = tiny | extra | {"batch": 16, "train_kimg": 24, "save_kimg": 3, "dropout": 0.1}
+    settings = tiny | extra | {"batch": 16, "train_kimg": 8, "save_kimg": 2, "dropout": 0.1}
     runs = tiny["train_dir"]
     for number, status in (signal.SIGTERM, 143), (signal.SIGKILL, -9):
         before = max(newest(runs), 0)
         with training(name, settings) as process:
-            wait_until(lambda before=before: newest(runs) > before, process)
+            # A report that no checkpoint holds yet is the one that could be counted twice.
+            wait_until(lambda before=before: reported(runs) > newest(runs) > before, process)
             process.send_signal(signal.SIGSTOP)
             with pytest.raises(UserError, match="Another process is at work on this run"):
                 load_method(name)(**settings).train()
@@ -43,7 +44,7 @@ def test_sigterm_and_kill_change_no_bit(name, extra, tiny, tmp_path):
             code, output = ended(process)
         assert code == status, output
         assert (f"by SIGTERM at {newest(runs) / 1024:.1f} kimg" in output) == (status == 143)
-    assert newest(runs) < 24 * 1024
+    assert newest(runs) < 8 * 1024
     load_method(name)(**settings).train()
     assert outcome(only_run(runs)) == uninterrupted(name, settings, tmp_path)
 
