@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 DEMO := --dataset=digits.1@40-0 --preset=quick --train_dir=experiments/demo
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-slurm lint
 
 install: .venv/installed
 
@@ -17,10 +18,13 @@ demo: install
 	$(BIN)/fewlabels table experiments/demo
 
 test: install
-	$(BIN)/python -m pytest -m 'not slow'
+	$(PYTEST) -m 'not slow and not slurm'
 
 test-slow: install
-	$(BIN)/python -m pytest -m slow
+	$(PYTEST) -m slow
+
+test-slurm: install
+	$(BIN)/python -m pytest -m slurm
 
 lint: install
 	$(BIN)/python -m pip install --quiet --editable '.[lint]'

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = ["load_tensorflow", "tf"]
 
-_QUIET = "TF_CPP_MIN_LOG_LEVEL" not in os.environ
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+_QUIET = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on many processors.
 os.environ["KERAS_BACKEND"] = "tensorflow"
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from libml.console import say
 from libml.errors import as_command
 from libml.launcher import launch
 from libml.methods import load_method, method_names
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         elif options.command == "sweep":
             sweep(options.file, flags, options.index, options.dry_run)
         else:
-            print(FORMATS[options.format](tabulate(find_results(options.folders))))
+            say(FORMATS[options.format](tabulate(find_results(options.folders))))
 
 
 def _parser() -> argparse.ArgumentParser:

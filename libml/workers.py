@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import functools
 import io
 import json
 import os
 import re
-import sys
-import threading
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from libml.backend import tf
 from libml.cluster import find_cluster
+from libml.console import headed
 from libml.errors import UserError, explained
 
 _JOIN_SECONDS = 600
@@ -95,23 +96,22 @@ def join_workers() -> Workers:
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec({"worker": addresses}), task_type="worker", task_id=index
     )
-    problem = f"Cannot join the workers {', '.join(addresses)} as {addresses[index]}"
-    with _time_limit(problem), explained(problem, tf.errors.OpError):
+    headed(
+        "Joining",
+        f"as {addresses[index]}, one of {len(addresses)} workers. If any is missing after "
+        f"{_JOIN_SECONDS} seconds, this one exits.",
+    )
+    with _time_limit(), explained(f"Cannot join as {addresses[index]}", tf.errors.OpError):
         strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
     return Workers(strategy, index, len(addresses))
 
 
 @contextlib.contextmanager
-def _time_limit(problem: str) -> Iterator[None]:
-    """TensorFlow would wait an hour for the others, in a call that cannot be interrupted."""
-
-    def give_up() -> None:
-        print(f"error: {problem}: not all came in {_JOIN_SECONDS} s.", file=sys.stderr, flush=True)
-        os._exit(1)
-
-    timer = threading.Timer(_JOIN_SECONDS, give_up)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
+def _time_limit() -> Iterator[None]:
+    """Exit with status 1 after it. TensorFlow waits in a call that blocks all Python threads."""
+    with Path(os.devnull).open("w") as unseen:
+        faulthandler.dump_traceback_later(_JOIN_SECONDS, file=unseen, exit=True)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()

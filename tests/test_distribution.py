@@ -69,7 +69,6 @@ def run_of(name, train_dir):
     [(name, 2, {}) for name in method_names()]
     + [
         ("pi_model", 3, {"arch": "shake", "scales": 2, "input_noise": 0.1, "zca": True}),
-        ("mean_teacher", 2, {"arch": "convlarge", "image_size": 12, "lr": 0.001}),
         ("flexmatch", 2, {"xla": True, "sync_bn": False, "arch": "mlp", "dropout": 0}),
     ],
     ids=str,
@@ -81,6 +80,22 @@ def test_logical_devices_match_one(name, devices, extra, tiny, tmp_path):
         code, output = ended(process)
     assert code == 0 and f"{devices} x CPU" in " ".join(output.split()), output
     assert_close_runs(only_run(tiny["train_dir"]), reference)
+
+
+@pytest.mark.slow
+def test_mean_only_batch_norm_gives_the_gradients_of_one_device(tiny, tmp_path):
+    """By their norm and at fixed weights: so narrow a convlarge is chaotic, on one device too."""
+    settings = tiny | FOUR_STEPS | {"arch": "convlarge", "image_size": 12, "lr": 0, "batch": 33}
+    with on_devices(2, "supervised", settings) as process:
+        reference = on_one_device("supervised", settings, tmp_path)
+        assert ended(process)[0] == 0
+    found, expected = (
+        np.concatenate([a.ravel() for name, a in arrays.items() if "velocity" in name])
+        for arrays in (
+            Checkpoint.find(str(f)).arrays for f in (only_run(tiny["train_dir"]), reference)
+        )
+    )
+    assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected)
 
 
 @pytest.mark.slow
@@ -114,9 +129,9 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(name, extra, tin
     elsewhere = settings | {"train_dir": tmp_path / "unshared"}
     with as_workers(name, settings, elsewhere) as (chief, other):
         reference = on_one_device(name, settings, tmp_path)
-        (code, output), silent = ended(chief), ended(other)
+        (code, output), (other_code, other_output) = ended(chief), ended(other)
     assert code == 0 and "in 2 workers" in " ".join(output.split()), output
-    assert silent == (0, "")
+    assert other_code == 0 and other_output.endswith("exits.\n"), other_output
     assert not elsewhere["train_dir"].exists()
     assert_close_runs(run_of(name, tiny["train_dir"]), reference)
 
@@ -167,7 +182,7 @@ def test_workers_with_different_settings_are_refused(tiny):
 def test_a_worker_that_never_comes_is_not_waited_for_without_end(index, tiny):
     with on_devices(1, "supervised", tiny, 3, TF_CONFIG=tf_configs(2)[index]) as process:
         code, output = ended(process)
-    assert code == 1 and "Cannot join the workers 127.0.0.1" in output
+    assert code == 1 and "missing after 3 seconds" in " ".join(output.split())
 
 
 def test_the_chief_comes_first(monkeypatch):
