@@ -100,7 +100,9 @@ def _checked(layers: list[Table], flags: Sequence[str]) -> tuple[str, Run]:
             raise UserError(f"{key} holds a control character. Put paths in 'single quotes'.")
     model = method(**settings)
     model._check()
-    return digest([name, model.settings() | {"preset": ""}]), Run(name, settings)
+    unhashed = [key for key, field in model.fields().items() if not field.hashed]
+    where = {key: getattr(model, key) for key in unhashed if key != "preset"}
+    return digest([name, model.changed(), where]), Run(name, settings)
 
 
 def _fill_in_split(settings: Table) -> None:

@@ -94,7 +94,10 @@ def join_workers() -> Workers:
     # Cluster nodes often have a web proxy set, which gRPC would send its traffic to.
     os.environ.update(no_grpc_proxy=",".join(address.rpartition(":")[0] for address in addresses))
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
-        tf.train.ClusterSpec({"worker": addresses}), task_type="worker", task_id=index
+        tf.train.ClusterSpec({"worker": addresses}),
+        task_type="worker",
+        task_id=index,
+        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
     )
     headed(
         "Joining",

@@ -69,6 +69,17 @@ def test_flags_win_over_the_file_and_runs_that_then_agree_count_once(path, capsy
     assert all("--epochs=2.0" in line and "train_kimg" not in line for line in lines)
 
 
+def test_a_setting_without_effect_makes_no_second_run_for_the_same_folder(path):
+    path.write_text("[grid]\nmethod = 'vat'\noptimizer = ['sgd', 'adam']\nbeta1 = [0.5, 0.9]")
+    assert [run.settings["optimizer"] for run in read_sweep(path, [])] == ["sgd", "adam", "adam"]
+
+
+def test_the_example_in_the_docs(path):
+    text = (ROOT / "docs/cluster.md").read_text("utf-8")
+    path.write_text(text.partition("```toml")[2].partition("```")[0])
+    assert len(read_sweep(path, [])) == 12
+
+
 def test_an_index_trains_what_its_printed_command_does(path, capsys, trained):
     awkward = "a b;$(touch x) 'é' \"{split}\""
     path.write_text(GRID.replace("[flags]", f"[flags]\nrerun = '''{awkward}'''"), "utf-8")
