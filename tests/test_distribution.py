@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import sys
 
@@ -18,12 +19,13 @@ from processes import (
     wait_until,
 )
 
-from libml import UserError
+from libml import UserError, tf
 from libml.checkpoints import Checkpoint
 from libml.cluster import find_cluster
 from libml.methods import load_method, method_names
 from libml.networks.shard import Shard
 from libml.settings import as_flags
+from libml.workers import join_workers
 
 WITH_DEVICES = """
 import sys
@@ -89,12 +91,12 @@ def test_mean_only_batch_norm_gives_the_gradients_of_one_device(tiny, tmp_path):
     with on_devices(2, "supervised", settings) as process:
         reference = on_one_device("supervised", settings, tmp_path)
         assert ended(process)[0] == 0
-    found, expected = (
-        np.concatenate([a.ravel() for name, a in arrays.items() if "velocity" in name])
-        for arrays in (
-            Checkpoint.find(str(f)).arrays for f in (only_run(tiny["train_dir"]), reference)
-        )
-    )
+
+    def velocity(folder):
+        arrays = Checkpoint.find(str(folder)).arrays
+        return np.concatenate([a.ravel() for name, a in arrays.items() if "velocity" in name])
+
+    found, expected = velocity(only_run(tiny["train_dir"])), velocity(reference)
     assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected)
 
 
@@ -138,12 +140,12 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(name, extra, tin
 
 @pytest.mark.slow
 def test_workers_stop_together_and_resume_to_the_same_bits(tiny, tmp_path):
-    settings, runs = tiny | {"train_kimg": 12}, tiny["train_dir"]
+    settings, runs = tiny | {"train_kimg": 4}, tiny["train_dir"]
     with as_workers("temporal_ensembling", settings, settings) as workers:
         wait_until(lambda: newest(runs) > 0, *workers)
         workers[1].send_signal(signal.SIGUSR1)
         assert [ended(worker)[0] for worker in workers] == [128 + signal.SIGUSR1] * 2
-    assert newest(runs) < 12 * 1024
+    assert newest(runs) < 4 * 1024
     for again in settings, settings | {"train_dir": tmp_path / "whole"}:
         with as_workers("temporal_ensembling", again, again) as workers:
             assert [ended(worker)[0] for worker in workers] == [0, 0]
@@ -183,6 +185,16 @@ def test_a_worker_that_never_comes_is_not_waited_for_without_end(index, tiny):
     with on_devices(1, "supervised", tiny, 3, TF_CONFIG=tf_configs(2)[index]) as process:
         code, output = ended(process)
     assert code == 1 and "missing after 3 seconds" in " ".join(output.split())
+
+
+def test_a_worker_offers_all_its_gpus_and_bypasses_a_web_proxy(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"TF_CONFIG": tf_configs(2)[1]})
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind] * 4)
+    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", lambda resolver: resolver)
+    workers = join_workers.__wrapped__()
+    assert (workers.index, workers.count, workers.chief) == (1, 2, False)
+    assert workers.strategy.num_accelerators() == {"GPU": 4}
+    assert "127.0.0.1" in os.environ["no_grpc_proxy"]  # noqa: SIM112 (gRPC's own spelling)
 
 
 def test_the_chief_comes_first(monkeypatch):
