@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import shlex
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -95,14 +96,20 @@ def _checked(layers: list[Table], flags: Sequence[str]) -> tuple[str, Run]:
     del settings["method"]
     _fill_in_split(settings)
     for key, value in settings.items():
-        # A backslash in a Windows path makes these, and no command line could hold them.
-        if isinstance(value, str) and any(character < " " for character in value):
-            raise UserError(f"{key} holds a control character. Put paths in 'single quotes'.")
+        if isinstance(value, str):
+            _check_argument(key, value)
     model = method(**settings)
     model._check()
     unhashed = [key for key, field in model.fields().items() if not field.hashed]
     where = {key: getattr(model, key) for key in unhashed if key != "preset"}
     return digest([name, model.changed(), where]), Run(name, settings)
+
+
+def _check_argument(key: str, text: str) -> None:
+    if any(character < " " for character in text):  # From the backslashes of a Windows path.
+        raise UserError(f"{key} holds a control character. Put paths in 'single quotes'.")
+    with explained(f"This locale cannot spell {key} (set PYTHONUTF8=1)", UnicodeError):
+        os.fsencode(text)
 
 
 def _fill_in_split(settings: Table) -> None:

@@ -139,6 +139,13 @@ def test_a_file_as_windows_saves_it(path):
         read_sweep(path, [])
 
 
+def test_a_path_that_the_locale_cannot_spell_is_refused(path):
+    path.write_text(GRID.replace("[flags]", "[flags]\ntrain_dir = 'café'"), "utf-8")
+    with started(FEWLABELS, "sweep", path, "--dry_run", LC_ALL="C", PYTHONUTF8="0") as process:
+        code, output = ended(process)
+    assert code == 1 and "cannot spell train_dir" in output
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("runs/*.toml")), ids=lambda path: path.name)
 def test_shipped_sweeps(path):
     assert len(read_sweep(path, [])) > 1
