@@ -17,6 +17,9 @@ class FixMatch(Model):
 
     wu: Annotated[float, "Weight of the pseudo-label loss.", Range(0)] = 1.0
     confidence: Annotated[float, "Use predictions at least this confident.", Range(0, 1)] = 0.95
+    guess_apart: Annotated[
+        bool, "Guess in a pass of its own, which saves that view's backward pass."
+    ] = False
     # The paper's ablations.
     hard_label: Annotated[bool, "Train on the likeliest class, not on the probabilities."] = True
     T: Annotated[
@@ -48,7 +51,11 @@ class FixMatch(Model):
         # The teacher goes first: in inference it reads the statistics that the next pass moves.
         training = self.ema_teacher == "training"
         taught = None if self.ema_teacher == "no" else self.teacher(u.views[0], training=training)
-        labeled, weak, strong = self.forward([*x.views, *u.views], update_stats=True)
+        if self.guess_apart:
+            weak = self.forward(u.views[0], update_stats=False) if taught is None else taught
+            labeled, strong = self.forward([*x.views, u.views[1]], update_stats=True)
+        else:
+            labeled, weak, strong = self.forward([*x.views, *u.views], update_stats=True)
         guesses = guess(weak if taught is None else taught)
         guesses = sharpen(guesses, self.T) if self.hard_label else guesses
         guesses, mask = self._trust(guesses, u, guess(labeled))

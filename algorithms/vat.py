@@ -27,7 +27,7 @@ class VAT(Model):
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         labeled, images = self.forward(x.views[0], update_stats=True), u.views[0]
-        clean = self._logits(images)
+        clean = self._logits(images, exact=True)  # 16 bits would round the probe away.
         target = tf.stop_gradient(clean)
         changed = self._logits(images + self._adversary(images, target))
         kl = divergence(changed, target) if self.reverse_kl else divergence(target, changed)
@@ -42,12 +42,12 @@ class VAT(Model):
         probe = self.vat_xi * _unit(self.draws.normal("probe", images.shape))
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(probe)
-            kl = tf.reduce_mean(divergence(clean, self._logits(images + probe)))
+            kl = tf.reduce_mean(divergence(clean, self._logits(images + probe, exact=True)))
         return tf.stop_gradient(self.vat_eps * _unit(tape.gradient(kl, probe)))
 
-    def _logits(self, images: tf.Tensor) -> tf.Tensor:
+    def _logits(self, images: tf.Tensor, exact: bool = False) -> tf.Tensor:
         """All these passes share their dropout, which would otherwise drown the probe."""
-        return self.forward(images, update_stats=False, noise="unlabeled")
+        return self.forward(images, update_stats=False, noise="unlabeled", exact=exact)
 
 
 def _unit(changes: tf.Tensor) -> tf.Tensor:

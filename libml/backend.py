@@ -40,6 +40,8 @@ def load_tensorflow() -> ModuleType:
         module = importlib.import_module("tensorflow")
     if _QUIET:
         module.get_logger().setLevel("ERROR")
+    # Otherwise float32 products on recent GPUs keep only 10 bits of each factor.
+    module.config.experimental.enable_tensor_float_32_execution(False)
     return module
 
 

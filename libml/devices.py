@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
+import os
+import shutil
+import subprocess
 from typing import Annotated
 
 import numpy as np
 
 from libml.backend import tf
 from libml.blocks import CompiledBlock
-from libml.console import muted
+from libml.console import muted, warn
 from libml.data.dataset import Dataset
 from libml.learner import Learner
 from libml.replica import Replica
@@ -38,14 +41,16 @@ class DeviceSettings(Settings):
 class Devices:
     """All visible GPUs of all workers; without any, their CPUs."""
 
-    def __init__(self, settings: DeviceSettings, workers: Workers) -> None:
+    def __init__(self, settings: DeviceSettings, feature_type: str, workers: Workers) -> None:
         gpus = tf.config.list_logical_devices("GPU")
+        if not gpus:
+            _warn_of_unseen_cards()
         local = gpus or tf.config.list_logical_devices("CPU")
         self._workers, self._strategy = workers, workers.strategy
         if self._strategy is None and len(local) > 1:
             self._strategy = tf.distribute.MirroredStrategy(local)
         self._count = self._strategy.num_replicas_in_sync if self._strategy else 1
-        self._xla = settings.uses_xla()
+        self._xla, self._feature_type = settings.uses_xla(), feature_type
         self._sync_bn = not gpus if settings.sync_bn is None else settings.sync_bn
 
     def describe(self) -> str:
@@ -53,9 +58,10 @@ class Devices:
         gpus = tf.config.get_visible_devices("GPU")
         details = tf.config.experimental.get_device_details(gpus[0]) if gpus else {}
         text = details.get("device_name", "GPU" if gpus else "CPU") + " with XLA" * self._xla
+        text += f", {self._feature_type}"
         if self._count == 1:
             return text
-        workers = f" in {self._workers.count} workers" * (self._workers.count > 1)
+        workers = f", {self._workers.count} workers" * (self._workers.count > 1)
         return f"{self._count} x {text}{workers}, --{'' if self._sync_bn else 'no'}sync_bn"
 
     def block(
@@ -91,3 +97,18 @@ class Devices:
             for name, variable in other.state().items():
                 variable.assign(arrays[name])
         return copies
+
+
+def _warn_of_unseen_cards() -> None:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return
+    try:
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return
+    if listed.startswith(b"GPU "):
+        warn(
+            "This machine has an NVIDIA GPU that TensorFlow cannot see, so this run uses the CPU. "
+            "Install CUDA's libraries with pip install '.[gpu]' in the clone, and check "
+            "CUDA_VISIBLE_DEVICES. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own messages."
+        )

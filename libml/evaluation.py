@@ -13,22 +13,46 @@ from libml.networks.classifier import Classifier
 from libml.workers import Workers
 
 _MOST_LABELED = 10_000
-_BATCH_PIXELS = 128 * 32 * 32
+_CPU_PIXELS, _XLA_PIXELS = 128 * 32 * 32, 1024 * 32 * 32  # In a batch.
 
 # Each set's ending in the original's TensorBoard tags.
 _SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
+
+# From a batch of uint8 images to their classes by the averaged and by the raw weights, (2, images).
+Predict = Callable[[np.ndarray], "tf.Tensor"]
+
+
+def predictor(classifier: Classifier, shape: tuple[int, ...], xla: bool) -> Predict:
+    """Compiled for uint8 batches of that shape. Always in float32, so that devices agree."""
+
+    def classes(pixels: tf.Tensor) -> tf.Tensor:
+        images = to_unit_range(pixels)
+        return tf.argmax([classifier(images, ema=e, exact=True).logits for e in (True, False)], -1)
+
+    return tf.function(classes, [tf.TensorSpec(shape, tf.uint8)], autograph=False, jit_compile=xla)
+
+
+def batch_shape(data: Dataset, xla: bool) -> tuple[int, ...]:
+    """The batches to evaluate in: small enough for a CPU's caches, or large enough for a GPU."""
+    fitting = max((_XLA_PIXELS if xla else _CPU_PIXELS) // (data.shape[0] * data.shape[1]), 8)
+    largest_set = max(len(data.labeled), len(data.valid), len(data.source.test_labels))
+    return min(fitting, largest_set), *data.shape
 
 
 class Evaluator:
     """Scores a classifier on the labelled, validation and test images. Workers share them out."""
 
-    def __init__(self, classifier: Classifier, data: Dataset, xla: bool, workers: Workers) -> None:
-        self._workers = workers
-        self._classifier = classifier
+    def __init__(self, predict: Predict, batch: int, data: Dataset, workers: Workers) -> None:
+        self._predict = predict
+        self._batch = batch
         self._data = data
-        self._batch = max(_BATCH_PIXELS // (data.shape[0] * data.shape[1]), 8)
-        signature = [tf.TensorSpec([self._batch, *data.shape], tf.uint8)]
-        self._predict = tf.function(self._classes, signature, autograph=False, jit_compile=xla)
+        self._workers = workers
+
+    @classmethod
+    def of(cls, classifier: Classifier, data: Dataset, xla: bool, workers: Workers) -> Evaluator:
+        """One that runs the classifier in TensorFlow."""
+        shape = batch_shape(data, xla)
+        return cls(predictor(classifier, shape, xla), shape[0], data, workers)
 
     def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
         """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
@@ -48,7 +72,7 @@ class Evaluator:
                     if stop():
                         return {}
                     # Filled up with repeats, so that there is one shape to compile.
-                    classes = self._predict(images[np.resize(batch, self._batch)]).numpy()
+                    classes = np.asarray(self._predict(images[np.resize(batch, self._batch)]))
                     correct += (classes[:, : len(batch)] == labels[batch]).sum(axis=1)
                 ema, raw = self._workers.gather(correct.tolist()).sum(axis=0).tolist()
                 scores[f"accuracy{_SETS[name]}"] = 100 * ema / len(rows)
@@ -60,10 +84,6 @@ class Evaluator:
         index, count = self._workers.index, self._workers.count
         size = self._batch * count
         return [rows[start : start + size][index::count] for start in range(0, len(rows), size)]
-
-    def _classes(self, pixels: tf.Tensor) -> tf.Tensor:
-        images = to_unit_range(pixels)
-        return tf.argmax([self._classifier(images, ema=ema).logits for ema in (True, False)], -1)
 
 
 def describe(scores: dict[str, float], raw: bool = False) -> str:

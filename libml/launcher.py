@@ -29,7 +29,7 @@ _OWN_FLAGS = {
     "--flagfile=PATH": "Read more flags from this file, one per line.",
 }
 # Where and how a run was made, which evaluating it elsewhere should not inherit.
-_LOCAL = {"cache_dir", "xla", "sync_bn"}
+_LOCAL = {"cache_dir", "xla", "sync_bn", "precision"}
 _HELP = {"-h", "--help", "--helpshort", "--helpfull"}
 
 

@@ -6,6 +6,7 @@ import abc
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from libml.augment import Augmenter, AugmentSettings
@@ -19,6 +20,7 @@ from libml.networks import NetworkSettings, build_network
 from libml.networks.classifier import Classifier, Pass
 from libml.networks.inputs import Inputs, InputSettings
 from libml.optimizers import Optimizer, OptimizerSettings
+from libml.precision import LossScale, PrecisionSettings
 from libml.ramps import RampSettings
 from libml.replica import Replica
 from libml.settings import Range
@@ -49,6 +51,7 @@ class Learner(
     RampSettings,
     OptimizerSettings,
     AverageSettings,
+    PrecisionSettings,
     Stateful,
     abc.ABC,
 ):
@@ -78,15 +81,21 @@ class Learner(
     # What its loss may call, beside `sizes`, `seen` and `draws`.
 
     def forward(
-        self, images: tf.Tensor | Sequence[tf.Tensor], *, update_stats: bool, noise: str = ""
+        self,
+        images: tf.Tensor | Sequence[tf.Tensor],
+        *,
+        update_stats: bool,
+        noise: str = "",
+        exact: bool = False,
     ) -> tf.Tensor:
         """Logits from one training pass; for a list of views, a list from one joint pass.
 
         The pass normalises with its own batch statistics, and moves the running ones if asked. It
-        draws its own dropout and other noise, unless passes give that `noise` the same name.
+        draws its own dropout and other noise, unless passes give that `noise` the same name. An
+        `exact` pass is in float32 whatever `precision` is.
         """
         views = tf.nest.flatten(images)
-        result = self._pass(tf.concat(views, axis=0), noise=noise)
+        result = self._pass(tf.concat(views, axis=0), noise=noise, exact=exact)
         if update_stats:
             decay = self._decay(self.bn_momentum)
             move_toward(self.classifier.statistics, result.statistics, decay)
@@ -101,7 +110,7 @@ class Learner(
         """Logits from the averaged weights, in training or inference mode. No statistics move."""
         if training:
             return self._pass(images, ema=True).logits
-        return self._replica.run(self.classifier, images, ema=True, draws=None).logits
+        return self._replica.run(partial(self.classifier, ema=True), images, draws=None).logits
 
     def targets(self, x: Batch) -> tf.Tensor:
         """The true labels, one-hot and smoothed, (examples, classes)."""
@@ -117,7 +126,7 @@ class Learner(
     def _new_classifier(self, data: Dataset) -> Classifier:
         inputs = Inputs(self, data.shape)
         network = build_network(self, data.shape, len(data.source.classes), self.seed)
-        return Classifier(network, inputs)
+        return Classifier(network, inputs, self.feature_type())
 
     def _build(self, data: Dataset) -> None:
         classes, pool = len(data.source.classes), len(data.unlabeled)
@@ -131,6 +140,7 @@ class Learner(
         trainable = {path: v for path, v in variables_in(own).items() if v.trainable}
         self._trained = self.classifier.weights | {f"method/{k}": v for k, v in trainable.items()}
         self.solver = Optimizer(self, self._trained)
+        self.loss_scale = LossScale(self.feature_type())
         self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
 
     def _step(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -151,25 +161,24 @@ class Learner(
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._trained)
             scalars = summarize(self.loss(x, u) | {"wd": self.solver.penalty()})
-        zero = tf.UnconnectedGradients.ZERO
-        gradients = tape.gradient(
-            scalars["losses/total"], self._trained, unconnected_gradients=zero
-        )
+        gradients = self.loss_scale.gradients(tape, scalars["losses/total"], self._trained)
         rate = self._replica.compiled(self._descend)(self._replica.mean(gradients))
         return scalars | {"monitors/lr": rate}
 
     def _descend(self, gradients: dict[str, tf.Tensor]) -> tf.Tensor:
         """Optimizer, average of the weights, counter: in that order. Returns the rate."""
         progress = self._progress()
-        rate = self.solver.apply(gradients, progress)
+        rate = self.solver.apply(self.loss_scale.checked(gradients), progress)
         decay = self._decay(self.early_or_late(progress, self.early_ema, self.ema))
         move_toward(self.classifier.ema, self.classifier.weights, decay)
         self.seen.assign_add(self.batch)
         return rate
 
-    def _pass(self, images: tf.Tensor, ema: bool = False, noise: str = "") -> Pass:
+    def _pass(
+        self, images: tf.Tensor, ema: bool = False, noise: str = "", exact: bool = False
+    ) -> Pass:
         draws = self.draws.scope(f"pass/{noise or next(self._passes)}")
-        return self._replica.run(self.classifier, images, ema, draws)
+        return self._replica.run(partial(self.classifier, ema=ema, exact=exact), images, draws)
 
     def _progress(self) -> tf.Tensor:
         return tf.minimum(tf.cast(self.seen, tf.float32) / self.sizes.run, 1.0)

@@ -20,13 +20,15 @@ from libml.learner import Learner
 from libml.loop import Loop
 from libml.networks import NetworkSettings
 from libml.networks.inputs import InputSettings
+from libml.precision import PrecisionSettings
 from libml.run_folder import Experiment, FolderSettings, RunFolder
 from libml.settings import as_flags
 from libml.state import variables_in
 from libml.workers import Workers, join_workers
 
 Method = TypeVar("Method", bound="Model")
-_SHARED = DataSettings, InputSettings, NetworkSettings, FolderSettings, DeviceSettings
+_LOCAL = FolderSettings, DeviceSettings, PrecisionSettings
+_SHARED = DataSettings, InputSettings, NetworkSettings, *_LOCAL
 
 
 class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
@@ -65,7 +67,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             raise UserError(f"{saved.path} was trained on other classes or another image size.")
         classifier = self._new_classifier(data)
         saved.restore(variables_in({"classifier": classifier}))
-        return Evaluator(classifier, data, self.uses_xla(), Workers())()
+        return Evaluator.of(classifier, data, self.uses_xla(), Workers())()
 
     # The run.
 
@@ -102,7 +104,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         return folder
 
     def _train(self, data: Dataset, folder: RunFolder, workers: Workers) -> None:
-        devices = Devices(self, workers)
+        devices = Devices(self, self.feature_type(), workers)
         unlabeled = self.batch * self.uratio if self.views.unlabeled else 0
         self._introduce(unlabeled, devices.describe())
         folder.record(devices.describe(), data.labeled)
@@ -113,7 +115,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             self._initialize(data)
         feed, steps = Feed(data, self.batch, unlabeled, self.seed), self.steps(self.sizes.run)
         block = devices.block(self, data, feed.block(0, 1))
-        evaluate = Evaluator(self.classifier, data, self.uses_xla(), workers)
+        evaluate = Evaluator.of(self.classifier, data, self.uses_xla(), workers)
         Loop(self, steps, feed, block, evaluate, self.seen, self.state(), folder, workers).run()
 
     def _initialize(self, data: Dataset) -> None:

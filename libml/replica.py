@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from libml.backend import tf
 from libml.draws import Draws
-from libml.networks.classifier import Classifier, Pass
+from libml.networks.classifier import Pass
 from libml.networks.shard import Shard, total
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,20 +36,18 @@ class Replica:
         """A piece of the step in which replicas exchange nothing."""
         return tf.function(piece, autograph=False, jit_compile=True) if self.xla else piece
 
-    def run(
-        self, classifier: Classifier, images: tf.Tensor, ema: bool, draws: Draws | None
-    ) -> Pass:
+    def run(self, classify: Callable[..., Pass], images: tf.Tensor, draws: Draws | None) -> Pass:
         """A pass of the whole batch, of which this replica computes its rows."""
         if self.count == 1 or images.shape[0] < self.count:
-            return classifier(images, ema=ema, draws=draws)
+            return classify(images, draws=draws)
         shard = Shard(self.index, self.count, images.shape[0])
         rows = _split(images, shard)
         if self.sync_bn and draws:
             with shard.synchronized():
-                own = classifier(rows, ema=ema, draws=draws)
+                own = classify(rows, draws=draws)
         else:
             apart = draws and draws.scope(f"replica{self.index}")
-            own = self.compiled(lambda rows: classifier(rows, ema=ema, draws=apart))(rows)
+            own = self.compiled(lambda rows: classify(rows, draws=apart))(rows)
         parts = Pass(
             shard.place(own.logits),
             shard.place(own.embedding),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from libml.backend import tf
@@ -28,8 +29,9 @@ class Classifier(Stateful):
     seed as state. Here a pass changes nothing, and returns its statistics for the caller to use.
     """
 
-    def __init__(self, network: tf.keras.Model, inputs: Inputs) -> None:
+    def __init__(self, network: tf.keras.Model, inputs: Inputs, feature_type: str) -> None:
         self._network = network
+        self._feature_type = feature_type
         self.inputs = inputs
         self.embedding_size: int = network.outputs[1].shape[-1]
         self.weights: Variables = {v.path: v.value for v in network.trainable_weights}
@@ -63,8 +65,13 @@ class Classifier(Stateful):
         )
         self._start_average()
 
-    def __call__(self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None) -> Pass:
-        """A pass in training mode if there are `draws` for its noise, else in inference mode."""
+    def __call__(
+        self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None, exact: bool = False
+    ) -> Pass:
+        """A pass in training mode if there are `draws` for its noise, else in inference mode.
+
+        Unless it is `exact`, feature maps have the classifier's type. All else is float32.
+        """
         network = self._network
         values = [(v, self.ema[v.path]) for v in network.trainable_weights] if ema else []
         if draws is not None:
@@ -73,7 +80,10 @@ class Classifier(Stateful):
             for number, seed in enumerate(seeds):
                 values.append((seed, draws.integers(f"layer{number}", seed.shape, 0, 2**23 - 1)))
         values = [(variable, tf.cast(value, variable.dtype)) for variable, value in values]
-        with tf.keras.StatelessScope(values, initialize_variables=False) as scope:
+        with (
+            tf.keras.StatelessScope(values, initialize_variables=False) as scope,
+            _feature_maps_in(network, "float32" if exact else self._feature_type),
+        ):
             logits, embedding = network(self.inputs(images, draws), training=draws is not None)
         written = {v.path: scope.get_current_value(v) for v in network.non_trainable_weights}
         statistics = {name: value for name, value in written.items() if value is not None}
@@ -82,3 +92,19 @@ class Classifier(Stateful):
     def _start_average(self) -> None:
         for name, weight in self.weights.items():
             self.ema[name].assign(weight)
+
+
+@contextlib.contextmanager
+def _feature_maps_in(network: tf.keras.Model, dtype: str) -> Iterator[None]:
+    """One network serves passes of both precisions, and is a float32 model between them."""
+    if dtype == "float32":
+        yield
+        return
+    maps = [layer for layer in network.layers if layer.output.ndim == 4]
+    for layer in maps:
+        layer.dtype_policy = f"mixed_{dtype}"
+    try:
+        yield
+    finally:
+        for layer in maps:
+            layer.dtype_policy = "float32"

@@ -3,6 +3,7 @@
 Its layers have weight normalisation and mean-only batch norm (Salimans and Kingma, 2016).
 """
 
+import functools
 from typing import Any
 
 import keras
@@ -30,17 +31,20 @@ class Normalized(keras.layers.Layer):
     def build(self, shape: tuple[int, ...]) -> None:
         window = (self.size, self.size) if self.size else ()
         normal = keras.initializers.RandomNormal(stddev=0.05)
-        self.kernel = self.add_weight((*window, shape[-1], self.units), normal, name="kernel")
-        self.scale = self.add_weight((self.units,), "ones", name="scale")
-        self.bias = self.add_weight((self.units,), "zeros", name="bias")
-        self.moving_mean = self.add_weight(
-            (self.units,), "zeros", trainable=False, name="moving_mean"
-        )
+        weight = functools.partial(self.add_weight, autocast=False)  # Read as float32 always.
+        self.kernel = weight((*window, shape[-1], self.units), normal, name="kernel")
+        self.scale = weight((self.units,), "ones", name="scale")
+        self.bias = weight((self.units,), "zeros", name="bias")
+        self.moving_mean = weight((self.units,), "zeros", trainable=False, name="moving_mean")
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        axes = list(range(self.kernel.ndim - 1))  # Of the kernel, and also of the outputs.
-        kernel = self.scale * tf.math.l2_normalize(self.kernel, axes)
+        kernel = self.scale * tf.math.l2_normalize(self.kernel, list(range(self.kernel.ndim - 1)))
+        kernel = tf.cast(kernel, inputs.dtype)
         x = keras.ops.conv(inputs, kernel, padding=self.padding) if self.size else inputs @ kernel
+        return tf.cast(self._centred(tf.cast(x, tf.float32), training), inputs.dtype)
+
+    def _centred(self, x: tf.Tensor, training: bool) -> tf.Tensor:
+        axes = list(range(x.shape.rank - 1))
         if not training:
             return x - self.moving_mean + self.bias
         if self.calibrating:

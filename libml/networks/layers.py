@@ -1,6 +1,6 @@
 """The pieces that the architectures share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import keras
 
@@ -22,9 +22,11 @@ class BatchNorm(keras.layers.BatchNormalization):
             moving = self.moving_mean, self.moving_variance
             return fused(inputs, self.gamma, self.beta, *moving, self.epsilon, is_training=False)[0]
         if shard := current_shard():
-            mean, variance, values = shard.moments(inputs)
-            outputs = (inputs - mean) * (tf.math.rsqrt(variance + self.epsilon) * self.gamma)
-            outputs, variance = outputs + self.beta, variance * values / max(values - 1, 1)
+            exact = tf.cast(inputs, tf.float32)
+            mean, variance, values = shard.moments(exact)
+            outputs = (exact - mean) * (tf.math.rsqrt(variance + self.epsilon) * self.gamma)
+            outputs = tf.cast(outputs + self.beta, inputs.dtype)
+            variance *= values / max(values - 1, 1)
         else:
             outputs, mean, variance = fused(inputs, self.gamma, self.beta, epsilon=self.epsilon)
         for moving, batch in (self.moving_mean, mean), (self.moving_variance, variance):
@@ -40,6 +42,25 @@ class Dropout(keras.layers.Dropout):
             return inputs
         kept = noise(self.seed_generator, keras.ops.shape(inputs)) >= self.rate
         return inputs * tf.cast(kept, inputs.dtype) / (1 - self.rate)
+
+
+class LeakyReLU(keras.layers.LeakyReLU):
+    """Reads its slope off its output, which the next layer keeps anyway, and frees its input."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        def activate(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            y, slope = tf.nn.leaky_relu(x, self.negative_slope), self.negative_slope
+            return y, lambda dy: tf.raw_ops.LeakyReluGrad(gradients=dy, features=y, alpha=slope)
+
+        return tf.custom_gradient(activate)(inputs)
+
+
+class ConvBeforeNorm(keras.layers.Conv2D):
+    """For outputs that batch norm centres. The bias's gradient is then 0, and slow to compute."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        outputs = self.convolution_op(inputs, self.kernel)
+        return tf.nn.bias_add(outputs, tf.stop_gradient(self.bias)) if self.use_bias else outputs
 
 
 def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
@@ -64,7 +85,7 @@ def conv(
 ) -> tf.Tensor:
     """A padded convolution whose kernel starts as N(0, 2 / (size^2 * filters))."""
     initializer = keras.initializers.VarianceScaling(2.0, "fan_out", "untruncated_normal")
-    return keras.layers.Conv2D(
+    return ConvBeforeNorm(
         filters, size, stride, "same", use_bias=bias, kernel_initializer=initializer, name=name
     )(x)
 

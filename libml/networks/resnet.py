@@ -1,10 +1,8 @@
 """Wide residual network (Zagoruyko and Komodakis, 2016). The defaults give WRN-28-2."""
 
-import keras
-
 from libml.backend import tf
 from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, conv, head, residual_blocks
+from libml.networks.layers import BatchNorm, LeakyReLU, conv, head, residual_blocks
 
 SMALLEST_SIDE = 1
 
@@ -24,4 +22,4 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
 
 
 def _activate(x: tf.Tensor, name: str) -> tf.Tensor:
-    return keras.ops.leaky_relu(BatchNorm(name=name)(x), 0.1)
+    return LeakyReLU(0.1)(BatchNorm(name=name)(x))
