@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 DEMO := --dataset=digits.1@40-0 --preset=quick --train_dir=experiments/demo
 
-.PHONY: install demo test test-slow test-slurm lint
+.PHONY: install demo test test-slow test-slurm lint bench
 
 install: .venv/installed
 
@@ -20,7 +20,13 @@ demo: install
 test: install
 	$(PYTEST) -m 'not slow and not slurm'
 
-test-slow: install
+# An environment like that of a GPU machine that has JAX and no TensorFlow.
+.venv/replay/installed: | install
+	$(PYTHON) -m venv .venv/replay
+	.venv/replay/bin/python -m pip install --quiet 'jax>=0.10' absl-py filelock Pillow tqdm
+	touch $@
+
+test-slow: install .venv/replay/installed
 	$(PYTEST) -m slow
 
 test-slurm: install
@@ -31,3 +37,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed

@@ -31,6 +31,7 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "test": ["pytest", "pytest-xdist"],
+        "bench": ["torch==2.13.0"],
         "lint": ["mypy", "ruff"],
     },
     entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},

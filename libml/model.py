@@ -105,18 +105,23 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
 
     def _train(self, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self, self.feature_type(), workers)
-        unlabeled = self.batch * self.uratio if self.views.unlabeled else 0
-        self._introduce(unlabeled, devices.describe())
+        self._introduce(devices.describe())
         folder.record(devices.describe(), data.labeled)
         if folder.resume(self.state()):
             done, total = int(self.seen) / 1024, self.sizes.run / 1024
             headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
         else:
             self._initialize(data)
-        feed, steps = Feed(data, self.batch, unlabeled, self.seed), self.steps(self.sizes.run)
+        feed, steps = self._feed(data), self.steps(self.sizes.run)
         block = devices.block(self, data, feed.block(0, 1))
         evaluate = Evaluator.of(self.classifier, data, self.uses_xla(), workers)
         Loop(self, steps, feed, block, evaluate, self.seen, self.state(), folder, workers).run()
+
+    def _feed(self, data: Dataset) -> Feed:
+        return Feed(data, self.batch, self._unlabeled_batch(), self.seed)
+
+    def _unlabeled_batch(self) -> int:
+        return self.batch * self.uratio if self.views.unlabeled else 0
 
     def _initialize(self, data: Dataset) -> None:
         images = data.source.train_images
@@ -142,7 +147,8 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             images=self.steps(self.length(len(data.unlabeled))) * self.batch,
         )
 
-    def _introduce(self, unlabeled: int, devices: str) -> None:
+    def _introduce(self, devices: str) -> None:
+        unlabeled = self._unlabeled_batch()
         size = sum(weight.shape.num_elements() for weight in self.classifier.weights.values())
         headed("Network", f"{self.arch}, {size:,} parameters, on {devices}")
         headed(
