@@ -200,6 +200,17 @@ def test_fixmatch_ablations(hard_label, ema_teacher):
     assert update(model, x, u)["losses/xeu"] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("ema_teacher", ["no", "training"])
+def test_guessing_apart_keeps_the_weak_view_out_of_the_training_pass(ema_teacher):
+    model = built(FixMatch, guess_apart=True, ema_teacher=ema_teacher, confidence=0, **SMALL)
+    model.classifier.ema["dense/kernel"].assign(-3 * model.classifier.weights["dense/kernel"])
+    x, u = batch(IMAGES[:4], **X), batch(IMAGES[4:12], IMAGES[12:20])
+    weak = logits_of(model, u.views[0], ema=ema_teacher != "no")
+    strong = logits_of(model, np.concatenate([x.views[0], u.views[1]]))[4:]
+    expected = np.mean(xe(np.eye(3)[weak.argmax(axis=1)], strong))
+    assert update(model, x, u)["losses/xeu"] == pytest.approx(expected, rel=1e-4)
+
+
 def test_sharpening_survives_a_low_temperature_and_many_classes():
     sharp = sharpen(tf.constant([[0.002] + [0.001] * 998]), 0.01)
     assert float(sharp[0, 0]) == pytest.approx(1)

@@ -9,7 +9,7 @@ from libml import UserError
 from libml.averages import decay_at
 from libml.draws import Draws
 from libml.networks import NetworkSettings, build_network
-from libml.networks.layers import Dropout
+from libml.networks.layers import ConvBeforeNorm, Dropout, LeakyReLU
 
 SMALL = {"filters": 4, "repeat": 1, "batch": 4}
 IMAGES = stripes()["x_train"][:4]
@@ -57,6 +57,20 @@ def test_noise_differs_between_passes_and_steps_and_is_repeatable(noise):
     assert_array_equal(logits(0), logits(0))
     assert not np.array_equal(logits(0), logits(1))
     assert update(model, x, batch(IMAGES, IMAGES))["losses/pm"] > 1e-6
+
+
+@pytest.mark.parametrize("arch", ["resnet", "shake"])
+def test_the_lean_layers_give_the_gradient_of_kerass_own(arch, monkeypatch):
+    def gradients():
+        model = built(Supervised, **SMALL, arch=arch, scales=3)
+        update(model, batch(IMAGES, **X), batch())
+        return values(model.solver.velocity)
+
+    lean = gradients()
+    for layer in LeakyReLU, ConvBeforeNorm:
+        monkeypatch.delattr(layer, "call")
+    for name, wanted in gradients().items():
+        assert_allclose(lean[name], wanted, atol=1e-6, err_msg=name)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
