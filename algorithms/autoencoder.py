@@ -27,6 +27,7 @@ class Autoencoder(Model):
     omitted = ("warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape")
     presets = {
         "quick": {"optimizer": "adam", "lr": 0.003, "wd": 0, "uratio": 8},
+        "fast": {"wd": 0},
         "lee2013": {"optimizer": "adam", "lr": 0.001, "lr_schedule": "cosine", "epochs": 100},
     }
 

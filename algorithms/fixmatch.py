@@ -35,7 +35,10 @@ class FixMatch(Model):
 
     dataset, augment, uratio, warmup_pos = "cifar10.3@250-1", "d.d.ctac", 7, 0.0
     # A short run is slow to get 95% sure, and has no time to unlearn its first wrong guesses.
-    presets = {"quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3}}
+    presets = {
+        "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3},
+        "fast": {"uratio": 1, "confidence": 0.9, "guess_apart": True, "augment": "ra.d.rac"},
+    }
 
     def __init__(self, **given: Any) -> None:
         if given.get("augment") == "d.d.d" and self.augment == "d.d.ctac":

@@ -11,14 +11,15 @@ import tempfile
 import time
 from pathlib import Path
 
+from algorithms.adamatch import AdaMatch
 from benchmarks.speed import table
 from libml.files import read_json
-from libml.presets import PRESETS
 
-_NETWORK = [f"--{name}={PRESETS['fast'][name]}" for name in ("filters", "repeat")]
+_FAST = AdaMatch.defaults("fast")
+_NETWORK = [f"--{name}={_FAST[name]}" for name in ("filters", "repeat")]
 # Each recipe's command, and its lengths in kimg.
 _RECIPES = {
-    "`adamatch --preset=fast`": (["adamatch", "--preset=fast"], (16, PRESETS["fast"]["train_kimg"])),
+    "`adamatch --preset=fast`": (["adamatch", "--preset=fast"], (16, _FAST["train_kimg"])),
     "`fixmatch` at its defaults": (["fixmatch", *_NETWORK], (4, 16)),
 }
 

@@ -39,6 +39,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "report_kimg": 4,
         "save_kimg": 4,
     },
+    # The most accuracy per minute that we have found. It builds on quick.
+    "fast": {"wd": 0.003, "train_kimg": 48, "report_kimg": 16, "save_kimg": 16},
     "lee2013": {
         "arch": "mlp",
         "dropout": 0.5,
@@ -85,3 +87,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "early_ema": 0.99,
     },
 }
+
+# A preset that builds on another gets all its values first, with each method's own entry for it.
+BUILDS_ON = {"fast": "quick"}

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from libml.console import note
 from libml.errors import UserError
-from libml.presets import PRESETS
+from libml.presets import BUILDS_ON, PRESETS
 
 UNHASHED = object()
 """Marks a setting that is recorded with a run but is not part of the experiment's identity."""
@@ -165,9 +165,11 @@ class Settings:
         """The value of every setting when only the preset is given."""
         if preset and preset not in PRESETS:
             raise UserError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
-        changes = dict(PRESETS.get(preset, {}))
-        for owner in reversed(cls.__mro__):
-            changes |= vars(owner).get("presets", {}).get(preset, {})
+        changes: dict[str, Any] = {}
+        for layer in BUILDS_ON.get(preset, ""), preset:
+            changes |= PRESETS.get(layer, {})
+            for owner in reversed(cls.__mro__):
+                changes |= vars(owner).get("presets", {}).get(layer, {})
         return {name: changes.get(name, getattr(cls, name)) for name in cls.fields()}
 
     def settings(self) -> dict[str, Any]:

@@ -42,6 +42,8 @@ def test_later_wins_method_then_preset_then_its_own_entry_then_keywords():
 
 
 def test_a_variant_adds_to_its_parents_entry_for_a_preset():
+    fast = load_method("freematch")(preset="fast")  # It builds on quick, and on their entries.
+    assert (fast.filters, fast.warmup_pos, fast.ema_p, fast.uratio) == (16, 0.3, 0.99, 1)
     model = load_method("freematch")(preset="quick")
     assert (model.uratio, model.ema_p) == (FixMatch(preset="quick").uratio, 0.99)
 

@@ -90,6 +90,7 @@ def test_a_shortened_preset_reaches_full_weight(name, monkeypatch):
     monkeypatch.setattr("libml.ramps.note", pytest.fail)
     for preset in "", *PRESETS:
         model = load_method(name)(preset=preset, train_kimg=1)
+        model._check()
         assert model.ramp_at(tf.constant(0.85), model.ramp_end(1024)) == 1
 
 
