@@ -14,13 +14,18 @@ setup(
     license_files=["LICENSE", "NOTICE"],
     python_requires=">=3.11",
     packages=find_packages(include=["algorithms", "libml", "libml.*"]),
+    package_data={"libml.report": ["*.html"]},
     install_requires=[
         "absl-py",
         "filelock",
+        "huggingface_hub",
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
+        "jinja2",
         "keras>=3.15",
+        "matplotlib",
         "numpy>=2.2",
-        "Pillow>=10.1",
+        "Pillow>=11.3",
+        "safetensors",
         "scikit-learn",
         "scipy",  # tensorflow-datasets reads SVHN with it.
         "tensorboard",
@@ -30,7 +35,7 @@ setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22"],
-        "test": ["pytest", "pytest-xdist"],
+        "test": ["ai-edge-litert", "pytest", "pytest-xdist"],
         "bench": ["torch==2.13.0"],
         "lint": ["mypy", "ruff"],
     },

@@ -28,6 +28,7 @@ class Autoencoder(Model):
     presets = {
         "quick": {"optimizer": "adam", "lr": 0.003, "wd": 0, "uratio": 8},
         "fast": {"wd": 0},
+        "finetune": {"arch": "mlp"},  # There are no pretrained weights for its one network.
         "lee2013": {"optimizer": "adam", "lr": 0.001, "lr_schedule": "cosine", "epochs": 100},
     }
 

@@ -5,8 +5,8 @@ Yves Grandvalet and Yoshua Bengio, NeurIPS 2004.
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch
-from libml.losses import cross_entropy, entropy
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
+from libml.losses import cross_entropy, entropy, guess
 
 
 class EntropyMinimization(Model):
@@ -23,6 +23,7 @@ class EntropyMinimization(Model):
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "entmin": Loss(entropy(unlabeled), self.entmin_weight * self.ramp()),
+            "guesses": Guesses(guess(unlabeled)),
         }
 
 

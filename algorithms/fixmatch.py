@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from libml import Batch, Loss, Model, Monitor, Range, Terms, Views, launch, note, tf
+from libml import Batch, Guesses, Loss, Model, Monitor, Range, Terms, Views, launch, note, tf
 from libml.losses import cross_entropy, guess, harden, sharpen
 
 
@@ -38,6 +38,7 @@ class FixMatch(Model):
     presets = {
         "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3},
         "fast": {"uratio": 1, "confidence": 0.9, "guess_apart": True, "augment": "ra.d.rac"},
+        "finetune": {"uratio": 1, "guess_apart": True, "augment": "d.d.rac"},
     }
 
     def __init__(self, **given: Any) -> None:
@@ -67,6 +68,7 @@ class FixMatch(Model):
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "xeu": Loss(mask * cross_entropy(target, strong), self.wu * self.ramp()),
             "mask": Monitor(mask),
+            "guesses": Guesses(guesses, mask),
             **self._extra(mask, strong),
         }
 

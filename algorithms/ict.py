@@ -6,7 +6,7 @@ arXiv:1903.03825.
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
 from libml.losses import cross_entropy, guess, squared_error
 from libml.mixing import mix
 
@@ -32,6 +32,7 @@ class ICT(Model):
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "mt": Loss(squared_error(targets, student), self.consistency_weight * self.ramp()),
+            "guesses": Guesses(guesses),
         }
 
 

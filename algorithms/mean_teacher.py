@@ -6,7 +6,7 @@ Antti Tarvainen and Harri Valpola, NeurIPS 2017, arXiv:1703.01780.
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
 from libml.losses import cross_entropy, guess, squared_error
 
 
@@ -40,6 +40,7 @@ class MeanTeacher(Model):
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "mt": Loss(squared_error(target, student), self.consistency_weight * self.ramp()),
+            "guesses": Guesses(target),
         }
 
 

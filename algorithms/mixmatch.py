@@ -6,7 +6,7 @@ NeurIPS 2019, arXiv:1905.02249.
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch, tf
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, tf
 from libml.losses import cross_entropy, guess, sharpen, squared_error
 from libml.mixing import interleave, mix_pool
 
@@ -33,6 +33,7 @@ class MixMatch(Model):
         return {
             "xe": Loss(cross_entropy(mixed[:split], logits[:split])),
             "l2u": Loss(squared_error(mixed[split:], logits[split:]), self.w_match * self.ramp()),
+            "guesses": Guesses(target),
         }
 
 

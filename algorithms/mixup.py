@@ -6,7 +6,7 @@ extension follows google-research/fixmatch; `supervised --mixup` is the paper's 
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
 from libml.losses import cross_entropy, guess
 from libml.mixing import mix
 
@@ -28,7 +28,11 @@ class Mixup(Model):
         guesses = guess(self.forward(u.views[0], update_stats=False))
         images, targets = mix(u.views[0], guesses, self.draws.beta("u", u.index.shape, self.beta))
         unlabeled = cross_entropy(targets, self.forward(images, update_stats=False))
-        return {"xe": Loss(labeled), "xeu": Loss(unlabeled, self.ramp())}
+        return {
+            "xe": Loss(labeled),
+            "xeu": Loss(unlabeled, self.ramp()),
+            "guesses": Guesses(guesses),
+        }
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ google-research/fixmatch, and `--preset=laine2017` is the paper.
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch, tf
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, tf
 from libml.losses import cross_entropy, guess, squared_error
 
 
@@ -41,6 +41,7 @@ class PiModel(Model):
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "pm": Loss(squared_error(target, second), self.consistency_weight * self.ramp()),
+            "guesses": Guesses(target),
         }
 
 

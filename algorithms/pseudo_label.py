@@ -8,7 +8,7 @@ import math
 from typing import Annotated, Any
 
 from algorithms.autoencoder import Autoencoder
-from libml import Batch, Loss, Model, Monitor, OnlyWith, Range, Terms, Views, launch, tf
+from libml import Batch, Guesses, Loss, Model, Monitor, OnlyWith, Range, Terms, Views, launch, tf
 from libml.losses import cross_entropy, guess, harden
 
 
@@ -46,8 +46,7 @@ class PseudoLabel(Model):
 
     def create_state(self) -> None:
         if self.previous_epoch:  # Zeros pass no threshold, so the first epoch has no pseudo-labels.
-            shape = self.sizes.examples, self.sizes.classes
-            self.predicted = tf.Variable(tf.zeros(shape), trainable=False)
+            self.predicted = self.class_table()
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         labeled = self.forward(x.views[0], update_stats=True)
@@ -64,6 +63,7 @@ class PseudoLabel(Model):
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "pl": Loss(pseudo, self.consistency_weight * self.ramp()),
             "mask": Monitor(mask),
+            "guesses": Guesses(target, tf.sign(trust)),
         }
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from libml import Batch, Loss, Model, OnlyWith, Range, Terms, UserError, Views, launch, tf
+from libml import Batch, Guesses, Loss, Model, OnlyWith, Range, Terms, UserError, Views, launch, tf
 from libml.losses import align, cross_entropy, guess, normalize, sharpen, squared_error, track
 from libml.mixing import interleave, mix_pool
 from libml.shares import class_shares
@@ -64,6 +64,7 @@ class ReMixMatch(Model):
         terms: Terms = {
             "xe": Loss(cross_entropy(mixed[:split], logits[:split])),
             name: Loss(match(mixed[split:], logits[split:]), self.w_match * ramp),
+            "guesses": Guesses(guesses[0]),
         }
         if self.w_kl:
             terms["kl"] = Loss(cross_entropy(guesses[0], unmixed[1]), self.w_kl * ramp)

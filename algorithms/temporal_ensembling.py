@@ -6,7 +6,7 @@ when the image comes up in the unlabelled pool, once an epoch, rather than at th
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch, note, tf
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, note, tf
 from libml.losses import cross_entropy, guess, normalize, squared_error
 
 
@@ -28,8 +28,7 @@ class TemporalEnsembling(Model):
     }
 
     def create_state(self) -> None:
-        sizes = self.sizes
-        self.ensemble = tf.Variable(tf.zeros([sizes.examples, sizes.classes]), trainable=False)
+        sizes, self.ensemble = self.sizes, self.class_table()
         if (epochs := sizes.run * self.uratio / sizes.pool) < 2:
             note(
                 f"This run is {epochs:.1f} epochs of unlabelled images, and the first has no "
@@ -52,6 +51,7 @@ class TemporalEnsembling(Model):
         return {
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "te": Loss(consistency, self.consistency_weight * self.ramp()),
+            "guesses": Guesses(normalize(past), tf.cast(ready, tf.float32)),
         }
 
 

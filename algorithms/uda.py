@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from libml import Batch, Loss, Model, Monitor, OnlyWith, Range, Terms, Views, launch, tf
+from libml import Batch, Guesses, Loss, Model, Monitor, OnlyWith, Range, Terms, Views, launch, tf
 from libml.losses import cross_entropy, divergence, entropy, guess
 
 
@@ -32,7 +32,8 @@ class UDA(Model):
     views = Views(unlabeled=(1, 2))
     presets = {
         "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3}
-        | {"temperature": 0.4, "wu": 2, "we": 0.1}
+        | {"temperature": 0.4, "wu": 2, "we": 0.1},
+        "finetune": {"uratio": 1},
     }
 
     def loss(self, x: Batch, u: Batch) -> Terms:
@@ -46,6 +47,7 @@ class UDA(Model):
             "xe": Loss(share * cross_entropy(self.targets(x), labeled)),
             "xeu": Loss(consistency, self.wu * self.ramp()),
             "entropy": Loss(entropy(weak), self.we),
+            "guesses": Guesses(guess(weak), mask),
             "mask": Monitor(mask),
             "mask_sup": Monitor(kept),
             "conf_weak": Monitor(confidence),

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from libml import Batch, Loss, Model, Range, Terms, Views, launch, tf
-from libml.losses import cross_entropy, divergence, entropy
+from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, tf
+from libml.losses import cross_entropy, divergence, entropy, guess
 
 
 class VAT(Model):
@@ -35,6 +35,7 @@ class VAT(Model):
             "xe": Loss(cross_entropy(self.targets(x), labeled)),
             "vat": Loss(kl, self.vat * self.ramp()),
             "entmin": Loss(entropy(clean), self.entmin_weight),
+            "guesses": Guesses(guess(clean)),
         }
 
     def _adversary(self, images: tf.Tensor, clean: tf.Tensor) -> tf.Tensor:

@@ -21,7 +21,7 @@ from libml.errors import as_command
 from libml.evaluation import Evaluator, describe
 from libml.files import digest, read_json, write_json
 from libml.methods import load_method
-from libml.run_folder import medians
+from libml.run_folder import summary
 from libml.workers import Workers
 
 _RESULT = "replayed.json"
@@ -51,7 +51,7 @@ def replay(
     headed("Replayed", f"{description['method']} on {program.device}, {model.precision}")
     result["starts"].append(_train(program, model, data, result["reports"], deadline))
     if result["starts"][-1]["finished"]:
-        result["accuracy"] = medians([report["accuracy"] for report in result["reports"]])
+        result["accuracy"] = summary(result["reports"])
     for name, value in result["starts"][-1].items():
         say(f"{name}: {value}")
     if output:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["load_tensorflow", "tf"]
+__all__ = ["load_tensorflow", "native_stderr_closed", "tf"]
 
 _QUIET = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on many processors.
@@ -20,7 +20,7 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 
 
 @contextlib.contextmanager
-def _native_stderr_closed() -> Iterator[None]:
+def native_stderr_closed() -> Iterator[None]:
     """Some of the C++ messages are written before the log level is read."""
     saved = os.dup(2)
     null = os.open(os.devnull, os.O_WRONLY)
@@ -36,7 +36,7 @@ def _native_stderr_closed() -> Iterator[None]:
 @functools.cache
 def load_tensorflow() -> ModuleType:
     """Import TensorFlow. Call this before importing a package that would import it noisily."""
-    with _native_stderr_closed() if _QUIET else contextlib.nullcontext():
+    with native_stderr_closed() if _QUIET else contextlib.nullcontext():
         module = importlib.import_module("tensorflow")
     if _QUIET:
         module.get_logger().setLevel("ERROR")

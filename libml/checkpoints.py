@@ -55,7 +55,9 @@ class Checkpoint:
                 return cls.read(path)
         if Path(f"{given}.index").exists():
             raise UserError(f"{text} is a TensorFlow 1 checkpoint, which fewlabels cannot read.")
-        raise UserError(f"There is no checkpoint at {text}.")
+        runs = sorted(str(path.parent) for path in given.glob("*/tf"))
+        hint = f" Name one run's folder, such as {runs[0]}." if runs else ""
+        raise UserError(f"There is no checkpoint at {text}.{hint}")
 
     def restore(self, variables: Variables) -> None:
         """Assign every one of the variables, or none."""

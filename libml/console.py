@@ -6,13 +6,16 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from tqdm import tqdm
 
 _LINE_PERIOD = 60.0  # Seconds between progress lines when there is no terminal to draw a bar on.
 _LONG_RUN = 12 * 3600.0
 _MUTED = contextvars.ContextVar("muted", default=False)
+
+Item = TypeVar("Item")
 
 
 @contextlib.contextmanager
@@ -39,7 +42,19 @@ def note(text: str) -> None:
 
 def warn(text: str) -> None:
     """Tell the user of a fault that the run gets past."""
-    tqdm.write(f"warning: {text}", sys.stderr)
+    if not _MUTED.get():
+        tqdm.write(f"warning: {text}", sys.stderr)
+
+
+def counted(images: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
+    """The images, with a bar on standard error, or in a log a line each minute."""
+    bar = tqdm(images, doing, total, leave=False, unit=" images", disable=_MUTED.get() or None)
+    due = time.monotonic() + _LINE_PERIOD / 6
+    for done, image in enumerate(bar):
+        if bar.disable and not _MUTED.get() and time.monotonic() >= due:
+            tqdm.write(f"{doing}: {done:,} of {total:,} images", sys.stderr)
+            due = time.monotonic() + _LINE_PERIOD
+        yield image
 
 
 def headed(heading: str, text: str) -> None:

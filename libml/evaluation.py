@@ -8,7 +8,7 @@ import numpy as np
 
 from libml.backend import tf
 from libml.batches import to_unit_range
-from libml.data.dataset import Dataset
+from libml.data.dataset import Dataset, spread_out
 from libml.networks.classifier import Classifier
 from libml.workers import Workers
 
@@ -56,27 +56,27 @@ class Evaluator:
 
     def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
         """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
-        data, source = self._data, self._data.source
-        # Spread out, since a folder's images are sorted by class.
-        labeled = data.labeled[:: -(-len(data.labeled) // _MOST_LABELED)]
-        sets = {
-            "labelled": (source.train_images, source.train_labels, labeled),
-            "validation": (source.train_images, source.train_labels, data.valid),
-            "test": (source.test_images, source.test_labels, np.arange(len(source.test_labels))),
-        }
         scores = {}
-        for name, (images, labels, rows) in sets.items():
-            if len(rows):
-                correct = np.zeros(2, int)
-                for batch in self._batches(rows):
-                    if stop():
-                        return {}
-                    # Filled up with repeats, so that there is one shape to compile.
-                    classes = np.asarray(self._predict(images[np.resize(batch, self._batch)]))
-                    correct += (classes[:, : len(batch)] == labels[batch]).sum(axis=1)
-                ema, raw = self._workers.gather(correct.tolist()).sum(axis=0).tolist()
-                scores[f"accuracy{_SETS[name]}"] = 100 * ema / len(rows)
-                scores[f"accuracy/raw{_SETS[name]}"] = 100 * raw / len(rows)
+        classes = len(self._data.source.classes) + len(self._data.source.strangers)
+        for name, (images, labels, rows) in self._data.parts().items():
+            if name == "labelled":
+                rows = spread_out(self._data.in_order(rows), _MOST_LABELED)
+            correct = np.zeros((2, classes), int)
+            for batch in self._batches(rows):
+                if stop():
+                    return {}
+                # Filled up with repeats, so that there is one shape to compile.
+                predicted = np.asarray(self._predict(images[np.resize(batch, self._batch)]))
+                for counts, right in zip(
+                    correct, predicted[:, : len(batch)] == labels[batch], strict=True
+                ):
+                    np.add.at(counts, labels[batch], right)
+            ema, raw = self._workers.gather(correct.ravel().tolist()).sum(axis=0).reshape(2, -1)
+            sizes = np.bincount(labels[rows], minlength=classes)
+            recalls = ema[sizes > 0] / sizes[sizes > 0]
+            scores[tag(name)] = 100 * int(ema.sum()) / len(rows)
+            scores[tag(name, "raw")] = 100 * int(raw.sum()) / len(rows)
+            scores[tag(name, "balanced")] = 100 * float(recalls.mean())
         return scores
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -86,7 +86,22 @@ class Evaluator:
         return [rows[start : start + size][index::count] for start in range(0, len(rows), size)]
 
 
-def describe(scores: dict[str, float], raw: bool = False) -> str:
-    """The accuracies of the averaged weights, or of the raw ones, in a line."""
-    tags = {name: f"accuracy{'/raw' * raw}{ending}" for name, ending in _SETS.items()}
-    return "  ".join(f"{name} {scores[tag]:6.2f}" for name, tag in tags.items() if tag in scores)
+def tag(part: str, kind: str = "") -> str:
+    """The TensorBoard tag of a part's accuracy: plain, "raw" or "balanced"."""
+    return f"accuracy{f'/{kind}' if kind else ''}{_SETS[part]}"
+
+
+def describe(scores: dict[str, float], kind: str = "") -> str:
+    """The accuracies of that kind, in a line."""
+    tags = {name: tag(name, kind) for name in _SETS}
+    return "  ".join(f"{name} {scores[key]:6.2f}" for name, key in tags.items() if key in scores)
+
+
+def outcome(scores: dict[str, float]) -> str:
+    """A run's last report in words. Accuracy on the labelled images is no result."""
+    words = "" if tag("test") in scores else "no test images, so no test accuracy"
+    for part in "test", "validation":
+        if tag(part) in scores:
+            found = f"{scores[tag(part)]:.2f}% {part} accuracy at the end"
+            return f"{found} ({scores[tag(part, 'balanced')]:.2f}% balanced){words and '; '}{words}"
+    return words

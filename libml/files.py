@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,6 +30,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def check_output(path: Path) -> None:
+    """Refuse, before the work, a path that `replacing` cannot or must not take."""
+    with explained(f"Cannot write {path}"):
+        if path.exists() and not path.is_file():
+            raise UserError(f"--output={path} must name a plain file.")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
 
 
 @contextlib.contextmanager

@@ -46,7 +46,8 @@ def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
                 name: saved[name] for name in (saved.keys() - _LOCAL) & method.fields().keys()
             }
             scores = method(**inherited | given).evaluate(checkpoint)
-            headed("Raw", describe(scores, raw=True))
+            headed("Raw", describe(scores, "raw"))
+            headed("Balanced", describe(scores, "balanced"))
             headed("EMA", describe(scores))
         else:
             method(**given).train()

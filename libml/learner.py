@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,20 +16,21 @@ from libml.backend import tf
 from libml.batches import Batch, Views
 from libml.data.dataset import Dataset
 from libml.draws import Draws
+from libml.errors import UserError
 from libml.length import LengthSettings
-from libml.networks import NetworkSettings, build_network
-from libml.networks.classifier import Classifier, Pass
-from libml.networks.inputs import Inputs, InputSettings
+from libml.networks.classifier import ClassifierSettings, Pass
 from libml.optimizers import Optimizer, OptimizerSettings
-from libml.precision import LossScale, PrecisionSettings
+from libml.precision import LossScale
+from libml.pseudo_labels import RecentGuesses
 from libml.ramps import RampSettings
 from libml.replica import Replica
 from libml.settings import Range
 from libml.state import Stateful, variables_in
-from libml.terms import Terms, summarize
+from libml.terms import Guesses, Terms, summarize
 
 # The attributes that hold the network's weights, or those of an earlier call of `train`.
 _REBUILT = ("classifier", "solver", "_trained")
+_MOST_STATE = 2_000_000_000  # 8 GB, in memory and in every checkpoint.
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,11 @@ class Sizes:
 
 class Learner(
     AugmentSettings,
-    InputSettings,
-    NetworkSettings,
+    ClassifierSettings,
     LengthSettings,
     RampSettings,
     OptimizerSettings,
     AverageSettings,
-    PrecisionSettings,
     Stateful,
     abc.ABC,
 ):
@@ -61,6 +61,7 @@ class Learner(
     smoothing: Annotated[
         float, "Share of each true label spread over all classes.", Range(0, 1)
     ] = 0.0
+    balance_classes: Annotated[bool, "Draw labelled images from all classes equally often."] = False
 
     _replica = Replica()
 
@@ -77,6 +78,16 @@ class Learner(
 
     def create_state(self) -> None:
         """Create variables as attributes. All are checkpointed, and the trainable ones trained."""
+
+    def class_table(self) -> tf.Variable:
+        """For `create_state`: zeros, with a row for each image and a column for each class."""
+        shape = self.sizes.examples, self.sizes.classes
+        if math.prod(shape) > _MOST_STATE:
+            raise UserError(
+                f"This method keeps a number for each of {shape[0]:,} images and {shape[1]:,} "
+                f"classes, and the limit is {_MOST_STATE:,} in all. mean_teacher keeps none."
+            )
+        return tf.Variable(tf.zeros(shape), trainable=False)
 
     # What its loss may call, beside `sizes`, `seen` and `draws`.
 
@@ -123,14 +134,9 @@ class Learner(
 
     # The step.
 
-    def _new_classifier(self, data: Dataset) -> Classifier:
-        inputs = Inputs(self, data.shape)
-        network = build_network(self, data.shape, len(data.source.classes), self.seed)
-        return Classifier(network, inputs, self.feature_type())
-
     def _build(self, data: Dataset) -> None:
         classes, pool = len(data.source.classes), len(data.unlabeled)
-        self.classifier = self._new_classifier(data)
+        self.classifier = self._new_classifier(data.shape, classes, self.seed)
         examples, embedding = len(data.source.train_labels), self.classifier.embedding_size
         self.sizes = Sizes(examples, pool, classes, data.shape, embedding, self.length(pool))
         self._ramp_end = self.ramp_end(self.sizes.run)
@@ -140,6 +146,7 @@ class Learner(
         trainable = {path: v for path, v in variables_in(own).items() if v.trainable}
         self._trained = self.classifier.weights | {f"method/{k}": v for k, v in trainable.items()}
         self.solver = Optimizer(self, self._trained)
+        self.pseudo_labels = RecentGuesses()
         self.loss_scale = LossScale(self.feature_type())
         self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
 
@@ -160,7 +167,11 @@ class Learner(
         self.draws, self._passes = draws, itertools.count()
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._trained)
-            scalars = summarize(self.loss(x, u) | {"wd": self.solver.penalty()})
+            terms = self.loss(x, u)
+            scalars = summarize(terms | {"wd": self.solver.penalty()})
+        for term in terms.values():
+            if isinstance(term, Guesses):
+                self.pseudo_labels.add(term, u.index)
         gradients = self.loss_scale.gradients(tape, scalars["losses/total"], self._trained)
         rate = self._replica.compiled(self._descend)(self._replica.mean(gradients))
         return scalars | {"monitors/lr": rate}

@@ -19,6 +19,7 @@ from libml.data.feed import Feed
 from libml.errors import UserError
 from libml.evaluation import Evaluator, describe
 from libml.length import LengthSettings
+from libml.pseudo_labels import Review
 from libml.run_folder import SPEED, RunFolder
 from libml.state import Variables
 from libml.stopping import HeldSignals
@@ -36,6 +37,7 @@ class Loop:
     feed: Feed
     block: CompiledBlock
     evaluate: Evaluator
+    review: Review
     seen: tf.Variable
     variables: Variables
     folder: RunFolder
@@ -74,7 +76,7 @@ class Loop:
         images = step * self.settings.batch
         arrays = self._finite_state() if due else {}
         if due and (scores := self.evaluate(self._told_to_stop)):
-            self._report(images, due | scores)
+            self._report(images, due | scores | self.review.scalars())
             due = {}
         late = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
         if self._told_to_stop() or save or self.workers.gather([late])[0, 0]:
@@ -118,6 +120,9 @@ class Loop:
         self.folder.report(images, scalars)
         kimg = f"{images // 1024:>{len(str(self.total * self.settings.batch // 1024))}}"
         say(f"kimg {kimg}  loss {scalars['losses/total']:.4f}  accuracy: {describe(scalars)}")
+        if text := self.review.describe(scalars):
+            say(f"{' ' * len(f'kimg {kimg}')}  {text}")
+        self.review.warn(scalars, last=images == self.total * self.settings.batch)
 
     def _check(self, scalars: dict[str, float]) -> None:
         broken = [tag for tag, value in scalars.items() if not math.isfinite(value)]

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from libml.checkpoints import Checkpoint
-from libml.console import headed, muted
+from libml.console import headed, muted, say, warn
 from libml.data import DataSettings
+from libml.data.census import class_counts, concerns, count_lines
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
 from libml.devices import Devices, DeviceSettings
 from libml.errors import UserError
-from libml.evaluation import Evaluator
-from libml.files import digest
+from libml.evaluation import Evaluator, outcome
 from libml.learner import Learner
 from libml.loop import Loop
-from libml.networks import NetworkSettings
+from libml.networks import PRETRAINED, NetworkSettings
 from libml.networks.inputs import InputSettings
+from libml.networks.timm import timm_weights
 from libml.precision import PrecisionSettings
-from libml.run_folder import Experiment, FolderSettings, RunFolder
+from libml.predictor import Predictor
+from libml.pseudo_labels import Review
+from libml.run_folder import Experiment, FolderSettings, RunFolder, summary
 from libml.settings import as_flags
 from libml.state import variables_in
 from libml.workers import Workers, join_workers
@@ -33,6 +40,9 @@ _SHARED = DataSettings, InputSettings, NetworkSettings, *_LOCAL
 
 class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
     """The base class of every method. `Learner` has what a loss is written with."""
+
+    folder: Path | None = None  # The run's, once `train` has returned.
+    _predictor: Predictor | None = None
 
     # What a method may define.
 
@@ -54,9 +64,23 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
 
     # What users call.
 
-    def train(self) -> dict[str, float]:
-        """Train, or resume, to the end. Returns last01, last10, last20 and last50 in percent."""
-        return self._finish(wait=False).summary()
+    def train(self, **arrays: ArrayLike) -> dict[str, float]:
+        """Train, or resume, to the end, on `dataset` or on arrays named as in an .npz file.
+
+        Returns last01, last10, last20 and last50 in percent; none if there are no test images.
+        """
+        if arrays:
+            self._take_arrays(arrays)
+        folder = self._finish(wait=False)
+        self.folder, self._predictor = folder.path, None
+        return summary(folder.reports)
+
+    def predict(self, images: ArrayLike) -> np.ndarray:
+        """The label of each image, by the run that `train` finished."""
+        if self.folder is None:
+            raise UserError("Call train() first. For a finished run it returns at once.")
+        self._predictor = self._predictor or Predictor(self.folder)
+        return self._predictor.predict(images)
 
     def evaluate(self, checkpoint: str) -> dict[str, float]:
         """The accuracies of a checkpoint, or of a run folder's newest, by TensorBoard tag."""
@@ -65,7 +89,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         headed("Data", data.describe(semi_supervised=False))
         if (saved.classes, saved.shape) != (data.source.classes, data.shape):
             raise UserError(f"{saved.path} was trained on other classes or another image size.")
-        classifier = self._new_classifier(data)
+        classifier = self._new_classifier(data.shape, len(saved.classes), self.seed)
         saved.restore(variables_in({"classifier": classifier}))
         return Evaluator.of(classifier, data, self.uses_xla(), Workers())()
 
@@ -74,6 +98,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
     def _check(self) -> None:
         self.check()
         self.check_length()
+        self.check_network()
         self.dataset_name()
         self.check_augment(self.views)
         if earlier := self.pretraining():
@@ -91,6 +116,9 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             experiment = self._experiment(data)
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
             headed("Data", data.describe(bool(self.views.unlabeled)))
+            say("\n".join(" " * 8 + line for line in count_lines(data)))
+            for concern in concerns(data, self.balance_classes):
+                warn(concern)
             folder = RunFolder(self, experiment, workers)
             if folder.finished():
                 headed("Finished", "by an earlier start; --rerun=NAME trains it again")
@@ -99,14 +127,14 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
                 with folder.claimed(wait):
                     self._train(data, folder, workers)
             workers.gather([0])  # None leaves while the chief writes.
-            headed("Result", f"{folder.summary()['last01']:.2f}% test accuracy at the end")
+            headed("Result", outcome(folder.reports[-1]))
             headed("Folder", str(folder.path))
         return folder
 
     def _train(self, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self, self.feature_type(), workers)
         self._introduce(devices.describe())
-        folder.record(devices.describe(), data.labeled)
+        folder.record(devices.describe(), data.labeled, self._located())
         if folder.resume(self.state()):
             done, total = int(self.seen) / 1024, self.sizes.run / 1024
             headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
@@ -115,17 +143,20 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         feed, steps = self._feed(data), self.steps(self.sizes.run)
         block = devices.block(self, data, feed.block(0, 1))
         evaluate = Evaluator.of(self.classifier, data, self.uses_xla(), workers)
-        Loop(self, steps, feed, block, evaluate, self.seen, self.state(), folder, workers).run()
+        review, state = Review(self.pseudo_labels, data), self.state()
+        Loop(self, steps, feed, block, evaluate, review, self.seen, state, folder, workers).run()
 
     def _feed(self, data: Dataset) -> Feed:
-        return Feed(data, self.batch, self._unlabeled_batch(), self.seed)
+        return Feed(data, self.batch, self._unlabeled_batch(), self.seed, self.balance_classes)
 
     def _unlabeled_batch(self) -> int:
         return self.batch * self.uratio if self.views.unlabeled else 0
 
     def _initialize(self, data: Dataset) -> None:
-        images = data.source.train_images
-        self.classifier.calibrate(lambda count: self.augmenter.sample(images, self.seed, count))
+        images, pool = data.source.train_images, data.in_order(data.unlabeled)
+        if PRETRAINED.holds(self) and join_workers().chief:
+            self.classifier.assign(timm_weights(self.arch, self.weights))
+        self.classifier.calibrate(partial(self.augmenter.sample, images, pool, self.seed))
         if earlier := self.pretraining():
             headed("First", "pre-training, as a run of its own")
             folder = earlier._finish(wait=True)  # Several runs of a sweep may share it.
@@ -140,8 +171,9 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             dataset=str(data.name),
             data=data.source.digest,
             classes=data.source.classes,
+            counts=class_counts(data),
             shape=data.shape,
-            split=digest([data.labeled.tolist(), data.valid.tolist()]),
+            split=data.split_hash(),
             changed=self.changed(),
             flags=preset | self.changed(self.preset),
             images=self.steps(self.length(len(data.unlabeled))) * self.batch,

@@ -41,6 +41,19 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # The most accuracy per minute that we have found. It builds on quick.
     "fast": {"wd": 0.003, "train_kimg": 48, "report_kimg": 16, "save_kimg": 16},
+    # From ImageNet weights, in minutes on a CPU.
+    "finetune": {
+        "arch": "resnet18",
+        "image_size": 96,
+        "optimizer": "adam",
+        "lr": 0.0003,
+        "lr_rampup": 0.1,
+        "wd": 0.0,
+        "train_kimg": 6,
+        "report_kimg": 3,
+        "save_kimg": 3,
+        "keep_ckpt": 2,
+    },
     "lee2013": {
         "arch": "mlp",
         "dropout": 0.5,
@@ -89,4 +102,4 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A preset that builds on another gets all its values first, with each method's own entry for it.
-BUILDS_ON = {"fast": "quick"}
+BUILDS_ON = {"fast": "quick", "finetune": "quick"}

@@ -12,7 +12,9 @@ from libml.backend import tf
 from libml.console import note
 
 
-def with_this_start(starts: list[dict[str, Any]], device: str) -> list[dict[str, Any]]:
+def with_this_start(
+    starts: list[dict[str, Any]], device: str, data: dict[str, str]
+) -> list[dict[str, Any]]:
     """A run's starts and this one. Notes what has changed since the last."""
     installed = importlib.metadata.distributions(name="fewlabels")
     packages = {
@@ -28,7 +30,5 @@ def with_this_start(starts: list[dict[str, Any]], device: str) -> list[dict[str,
             if before.get(name, now) != now:
                 note(f"This run's {name} was {before[name]}, and is now {now}.")
     time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    return [
-        *starts,
-        {"time": time, "command": sys.orig_argv, "packages": packages, "device": device},
-    ]
+    start = {"time": time, "command": sys.orig_argv, "packages": packages}
+    return [*starts, start | {"device": device, "data": data}]

@@ -4,15 +4,25 @@ import dataclasses
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from libml.backend import tf
+from libml.console import warn
 from libml.data.names import DatasetName
 from libml.errors import LaterFormat, UserError, explained
 from libml.files import read_json
-from libml.run_folder import ACCURACY_FILE, ARGS_FILE, FORMAT, REPORTS_FILE, RUN_FILE, medians
+from libml.run_folder import (
+    ACCURACY_FILE,
+    ARGS_FILE,
+    FORMAT,
+    REPORTS_FILE,
+    RUN_FILE,
+    medians,
+    summary,
+)
 
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
@@ -27,12 +37,27 @@ class Result:
     method: str
     settings: dict[str, Any]  # All that set it apart, but the seed.
     shown: dict[str, Any] | None  # The same in brief, if the run recorded that.
-    status: str  # "", "unfinished" or "original".
+    status: str  # "", "unfinished", "original", or why there are no scores.
     split: int | None
-    scores: dict[str, float]  # last01 and the rest; empty before the first report.
+    scores: dict[str, float]  # last01 and the rest; empty if `status` says why.
 
 
 def find_results(roots: Sequence[Path]) -> list[Result]:
+    """The result of each of the `run_folders`."""
+    results = []
+    for folder in run_folders(roots):
+        with damage_named(folder):
+            results.append(_ours(folder) if (folder / RUN_FILE).exists() else _original(folder))
+    return results
+
+
+def damage_named(folder: Path) -> AbstractContextManager[None]:
+    """For reading a run's records."""
+    damage = KeyError, TypeError, ValueError, AttributeError
+    return explained(f"The records of the run {folder} are damaged", *damage)
+
+
+def run_folders(roots: Sequence[Path]) -> list[Path]:
     """Every run at or under the folders, once each."""
     folders: set[Path] = set()
     for root in roots:
@@ -41,12 +66,7 @@ def find_results(roots: Sequence[Path]) -> list[Result]:
             cause = f"has no run (no {ARGS_FILE} under it)" if root.is_dir() else "is not a folder"
             raise UserError(f"{root} {cause}.")
         folders |= found
-    results = []
-    for folder in sorted(folders):
-        damage = KeyError, TypeError, ValueError, AttributeError
-        with explained(f"The records of the run {folder} are damaged", *damage):
-            results.append(_ours(folder) if (folder / RUN_FILE).exists() else _original(folder))
-    return results
+    return sorted(folders)
 
 
 def has_runs(root: Path) -> bool:
@@ -54,11 +74,31 @@ def has_runs(root: Path) -> bool:
     return any(root.rglob(ARGS_FILE.as_posix()))
 
 
-def _ours(folder: Path) -> Result:
+def status(run: dict[str, Any], reports: list[dict[str, float]]) -> str:
+    """What sets a run apart from one that has its final test accuracy."""
+    if not reports:
+        return "no report yet"
+    if reports[-1]["images"] < run["images"]:
+        return "unfinished"
+    return "" if summary(reports) else "no test images"
+
+
+def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
+    """The run.json and the reports of one of our runs."""
     run = read_json(folder / RUN_FILE)
     if run["format"] > FORMAT:
         raise LaterFormat(folder)
-    reports = read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
+    return run, read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
+
+
+def warn_if_unfinished(run: Path) -> None:
+    """For commands that take a run folder's newest checkpoint."""
+    if (run / RUN_FILE).exists() and status(*records(run)) in ("unfinished", "no report yet"):
+        warn(f"{run} is unfinished. Its newest checkpoint is used.")
+
+
+def _ours(folder: Path) -> Result:
+    run, reports = records(folder)
     name = DatasetName.parse(run["dataset"])
     changed, flags = (
         {k: v for k, v in run[key].items() if k != "seed"} for key in ("changed", "flags")
@@ -69,9 +109,9 @@ def _ours(folder: Path) -> Result:
         method=run["method"],
         settings=changed,
         shown=flags,
-        status="" if reports and reports[-1]["images"] >= run["images"] else "unfinished",
+        status=status(run, reports),
         split=name.seed,
-        scores=medians([report["accuracy"] for report in reports]) if reports else {},
+        scores=summary(reports),
     )
 
 
@@ -90,7 +130,8 @@ def _original(folder: Path) -> Result:
     else:
         stored = read_json(folder / ACCURACY_FILE) if (folder / ACCURACY_FILE).exists() else {}
         scores = {name: float(value) for name, value in stored.items()}
-    return Result(dataset, "", method, settings, None, "original", split, scores)
+    state = "original" if scores else "no report yet"
+    return Result(dataset, "", method, settings, None, state, split, scores)
 
 
 def _event_accuracies(folder: Path) -> Iterator[float]:

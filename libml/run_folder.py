@@ -43,6 +43,7 @@ class Experiment:
     dataset: str  # In the grammar of --dataset, with a plain name in place of a path.
     data: str  # Hash of the images and labels.
     classes: list[str]
+    counts: dict[str, dict[str, int]]  # Of each part's images, by class.
     shape: tuple[int, ...]  # Of an image.
     split: str  # Hash of the positions of the labelled and unlabelled images.
     changed: dict[str, Any]  # The settings that differ from the method's defaults.
@@ -58,6 +59,12 @@ class Experiment:
 def medians(accuracies: Sequence[float]) -> dict[str, float]:
     """The original's summary: the median of the last 1, 10, 20 and 50 reports, or of all."""
     return {f"last{n:02d}": statistics.median(accuracies[-n:]) for n in (1, 10, 20, 50)}
+
+
+def summary(reports: Sequence[dict[str, float]]) -> dict[str, float]:
+    """The medians of the test accuracy; none if there are no test images."""
+    accuracies = [report["accuracy"] for report in reports if "accuracy" in report]
+    return medians(accuracies) if accuracies else {}
 
 
 class RunFolder:
@@ -95,10 +102,10 @@ class RunFolder:
                         left_by_a_kill.unlink()
             yield
 
-    def record(self, device: str, labeled: np.ndarray) -> None:
-        """Write what the run is, and how it was started this time."""
+    def record(self, device: str, labeled: np.ndarray, data: dict[str, str]) -> None:
+        """Write what the run is, and how it was started this time: also where its `data` was."""
         if self._workers.chief:
-            starts = with_this_start(self._earlier().get("starts", []), device)
+            starts = with_this_start(self._earlier().get("starts", []), device, data)
             record = asdict(self._experiment) | {"format": FORMAT, "starts": starts}
             write_json(self.path / RUN_FILE, record)
             write_json(self.path / LABELED_FILE, labeled.tolist())
@@ -136,13 +143,9 @@ class RunFolder:
     def write_stats(self) -> None:
         """Bring stats/ up to date. After `save`, so that a run that looks finished has its end."""
         if self._workers.chief and len(self.reports) > self._in_stats:
-            write_json(self.path / ACCURACY_FILE, self.summary())
+            write_json(self.path / ACCURACY_FILE, summary(self.reports))
             write_json(self.path / REPORTS_FILE, self.reports)
             self._in_stats = len(self.reports)
-
-    def summary(self) -> dict[str, float]:
-        """last01, last10, last20 and last50 of the test accuracy."""
-        return medians([report["accuracy"] for report in self.reports])
 
     def _earlier(self) -> dict[str, Any]:
         """The folder's run.json, if it has one. Refuses a run that this one must not continue."""

@@ -9,9 +9,9 @@ import os
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
-from libml.console import note
+from libml.console import muted, note
 from libml.errors import UserError
 from libml.presets import BUILDS_ON, PRESETS
 
@@ -142,6 +142,12 @@ class Settings:
         for name, value in given.items():
             if value != defaults[name] and (unmet := self._unmet(fields[name])):
                 note(f"--{name} has no effect with {' '.join(as_flags(unmet))}.")
+
+    @classmethod
+    def recalled(cls, saved: Mapping[str, Any]) -> Self:
+        """Those of a run's saved settings that this class has."""
+        with muted():
+            return cls(**{name: saved[name] for name in cls.fields().keys() & saved.keys()})
 
     @classmethod
     @functools.cache

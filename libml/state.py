@@ -35,8 +35,8 @@ def _walk(path: str, value: Any, parents: set[int]) -> Iterator[tuple[str, "tf.V
 
 
 def _children(value: Any) -> Mapping[Any, Any]:
-    if isinstance(value, Stateful):
-        return vars(value)
+    if isinstance(value, Stateful):  # A part's settings are the whole model.
+        return {name: child for name, child in vars(value).items() if name != "_settings"}
     if isinstance(value, tf.keras.Layer):
         return {f"{number}/{weight.name}": weight for number, weight in enumerate(value.weights)}
     if isinstance(value, tf.Module):

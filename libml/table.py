@@ -1,13 +1,12 @@
 """`fewlabels table`: the mean and spread of each experiment's accuracy over its runs."""
 
-import csv
-import io
 import json
 import re
 import statistics
 from collections.abc import Callable
 from typing import Any
 
+from libml.cells import as_csv
 from libml.results import Result
 
 Row = dict[str, Any]
@@ -24,8 +23,8 @@ def tabulate(results: list[Result]) -> list[Row]:
     """A row per experiment. Unfinished runs are never averaged with finished ones."""
     groups: dict[tuple[str, ...], list[Result]] = {}
     for run in results:
-        status = run.status if run.scores else "no report yet"
-        key = run.dataset, run.method, run.data, json.dumps(run.settings, sort_keys=True), status
+        settings = json.dumps(run.settings, sort_keys=True)
+        key = run.dataset, run.method, run.data, settings, run.status
         groups.setdefault(key, []).append(run)
     return [_row(runs, key[-1], results) for key, runs in sorted(groups.items())]
 
@@ -71,21 +70,8 @@ def _markdown(rows: list[Row]) -> str:
     return "\n".join([*lines, "", _LEGEND])
 
 
-def _csv(rows: list[Row]) -> str:
-    def inert(value: Any) -> Any:
-        """A spreadsheet would run text that begins like a formula."""
-        return (
-            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-        )
-
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerows([list(rows[0]), *(list(map(inert, row.values())) for row in rows)])
-    return buffer.getvalue().removesuffix("\n")
-
-
 FORMATS: dict[str, Callable[[list[Row]], str]] = {
     "markdown": _markdown,
-    "csv": _csv,
+    "csv": lambda rows: as_csv([rows[0], *(row.values() for row in rows)]),
     "json": lambda rows: json.dumps(rows, indent=2),
 }

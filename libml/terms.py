@@ -22,13 +22,26 @@ class Monitor:
     values: tf.Tensor
 
 
-Terms = dict[str, Loss | Monitor]
+@dataclass(frozen=True)
+class Guesses:
+    """What the unlabelled images are taken for, (examples, classes), and how much each counts.
+
+    They are only logged, as `pseudo_labels/...`. In a joined batch the last rows are read.
+    """
+
+    probabilities: tf.Tensor
+    weights: tf.Tensor | None = None
+
+
+Terms = dict[str, Loss | Monitor | Guesses]
 
 
 def summarize(terms: Terms) -> dict[str, tf.Tensor]:
     """Each term's mean and weight under their TensorBoard tags, and the sum as `losses/total`."""
     scalars, weighted = {}, []
     for name, term in terms.items():
+        if isinstance(term, Guesses):
+            continue
         mean = tf.reduce_mean(term.values)
         if isinstance(term, Loss):
             scalars[f"losses/{name}"] = mean

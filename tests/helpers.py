@@ -47,10 +47,32 @@ def load(dataset, **settings):
     return DataSettings(dataset=str(dataset), **settings).load_data()
 
 
+def assert_holds(source, arrays):
+    for part in "train", "test":
+        np.testing.assert_array_equal(getattr(source, f"{part}_images"), arrays[f"x_{part}"])
+        np.testing.assert_array_equal(getattr(source, f"{part}_labels"), arrays[f"y_{part}"])
+
+
+def save_pictures(folder, images, names):
+    for image, name in zip(images, names, strict=True):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        as_picture(image).save(folder / name)
+
+
 def built(method, shape=(8, 8, 3), classes=3, examples=8, **settings):
     """A model with its variables and no data, for tests that feed it batches themselves."""
     images, rows = np.zeros((examples, *shape), np.uint8), np.arange(examples)
-    source = Source(list(map(str, range(classes))), images, rows, images, rows, "", "")
+    source = Source(
+        classes=list(map(str, range(classes))),
+        **{
+            "train_images": images,
+            "train_labels": rows,
+            "test_images": images,
+            "test_labels": rows,
+        },
+        keys=np.arange(2 * examples),
+        digest="",
+    )
     model = method(**settings)
     model._build(Dataset(DatasetName("none"), source, rows, rows, rows[:0]))
     return model

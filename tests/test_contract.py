@@ -26,6 +26,8 @@ def test_trains_reports_and_resumes_to_the_same_state(name, tiny):
     folder = only_run(tiny["train_dir"])
     reports = (folder / "stats/reports.json").read_text()
     assert [report["images"] for report in json.loads(reports)] == [1024, 2048]
+    guesses = bool(whole.views.unlabeled) and name != "autoencoder"
+    assert ("pseudo_labels/accuracy" in reports) == guesses
     assert json.loads((folder / "stats/accuracy.json").read_text()) == summary
 
     saved_in(folder / "tf")[-1].unlink()

@@ -1,6 +1,7 @@
 """Names, splits, sampling and the cache."""
 
 import errno
+import os
 
 import numpy as np
 import pytest
@@ -8,7 +9,6 @@ from helpers import load, stripes
 from numpy.testing import assert_array_equal
 
 from libml import UserError
-from libml.data import cache
 from libml.data.feed import Feed
 from libml.data.names import DatasetName
 from libml.data.sampler import Sampler
@@ -33,6 +33,30 @@ def test_names(text, parts):
 def test_malformed_names(text):
     with pytest.raises(UserError, match="--dataset"):
         DatasetName.parse(text)
+
+
+def test_any_name_survives_the_grammar_and_any_text_is_parsed_or_refused():
+    generator = np.random.default_rng(0)
+    for _ in range(2000):
+        text = "".join(generator.choice(list("ab1.-@/ é猫²"), generator.integers(1, 9)))
+        seed, labels, valid = generator.integers(0, 10**6, 3).tolist()
+        whole = DatasetName(text, seed, labels, valid)
+        assert DatasetName.parse(str(whole)) == whole
+        assert DatasetName.parse(text, text.__eq__) == DatasetName(text)
+        assert DatasetName.parse(f"{text}-{valid}", text.__eq__) == DatasetName(text, valid=valid)
+        try:
+            assert text.startswith(DatasetName.parse(text).name)
+        except UserError:
+            assert "@" in text
+
+
+def test_balanced_sampling_evens_out_classes_and_within_each_its_images(tmp_path):
+    labels = np.repeat([0, 1, 2, -1], [2, 5, 50, 33])
+    np.savez(tmp_path / "set.npz", **stripes() | {"y_train": labels})
+    feed = Feed(load(tmp_path / "set.npz"), 5, 0, seed=0, balanced=True)
+    rows = feed.block(0, 30)["x_index"][:30]
+    assert np.bincount(rows.ravel()).tolist() == [25] * 2 + [10] * 5 + [1] * 50
+    assert_array_equal(feed.block(7, 4)["x_index"][:4], rows[7:11])
 
 
 def test_a_name_that_ends_in_a_number_is_not_a_validation_size(tmp_path):
@@ -124,13 +148,13 @@ def test_a_full_disk_leaves_no_cache(stripes_npz, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(cache.os, "fsync", full)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(UserError, match=r"data cache.*No space left"):
         load(stripes_npz, cache_dir=tmp_path)
     assert [path.suffix for path in tmp_path.iterdir()] == [".lock"]
 
 
-@pytest.mark.parametrize("name", ["images.bin", "labels.npy", "meta.json"])
+@pytest.mark.parametrize("name", ["images.bin", "labels.npy", "keys.npy", "meta.json"])
 @pytest.mark.parametrize("kept", [0, 50])
 def test_a_damaged_cache_is_named(stripes_npz, tmp_path, name, kept):
     load(stripes_npz, cache_dir=tmp_path)

@@ -1,23 +1,17 @@
-"""Arrays, folders and the original's TFRecords. tensorflow-datasets has its own file."""
+"""Arrays, and the original's TFRecords."""
 
 import io
 import json
 
 import numpy as np
 import pytest
-from helpers import load, stripes
+from helpers import assert_holds, load, stripes
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 from libml import UserError, tf
 from libml.data.splits import labeled_split, unlabeled_order
 from libml.files import read_npz
-
-
-def assert_holds(source, arrays):
-    for part in "train", "test":
-        assert_array_equal(getattr(source, f"{part}_images"), arrays[f"x_{part}"])
-        assert_array_equal(getattr(source, f"{part}_labels"), arrays[f"y_{part}"])
 
 
 def npz_with(tmp_path, prefix, change):
@@ -35,7 +29,9 @@ def npz_with(tmp_path, prefix, change):
         ("x", lambda x: np.asfortranarray(x.astype(np.int64))),
         ("x", lambda x: np.concatenate([x, np.full_like(x[..., :1], 255)], axis=-1)),
         ("y", lambda y: y[:, None].astype(np.uint8)),
-        ("y", lambda y: y + 1.0),
+        ("x", lambda x: x.astype(np.uint16) * 257),
+        ("y", lambda y: y + 9.0),
+        ("y", lambda y: np.array([b"9", b"10", b"11"])[y]),
         ("y", lambda y: np.array(["ant", "bee", "cat"])[y]),
     ],
 )
@@ -50,25 +46,26 @@ def test_arrays_as_people_save_them(tmp_path, prefix, change):
         ("x", lambda x: x / 127.5 - 1, "x_train has values from -1"),
         ("x", lambda x: x / 100, "x_train has values from 0.0 to 2.49"),
         ("x", lambda x: x * np.nan, "x_train has values from nan"),
-        ("x_test", lambda x: x / 255, "runs from 0 to 1 and the other"),
-        ("x_test", lambda x: x[:, :4], "but x_test is"),
+        ("x_test", lambda x: x / 255, "x_train from 0 to 255 and x_test from 0 to 1"),
+        ("x_test", lambda x: x[:, :4], "but x_test"),
         ("y", lambda y: np.eye(3)[y], "y_train has shape"),
         ("y", lambda y: y / 2, "whole numbers or names"),
-        ("y", lambda y: y.astype(object), "allow_pickle"),
+        ("y", lambda y: y.astype(object), "Python objects"),
         ("y", lambda y: y * 0, "at least two classes"),
-        ("y_test", lambda y: y + 1, "no training image has: 3"),
+        ("y_test", lambda y: y - 1, "test image needs a label"),
+        ("y_train", lambda y: (y - 1).astype(np.uint8), "-1 stored as uint8"),
     ],
 )
 def test_bad_arrays(tmp_path, prefix, change, message):
     with pytest.raises(UserError, match=message):
         load(npz_with(tmp_path, prefix, change), cache_dir=tmp_path / "cache")
-    assert not list((tmp_path / "cache").iterdir())
+    assert not list(tmp_path.glob("cache/[!.]*"))
 
 
 def test_a_damaged_or_incomplete_npz(tmp_path):
     path = tmp_path / "set.npz"
-    np.savez(path, images=np.zeros(3))
-    with pytest.raises(UserError, match="lacks x_train, y_train, x_test, y_test and has images"):
+    np.savez(path, photos=np.zeros(3))
+    with pytest.raises(UserError, match="lacks x_train, y_train and has photos"):
         load(path)
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(UserError, match=r"Cannot read .*set\.npz"):
@@ -97,78 +94,13 @@ def test_minus_one_is_unlabelled(tmp_path):
     assert (len(data.unlabeled), data.source.classes) == (90, ["0", "1", "2"])
 
 
-@pytest.fixture
-def photos(tmp_path):
-    arrays = stripes(9, 3, shape=(6, 10, 3))
-    for part in "train", "test":
-        order = np.argsort(arrays[f"y_{part}"], kind="stable")
-        arrays |= {key: arrays[key][order] for key in (f"x_{part}", f"y_{part}")}
-        for i, label in enumerate(arrays[f"y_{part}"]):
-            folder = tmp_path / "my photos" / part / ["ant", "bée", "cat"][label]
-            folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(arrays[f"x_{part}"][i]).save(folder / f"{i}.png")
-    return tmp_path / "my photos", arrays
-
-
-def test_a_folder_with_the_usual_litter(photos, monkeypatch):
-    folder, arrays = photos
-    for name in ".DS_Store", "train/.DS_Store", "train/ant/._0.png", "test/ant/Thumbs.db":
-        (folder / name).write_text("litter")
-    (folder / "train/ant/0.png").rename(folder / "train/ant/0.PNG")
-    (folder / "test/bée").rename(folder / "test/be\u0301e")
-    (folder / "test").rename(folder / "Test")
-    monkeypatch.setenv("ML_DATA", str(folder.parent))
-    source = load("my photos").source
-    assert source.classes == ["ant", "bée", "cat"]
-    assert_holds(source, arrays)
-    assert source.remark == ""
-
-
-def test_what_a_folder_holds_in_vain_is_named(photos):
-    folder, _ = photos
-    load(folder)
-    (folder / "valid").mkdir()
-    (folder / "train/ant/9.heic").touch()
-    assert "Not read: valid, train/ant/9.heic." in load(folder).describe(True)
-
-
-def test_pictures_of_mixed_size_and_mode(photos):
-    folder, _ = photos
-    Image.new("L", (40, 30), 9).save(folder / "train/ant/0.png")
-    Image.new("I;16", (5, 5), 257 * 100).save(folder / "train/ant/1.png")
-    Image.new("RGBA", (5, 9)).save(folder / "train/ant/2.png")
-    assert "64x64 colour, 3 classes. 12 images were resized" in load(folder).describe(True)
-    images = load(folder, image_size=12).source.train_images
-    assert_array_equal(
-        images[:3], np.broadcast_to(np.reshape([9, 100, 255], (3, 1, 1, 1)), (3, 12, 12, 3))
-    )
-
-
-def test_grey_pictures_turned_by_their_exif_tag(photos):
-    folder, arrays = photos
-    exif = Image.Exif()
-    exif[0x0112] = 6  # To be turned clockwise when shown.
-    for path in folder.rglob("*.png"):
-        Image.open(path).getchannel(0).transpose(Image.ROTATE_90).save(path, exif=exif)
-    assert_array_equal(load(folder).source.train_images, arrays["x_train"][..., :1])
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda f: (f / "train/cat/8.png").write_text("no"), r"picture .*8\.png"),
-        (lambda f: (p := f / "test/cat/2.png").write_bytes(p.read_bytes()[:99]), r"2\.png"),
-        (lambda f: (f / "test").rename(f / "val"), "must have one folder test/"),
-        (lambda f: (f / "train/dog").mkdir(), "dog has no pictures"),
-        (lambda f: (f / "train/cat/8.png").rename(f / "train/8.png"), "has no class"),
-        (lambda f: (f / "test/cat").rename(f / "test/cats"), "no training image has: cats"),
-    ],
-)
-def test_bad_folders(photos, tmp_path, spoil, message):
-    spoil(photos[0])
-    with pytest.raises(UserError, match=message):
-        load(photos[0], cache_dir=tmp_path / "cache")
-    assert not list(tmp_path.glob("cache/*"))
+def test_the_other_arrays_of_an_npz(tmp_path):
+    x, y, x_test, y_test = stripes().values()
+    np.savez(tmp_path / "a.npz", X=x, labels=y, x_unlabelled=x[:7], x_val=x_test, y_val=y_test, z=y)
+    data = load(tmp_path / "a.npz")
+    assert (len(data.labeled), len(data.unlabeled), data.source.remark) == (90, 97, "Not read: z.")
+    assert_array_equal(data.source.train_images[data.valid], x_test)
+    assert list(data.parts()) == ["labelled", "validation"]
 
 
 def write_records(path, images, labels):

@@ -101,9 +101,11 @@ class Augmenter(Stateful):
         views = tuple(next(made[policy]) for policy, _ in wanted)
         return views[: len(self._labeled)], views[len(self._labeled) :]
 
-    def sample(self, pixels: np.ndarray, seed: int, count: int) -> Iterator[tf.Tensor]:
-        """Batches of `count` flipped and shifted views in all, spread evenly over the images."""
-        rows = np.arange(count) * len(pixels) // count
+    def sample(
+        self, pixels: np.ndarray, pool: np.ndarray, seed: int, count: int
+    ) -> Iterator[tf.Tensor]:
+        """Batches of `count` flipped and shifted views in all, spread evenly over the pool."""
+        rows = pool[np.arange(count) * len(pool) // count]
         size = max(_SAMPLE_BATCH_VALUES // pixels[0].size, 1)
         for start in range(0, count, size):
             batch, draws = pixels[rows[start : start + size]], Draws(seed, start, "sample/")

@@ -1,29 +1,32 @@
 """Decodes each data set once, into a memory-mapped array."""
 
 import glob
-import hashlib
-import math
 import os
 import shutil
 import uuid
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from libml.console import say
-from libml.data.images import conform, size_of
 from libml.data.source import Contents, Reader, Source
+from libml.data.store import PIXELS_FILE, Store
 from libml.errors import UserError, explained
 from libml.files import digest, locked, read_json, write_json
 
-_FORMAT = 1  # Raise it when the same files would decode differently; old entries are then unused.
+_FORMAT = 2  # Raise it when the same files would decode differently; old entries are then unused.
+_AS_GIVEN = ("classes", "own_valid", "strangers", "files", "unreadable", "remark")
+
+
+def cache_root(cache_dir: str) -> Path:
+    """The folder that `--cache_dir` stands for."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(cache_dir).expanduser() if cache_dir else home / "fewlabels"
 
 
 def cached(reader: Reader, image_size: int, cache_dir: str) -> Source:
     """The reader's data, decoded now unless the cache has it."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(cache_dir).expanduser() if cache_dir else home / "fewlabels"
+    root = cache_root(cache_dir)
     with explained(f"Cannot read the data set {reader.name}"):
         entry = root / f"{reader.name}-{digest([_FORMAT, reader.identity(), image_size])[:16]}"
     with explained(f"Cannot write the data cache in {root} (--cache_dir moves it)"):
@@ -47,7 +50,8 @@ def _fill(entry: Path, reader: Reader, image_size: int) -> None:
     partial.mkdir()
     try:
         say(f"Reading {reader.name}; later runs will use the cache.")
-        _write(partial, reader.read(image_size))
+        store = Store(partial, image_size)
+        _write(store, reader.read(store))
         try:
             partial.rename(entry)
         except OSError:
@@ -57,48 +61,32 @@ def _fill(entry: Path, reader: Reader, image_size: int) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _write(folder: Path, contents: Contents) -> None:
-    if len(contents.classes) < 2:
-        raise UserError(f"Training needs at least two classes; found {len(contents.classes)}.")
-    if not len(contents.test_labels):
-        raise UserError("The data set has no test images.")
+def _write(store: Store, contents: Contents) -> None:
     labels = np.concatenate([contents.train_labels, contents.test_labels]).astype("<i4")
-    np.save(folder / "labels.npy", labels)
-    resized = 0
-    # Plain writes, since a full disk kills a process that writes through a memory map.
-    with (folder / "images.bin").open("w+b") as file:
-        bar = tqdm(contents.pictures, total=len(labels), unit=" images", leave=False, disable=None)
-        for row, picture in bar:
-            resized += size_of(picture) != contents.shape[:2]
-            file.seek(row * math.prod(contents.shape))
-            file.write(conform(picture, contents.shape).tobytes())
-        file.seek(0)
-        pixels = hashlib.file_digest(file, "sha256")
-        os.fsync(file.fileno())
-    pixels.update(labels.tobytes())
-    meta = {
-        "shape": contents.shape,
-        "classes": contents.classes,
-        "train": len(contents.train_labels),
-    }
-    remark = (
-        f"{resized:,} images were resized (see --image_size). " * bool(resized) + contents.remark
-    )
-    meta |= {"digest": digest([meta, pixels.hexdigest()]), "remark": remark}
-    write_json(folder / "meta.json", meta)
+    np.save(store.folder / "labels.npy", labels)
+    np.save(store.folder / "keys.npy", store.keys)
+    store.hash.update(labels.tobytes())
+    meta = {"shape": store.shape, "classes": contents.classes, "train": len(contents.train_labels)}
+    held_out = [contents.own_valid] * bool(contents.own_valid) + contents.strangers
+    meta["digest"] = digest([meta, store.hash.hexdigest(), *held_out])
+    meta |= {name: getattr(contents, name) for name in _AS_GIVEN}
+    if store.resized:
+        meta["remark"] = (
+            f"{store.resized:,} images were resized (see --image_size). {meta['remark']}"
+        )
+    write_json(store.folder / "meta.json", meta)
 
 
 def _open(entry: Path) -> Source:
     meta = read_json(entry / "meta.json")
     labels = np.load(entry / "labels.npy")
-    images = np.memmap(entry / "images.bin", np.uint8, "r", shape=(len(labels), *meta["shape"]))
+    images = np.memmap(entry / PIXELS_FILE, np.uint8, "r", shape=(len(labels), *meta["shape"]))
     train = meta["train"]
     return Source(
-        classes=meta["classes"],
         train_images=images[:train],
         train_labels=labels[:train],
         test_images=images[train:],
         test_labels=labels[train:],
-        remark=meta["remark"],
-        digest=meta["digest"],
+        keys=np.load(entry / "keys.npy"),
+        **{name: meta[name] for name in ("digest", *_AS_GIVEN)},
     )

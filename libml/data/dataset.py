@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,15 @@ from libml.data.source import UNLABELED, Reader, Source
 from libml.data.splits import labeled_split, unlabeled_order
 from libml.draws import stream_key
 from libml.errors import UserError
+from libml.files import digest
+
+
+class Part(NamedTuple):
+    """Some rows of an array of images and of their labels."""
+
+    images: np.ndarray
+    labels: np.ndarray
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class Dataset:
     @classmethod
     def split(cls, name: DatasetName, source: Source, reader: Reader) -> "Dataset":
         """Divide the source as the name asks."""
-        labels = source.train_labels
+        labels = source.train_labels[: len(source.train_labels) - source.own_valid]
         known = np.flatnonzero(labels != UNLABELED)
         for count, what in (name.labels or 0, "labels"), (name.valid, "validation images"):
             if count > len(known):
@@ -52,12 +62,40 @@ class Dataset:
         unlabeled = np.setdiff1d(np.arange(len(labels)), held_out)
         if not len(unlabeled):
             raise UserError(f"{name} holds out every training image. Ask for fewer to validate.")
-        return cls(name, source, labeled, unlabeled, np.setdiff1d(held_out, labeled))
+        own = np.arange(len(labels), len(source.train_labels))
+        return cls(
+            name, source, labeled, unlabeled, np.append(np.setdiff1d(held_out, labeled), own)
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
         """An image's (height, width, channels)."""
         return self.source.train_images.shape[1:]
+
+    def parts(self) -> dict[str, Part]:
+        """The labelled, validation and test images, as far as there are any."""
+        source = self.source
+        parts = {
+            "labelled": Part(source.train_images, source.train_labels, self.labeled),
+            "validation": Part(source.train_images, source.train_labels, self.valid),
+            "test": Part(
+                source.test_images, source.test_labels, np.arange(len(source.test_labels))
+            ),
+        }
+        return {name: part for name, part in parts.items() if len(part.rows)}
+
+    def in_order(self, rows: np.ndarray) -> np.ndarray:
+        """The rows in the order that training samples from.
+
+        With labels as given that is by their pixels, so neither names nor format change a result.
+        """
+        if self.name.labels is not None:
+            return rows
+        return rows[np.lexsort([self.source.train_labels[rows], self.source.keys[rows]])]
+
+    def split_hash(self) -> str:
+        """Tells this division of the source from others."""
+        return digest([self.labeled.tolist(), self.valid.tolist()])
 
     def describe(self, semi_supervised: bool) -> str:
         """The sizes of the parts, in a line."""
@@ -73,19 +111,26 @@ class Dataset:
             f"{height}x{width} {'grey' if channels == 1 else 'colour'}, "
             f"{len(self.source.classes)} classes."
         )
-        if overlap := self.name.valid - len(self.valid):
+        if overlap := self.name.valid + self.source.own_valid - len(self.valid):
             text += f" Validation leaves out {overlap:,} that the split labels."
         return f"{text} {self.source.remark}".strip()
 
     def corrupted(self, share: float, seed: int) -> "Dataset":
         """With that share of the labelled images given a uniformly drawn class, maybe their own."""
         generator = np.random.RandomState(stream_key(seed, "corrupt") % 2**32)
-        chosen = generator.permutation(self.labeled)[: round(share * len(self.labeled))]
+        chosen = generator.permutation(self.in_order(self.labeled))[
+            : round(share * len(self.labeled))
+        ]
         labels = self.source.train_labels.copy()
         labels[chosen] = generator.randint(len(self.source.classes), size=len(chosen))
         wrong = (labels != self.source.train_labels).sum()
         remark = f"{self.source.remark} {wrong:,} labels are made wrong.".strip()
         return replace(self, source=replace(self.source, train_labels=labels, remark=remark))
+
+
+def spread_out(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most that many rows, from all over: a folder's images are sorted by class."""
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
 
 
 def _labeled(labels: np.ndarray, seed: int, size: int, reader: Reader) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from libml.data.dataset import Dataset
-from libml.data.sampler import Sampler
+from libml.data.sampler import BalancedSampler, Sampler
 
 _BLOCK_BYTES = 32 << 20
 _BLOCK_STEPS = 128
@@ -14,11 +14,18 @@ _BLOCK_STEPS = 128
 class Feed:
     """The labelled and the unlabelled stream of a run."""
 
-    def __init__(self, data: Dataset, labeled: int, unlabeled: int, seed: int) -> None:
+    def __init__(
+        self, data: Dataset, labeled: int, unlabeled: int, seed: int, balanced: bool = False
+    ) -> None:
         """`labeled` and `unlabeled` are the examples of each kind in a step."""
         self._source = data.source
-        self._labeled = Sampler(data.labeled, labeled, seed, "labeled")
-        self._unlabeled = Sampler(data.unlabeled, unlabeled, seed, "unlabeled")
+        rows = data.in_order(data.labeled)
+        self._labeled = Sampler(rows, labeled, seed, "labeled")
+        if balanced:
+            labels = data.source.train_labels[rows]
+            members = [rows[labels == label] for label in np.unique(labels)]
+            self._labeled = BalancedSampler(members, labeled, seed, "labeled")
+        self._unlabeled = Sampler(data.in_order(data.unlabeled), unlabeled, seed, "unlabeled")
         step_bytes = (labeled + unlabeled) * math.prod(data.shape)
         self.capacity = min(max(_BLOCK_BYTES // step_bytes, 1), _BLOCK_STEPS)
 

@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 Shape = tuple[int, int, int]  # Height, width, channels.
+Picture = Image.Image | np.ndarray
 
+MOST_PIXELS = 400_000_000  # Twice those of the largest phone cameras.
 LARGEST_KEPT_SIDE = 256
 FALLBACK_SIDE = 64
 
@@ -21,19 +23,22 @@ def common_shape(sizes: Iterable[tuple[int, int]], grey: bool, image_size: int) 
     return side, side, channels
 
 
-def size_of(picture: Image.Image | np.ndarray) -> tuple[int, int]:
+def size_of(picture: Picture) -> tuple[int, int]:
     """(height, width)."""
     return picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size[::-1]
 
 
-def conform(picture: Image.Image | np.ndarray, shape: Shape) -> np.ndarray:
+def conform(picture: Picture, shape: Shape) -> np.ndarray:
     """uint8 pixels of that shape. A picture of other proportions is cropped about its centre."""
     if isinstance(picture, np.ndarray):
         if picture.shape == shape:
             return picture
         picture = Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
-    if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip.
-        picture = Image.fromarray((np.asarray(picture) // 257).astype(np.uint8))
+    if picture.mode[0] in "IF":  # 16-bit grey, which `convert` would clip.
+        values = np.asarray(picture)
+        if picture.mode == "F" or values.min() < 0 or values.max() > 65535:
+            raise ValueError("its pixels are not of 8 or 16 bits, so their scale is unknown")
+        picture = Image.fromarray(np.rint(values / np.float32(257)).astype(np.uint8))
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))

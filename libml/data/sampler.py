@@ -30,3 +30,14 @@ class Sampler:
         # NumPy keeps a bit generator's stream fixed across versions, but not `permutation`'s.
         keys = np.random.PCG64([self._key, epoch]).random_raw(len(self._examples))
         return self._examples[np.argsort(keys, kind="stable")]
+
+
+class BalancedSampler(Sampler):
+    """Rounds of one example from each class. A class goes through its own in epochs."""
+
+    def __init__(self, members: list[np.ndarray], batch: int, seed: int, name: str) -> None:
+        super().__init__(np.arange(len(members)), batch, seed, name)
+        self._classes = [Sampler(rows, 1, seed, f"{name}/{i}") for i, rows in enumerate(members)]
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.array([self._classes[i].batches(epoch, 1)[0, 0] for i in super()._shuffle(epoch)])

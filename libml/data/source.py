@@ -1,43 +1,52 @@
 """What a reader of one data format provides, and the decoded data that the cache makes of it."""
 
 import abc
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from libml.data.images import Shape
+from libml.data.store import Store
 from libml.errors import UserError
+from libml.files import digest
 
 UNLABELED = -1
+MOST_IMAGES, MOST_CLASSES = 20_000_000, 50_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Contents:
-    """A data set on its way into the cache. Rows are the training images, then the test images."""
+    """All of a data set but its pixels. Rows are the training images, then the test images."""
 
-    shape: Shape
     classes: list[str]
     train_labels: np.ndarray
     test_labels: np.ndarray
-    pictures: Iterator[tuple[int, Image.Image | np.ndarray]]  # (row, picture), in any order.
+    own_valid: int = 0  # The last training rows that came as a validation set.
+    # Classes that no training image has. Their numbers follow those of `classes`.
+    strangers: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # Each row's, if it had one of its own.
+    unreadable: dict[str, str] = field(default_factory=dict)  # The files left out, and why.
     remark: str = ""  # Shown at the start of every run.
 
 
-@dataclass(frozen=True)
-class Source:
+@dataclass(frozen=True, kw_only=True)
+class Source(Contents):
     """A decoded data set. Images are memory-mapped uint8, (images, height, width, channels)."""
 
-    classes: list[str]
     train_images: np.ndarray
-    train_labels: np.ndarray
     test_images: np.ndarray
-    test_labels: np.ndarray
-    remark: str
+    keys: np.ndarray  # A 64-bit hash of each row's pixels.
     digest: str  # Of the pixels, labels and class names, wherever they were read from.
+
+    def name_of(self, row: int, test: bool) -> str:
+        """What to call a training or test image in front of the user."""
+        if self.files:
+            return self.files[row + test * len(self.train_labels)]
+        return f"{'test' if test else 'training'} image {row}"
 
 
 class Reader(abc.ABC):
@@ -50,27 +59,62 @@ class Reader(abc.ABC):
         """JSON that is quick to compute and changes whenever the data does."""
 
     @abc.abstractmethod
-    def read(self, image_size: int) -> Contents:
-        """Open the data. An `image_size` of 0 leaves the size to `common_shape`."""
+    def read(self, store: Store) -> Contents:
+        """Write the pixels to the store, and return the rest."""
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:
         """The positions of a labelled split that comes with the data, if there is one."""
         return None
 
 
-def file_identity(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """The name, size and time of change of each file."""
-    stats = ((path.absolute(), path.stat()) for path in paths)
-    return [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats]
+def file_identity(paths: Iterable[Path | str]) -> str:
+    """A hash of each file's name, size and times. Copying can keep one time, but not both."""
+    running = ""
+    for path in paths:
+        try:
+            stat = os.stat(path)  # noqa: PTH116 (a Path for each of a million files is slow)
+            state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        except (OSError, ValueError):  # Reading it will say why.
+            state = []
+        running = digest([running, os.fspath(path), state])
+    return running
 
 
-def number_classes(train: np.ndarray, test: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Class names in sorted order, and both sets of labels as class numbers. -1 stays -1."""
-    known = train.astype(str) != str(UNLABELED)
-    classes = np.unique(train[known])
-    if len(strangers := np.setdiff1d(test, classes)):
-        listed = ", ".join(map(str, strangers[:5]))
-        hint = " A label of -1 marks an unlabelled image." * ("-1" in strangers.astype(str))
-        raise UserError(f"The test set has labels that no training image has: {listed}.{hint}")
-    numbers = np.where(known, np.searchsorted(classes, train), UNLABELED)
-    return [str(name) for name in classes], numbers, np.searchsorted(classes, test)
+def check_count(images: int) -> None:
+    """Refuse too large a data set, before it is decoded."""
+    if images > MOST_IMAGES:
+        raise UserError(f"The data set has more than {MOST_IMAGES:,} images, which is the limit.")
+
+
+def label_names(labels: np.ndarray) -> list[str | None]:
+    """An array's labels as text. -1 and empty text are no label."""
+    return [None if name in ("", str(UNLABELED)) else name for name in map(str, labels.tolist())]
+
+
+def number_classes(
+    train: Sequence[str | None], valid: Sequence[str | None], test: Sequence[str | None]
+) -> Contents:
+    """The contents with these labels. Classes are in the order of their names, or numbers."""
+    if None in valid or None in test:
+        raise UserError("Every validation and test image needs a label, and some have none.")
+    classes = _in_order(set(train))
+    if len(classes) < 2:
+        found = f"only {classes[0]!r}" if classes else "none"
+        raise UserError(f"Training needs labelled images of at least two classes; found {found}.")
+    strangers = _in_order({*valid, *test}.difference(classes))
+    if (count := len(classes) + len(strangers)) > MOST_CLASSES:
+        raise UserError(f"The data set has {count:,} classes, and the limit is {MOST_CLASSES:,}.")
+    numbers = {None: UNLABELED} | {name: i for i, name in enumerate(classes + strangers)}
+    return Contents(
+        classes=classes,
+        train_labels=np.array([numbers[name] for name in (*train, *valid)], np.int32),
+        test_labels=np.array([numbers[name] for name in test], np.int32),
+        own_valid=len(valid),
+        strangers=strangers,
+    )
+
+
+def _in_order(labels: set[str | None]) -> list[str]:
+    names = sorted(name for name in labels if name is not None)
+    numeric = all(re.fullmatch(r"-?[0-9]{1,20}", name) for name in names)
+    return sorted(names, key=int) if numeric else names

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from libml.backend import tf
 from libml.draws import Draws
-from libml.networks.inputs import Inputs, Sample
+from libml.errors import UserError
+from libml.networks import NetworkSettings, build_network
+from libml.networks.inputs import Inputs, InputSettings, Sample
+from libml.precision import PrecisionSettings
 from libml.state import Stateful, Variables
 
 _CALIBRATION_IMAGES = 100
@@ -20,6 +25,21 @@ class Pass(NamedTuple):
     logits: tf.Tensor
     embedding: tf.Tensor
     statistics: dict[str, tf.Tensor]  # The batch's own; empty in inference.
+
+
+class ClassifierSettings(InputSettings, NetworkSettings, PrecisionSettings):
+    """All that it takes to build a classifier again."""
+
+    def feature_type(self) -> str:
+        if not self.own_network():
+            return super().feature_type()
+        if self.precision not in ("auto", "float32"):
+            raise UserError("--precision does not reach your own network. Set its layers' dtype.")
+        return "float32"
+
+    def _new_classifier(self, shape: tuple[int, ...], classes: int, seed: int) -> Classifier:
+        inputs = Inputs(self, shape)
+        return Classifier(build_network(self, shape, classes, seed), inputs, self.feature_type())
 
 
 class Classifier(Stateful):
@@ -34,12 +54,17 @@ class Classifier(Stateful):
         self._feature_type = feature_type
         self.inputs = inputs
         self.embedding_size: int = network.outputs[1].shape[-1]
-        self.weights: Variables = {v.path: v.value for v in network.trainable_weights}
-        self.statistics: Variables = {v.path: v.value for v in network.non_trainable_weights}
+        # Keras numbers unnamed layers through the process, so a user's go by their positions.
+        self._names = {
+            id(v): f"{number}/{v.name}" if network.name == "own" else v.path
+            for number, v in enumerate(network.weights)
+        }
+        self.weights: Variables = self._named(network.trainable_weights)
+        self.statistics: Variables = self._named(network.non_trainable_weights)
         self.ema: Variables = {
             name: tf.Variable(weight, trainable=False) for name, weight in self.weights.items()
         }
-        for layer in network.layers:
+        for layer in network._flatten_layers():  # No public call reaches nested ones.
             if isinstance(layer, tf.keras.layers.BatchNormalization):
                 layer.momentum = 0.0  # Its "moving" statistics are then the batch's.
 
@@ -52,6 +77,21 @@ class Classifier(Stateful):
                 layer.calibrating = True
             self._network(self.inputs(images), training=True)
             self._start_average()
+
+    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Start from these weights and statistics, which are all but the last layer's."""
+        for name, variable in (self.weights | self.statistics).items():
+            if not name.startswith("dense/"):
+                if name not in arrays or arrays[name].shape != variable.shape:
+                    raise UserError(f"--weights are those of another network: {name} does not fit.")
+                variable.assign(arrays[name])
+        self._start_average()
+
+    def averaged(self) -> tf.keras.Model:
+        """The network, with the average in place of its weights from now on."""
+        for name, weight in self.weights.items():
+            weight.assign(self.ema[name])
+        return self._network
 
     def start_from(self, restore: Callable[[Variables], None]) -> None:
         """Restore a saved run's averaged weights and its statistics, but for the last layer's."""
@@ -73,7 +113,9 @@ class Classifier(Stateful):
         Unless it is `exact`, feature maps have the classifier's type. All else is float32.
         """
         network = self._network
-        values = [(v, self.ema[v.path]) for v in network.trainable_weights] if ema else []
+        values = (
+            [(v, self.ema[self._names[id(v)]]) for v in network.trainable_weights] if ema else []
+        )
         if draws is not None:
             weights = {id(v) for v in network.weights}
             seeds = [v for v in network.variables if id(v) not in weights]
@@ -85,9 +127,14 @@ class Classifier(Stateful):
             _feature_maps_in(network, "float32" if exact else self._feature_type),
         ):
             logits, embedding = network(self.inputs(images, draws), training=draws is not None)
-        written = {v.path: scope.get_current_value(v) for v in network.non_trainable_weights}
+        written = {
+            self._names[id(v)]: scope.get_current_value(v) for v in network.non_trainable_weights
+        }
         statistics = {name: value for name, value in written.items() if value is not None}
         return Pass(logits, embedding, statistics)
+
+    def _named(self, variables: list[tf.keras.Variable]) -> Variables:
+        return {self._names[id(variable)]: variable.value for variable in variables}
 
     def _start_average(self) -> None:
         for name, weight in self.weights.items():

@@ -37,9 +37,12 @@ class Normalized(keras.layers.Layer):
         self.bias = weight((self.units,), "zeros", name="bias")
         self.moving_mean = weight((self.units,), "zeros", trainable=False, name="moving_mean")
 
+    def scaled_kernel(self) -> tf.Tensor:
+        """The kernel that is applied."""
+        return self.scale * tf.math.l2_normalize(self.kernel, list(range(self.kernel.ndim - 1)))
+
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        kernel = self.scale * tf.math.l2_normalize(self.kernel, list(range(self.kernel.ndim - 1)))
-        kernel = tf.cast(kernel, inputs.dtype)
+        kernel = tf.cast(self.scaled_kernel(), inputs.dtype)
         x = keras.ops.conv(inputs, kernel, padding=self.padding) if self.size else inputs @ kernel
         return tf.cast(self._centred(tf.cast(x, tf.float32), training), inputs.dtype)
 

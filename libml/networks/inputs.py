@@ -84,6 +84,22 @@ class Inputs(Stateful):
             self.zca_mean.assign(mean)
             self.zca_matrix.assign(vectors * scales @ vectors.T)
 
+    def as_layers(self, images: tf.Tensor) -> tf.Tensor:
+        """The same in inference, from Keras's own parts, for a model that leaves this package."""
+        layers, ops, shape = tf.keras.layers, tf.keras.ops, images.shape[1:]
+        if self._settings.standardize:
+            centred = images - ops.mean(images, (1, 2, 3), keepdims=True)
+            std = ops.sqrt(ops.mean(ops.square(centred), (1, 2, 3), keepdims=True))
+            images = centred / ops.maximum(std, math.prod(shape) ** -0.5)
+        if self._settings.whiten:
+            mean, std = self.mean.numpy(), self.std.numpy()
+            images = layers.Rescaling((1 / std).tolist(), (-mean / std).tolist())(images)
+        if self._settings.zca:
+            dense, matrix = layers.Dense(math.prod(shape), name="zca"), self.zca_matrix.numpy()
+            images = layers.Reshape(shape)(dense(layers.Flatten()(images)))
+            dense.set_weights([matrix, -self.zca_mean.numpy().astype(np.float64) @ matrix])
+        return images
+
     def _standardized(self, images: tf.Tensor) -> tf.Tensor:
         return tf.image.per_image_standardization(images) if self._settings.standardize else images
 

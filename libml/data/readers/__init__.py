@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from libml.data.readers.arrays import DigitsReader, NpzReader
 from libml.data.readers.folder import FolderReader
+from libml.data.readers.npz import DigitsReader, NpzReader
+from libml.data.readers.spreadsheet import CsvReader
 from libml.data.readers.tfrecords import TfRecordReader
 from libml.data.source import Reader
 from libml.errors import UserError
@@ -28,6 +29,6 @@ def local_reader(name: str, data_dir: Path | None) -> Reader | None:
 def _at_path(path: Path) -> Reader | None:
     if path.is_dir():
         return FolderReader(path)
-    if path.is_file() and path.suffix.lower() == ".npz":
-        return NpzReader(path)
+    if path.is_file() and (suffix := path.suffix.lower()) in (".npz", ".csv", ".tsv"):
+        return NpzReader(path) if suffix == ".npz" else CsvReader(path)
     return None

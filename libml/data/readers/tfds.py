@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from libml.backend import load_tensorflow, tf
-from libml.data.images import common_shape
 from libml.data.readers.folds import FOLD_FILE, stl10_fold
 from libml.data.source import Contents, Reader
+from libml.data.store import Store
 from libml.errors import UserError, explained
 from libml.settings import suggestion
 
@@ -41,7 +41,7 @@ class TfdsReader(Reader):
     def identity(self) -> Any:
         return ["tensorflow-datasets", self._builder_name, self._train_splits]
 
-    def read(self, image_size: int) -> Contents:
+    def read(self, store: Store) -> Contents:
         builder = self._prepared_builder()
         features, counts = builder.info.features, builder.info.splits
         splits, remark = self._splits(builder)
@@ -63,8 +63,9 @@ class TfdsReader(Reader):
             for split, order, start in zip(splits, orders, starts, strict=False)
             for row, image in zip(order, self._column(builder, split, "image"), strict=True)
         )
-        shape = common_shape(sizes, channels == 1, image_size)
-        return Contents(shape, classes, np.concatenate(labels[:-1]), labels[-1], pictures, remark)
+        store.write(store.shape_for(sizes, channels == 1), sum(map(len, labels)), pictures)
+        train = np.concatenate(labels[:-1])
+        return Contents(classes=classes, train_labels=train, test_labels=labels[-1], remark=remark)
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:
         return stl10_fold(self.name, seed, size, self._fold_files())
@@ -122,8 +123,8 @@ class TfdsReader(Reader):
         places = f"under {self._data_dir}" if self._data_dir else "under --data_dir (not set)"
         known = {*_BUILT_IN, *available}
         return UserError(
-            f"There is no data set {self._builder_name!r}: not as a folder or .npz file, {places}, "
-            f"or in tensorflow-datasets. Built in are {', '.join(_BUILT_IN)}."
+            f"There is no data set {self._builder_name!r}: not as a folder, .csv or .npz file, "
+            f"{places}, or in tensorflow-datasets. Built in are {', '.join(_BUILT_IN)}."
             + suggestion(self._builder_name.lower(), sorted(known))
         )
 

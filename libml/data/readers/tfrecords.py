@@ -9,9 +9,17 @@ import numpy as np
 from PIL import Image
 
 from libml.backend import tf
-from libml.data.images import common_shape, size_of
+from libml.data.images import size_of
 from libml.data.readers.folds import FOLD_FILE, stl10_fold
-from libml.data.source import UNLABELED, Contents, Reader, file_identity, number_classes
+from libml.data.source import (
+    UNLABELED,
+    Contents,
+    Reader,
+    file_identity,
+    label_names,
+    number_classes,
+)
+from libml.data.store import Store
 from libml.errors import UserError, explained
 from libml.files import read_json
 
@@ -45,9 +53,9 @@ class TfRecordReader(Reader):
         paths = [*self._train, self._test]
         if missing := [path for path in paths if not path.exists()]:
             raise UserError(f"The data set {self.name} lacks {missing[0]}.")
-        return file_identity(paths)
+        return file_identity(path.resolve() for path in paths)
 
-    def read(self, image_size: int) -> Contents:
+    def read(self, store: Store) -> Contents:
         paths = [*self._train, self._test]
         labels = [np.array([label for _, label in _records(path)], np.int64) for path in paths]
         if empty := [path for path, part in zip(paths, labels, strict=True) if not len(part)]:
@@ -61,9 +69,10 @@ class TfRecordReader(Reader):
             train[5000 if len(self._train) == 1 else len(labels[0]) :] = UNLABELED
         first = next(_pictures(paths))
         grey = Image.getmodebase(first.mode) == "L"
-        shape = common_shape([size_of(first)], grey, image_size)
+        contents = number_classes(label_names(train), [], label_names(labels[-1]))
         pictures = zip(rows.tolist(), _pictures(paths), strict=True)
-        return Contents(shape, *number_classes(train, labels[-1]), pictures)
+        store.write(store.shape_for([size_of(first)], grey), len(rows), pictures)
+        return contents
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:
         records = self._folder / "SSL2" / f"{self.name}.{seed}@{size}-label.tfrecord"

@@ -1,0 +1,80 @@
+"""What is in each part of a data set, and what in it would mislead."""
+
+import collections
+from collections.abc import Iterator
+
+import numpy as np
+
+from libml.data.dataset import Dataset
+
+_MOST_SHOWN = 20
+_IMBALANCE = 10  # Times as many labels in the largest class as in the smallest.
+
+
+def class_counts(data: Dataset) -> dict[str, dict[str, int]]:
+    """For each part that has images, the number in each class."""
+    names = data.source.classes + data.source.strangers
+    return {
+        part: dict(
+            zip(names, np.bincount(labels[rows], minlength=len(names)).tolist(), strict=True)
+        )
+        for part, (_, labels, rows) in data.parts().items()
+    }
+
+
+def count_lines(data: Dataset) -> list[str]:
+    """A table of `class_counts`. Of many classes, it has those with the fewest labels."""
+    counts = class_counts(data)
+    names = list(counts["labelled"])
+    shown = set(sorted(names, key=counts["labelled"].__getitem__)[:_MOST_SHOWN])
+    lines = ["".join(f"{part:>10}  " for part in counts) + "class"]
+    for name in filter(shown.__contains__, names):
+        printable = name if name.isprintable() else repr(name)
+        lines.append("".join(f"{part[name]:>10,}  " for part in counts.values()) + printable)
+    if len(names) > len(shown):
+        lines.append(f"and {len(names) - len(shown):,} more classes, listed in args/run.json")
+    return lines
+
+
+def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
+    """Warnings, in words. `balanced` says that sampling makes up for uneven classes."""
+    source, counts = data.source, class_counts(data)
+    for part, found in counts.items():
+        if strangers := [name for name in source.strangers if found[name]]:
+            yield (
+                f"No training image has the {part} set's {_some('class', strangers)}. Those "
+                f"images ({sum(found[name] for name in strangers):,}) count as mistakes."
+            )
+    spellings = collections.defaultdict(list)
+    for name in counts["labelled"]:
+        spellings[name.casefold()].append(name)
+    if alike := [names for names in spellings.values() if len(names) > 1]:
+        yield f"The {_some('class', alike[0])} differ only in letter case, and are kept apart."
+    labels = counts["labelled"]
+    rare, common = (pick(source.classes, key=labels.__getitem__) for pick in (min, max))
+    if labels[common] >= _IMBALANCE * labels[rare] and not balanced:
+        yield (
+            f"The classes are imbalanced: {common!r} has {labels[common]:,} labels and {rare!r} "
+            f"{labels[rare]:,}. Read the balanced accuracy, and consider --balance_classes."
+        )
+    yield from _leaks(data)
+
+
+def _leaks(data: Dataset) -> Iterator[str]:
+    source, trained = data.source, np.union1d(data.labeled, data.unlabeled)
+    for part, (_, _, rows) in data.parts().items():
+        if part != "labelled":
+            test = part == "test"
+            keys = source.keys[rows + test * len(source.train_labels)]
+            if len(twins := np.flatnonzero(np.isin(keys, source.keys[trained]))):
+                twin = trained[np.argmax(source.keys[trained] == keys[twins[0]])]
+                yield (
+                    f"The same image is in both the training and the {part} set ({len(twins):,} of "
+                    f"{len(rows):,} {part} images), which flatters the accuracy: "
+                    f"{source.name_of(rows[twins[0]], test)} is {source.name_of(twin, False)}."
+                )
+
+
+def _some(noun: str, names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return f"{noun}{'es' * (len(names) > 1)} {', '.join(map(repr, names[:5]))}{more}"

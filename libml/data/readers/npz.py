@@ -1,0 +1,139 @@
+"""Data held in arrays: an .npz file, and scikit-learn's digits."""
+
+import dataclasses
+import hashlib
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from libml.data.arrays import as_bytes, as_images, as_labels
+from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
+from libml.data.store import Store
+from libml.errors import UserError, explained
+from libml.files import locked, replacing
+
+_PARTS = ("train", "unlabeled", "valid", "test")
+_KEYS = [f"{kind}_{part}" for part in _PARTS for kind in "xy" if (kind, part) != ("y", "unlabeled")]
+_SPELLINGS = {key: key for key in _KEYS} | {
+    **{"x": "x_train", "images": "x_train", "y": "y_train", "labels": "y_train"},
+    **{"x_unlabelled": "x_unlabeled", "x_val": "x_valid", "y_val": "y_valid"},
+}
+
+
+class NpzReader(Reader):
+    """A file of x_train and y_train, and maybe x_unlabeled and the pairs for valid and test."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = path.stem
+        self._path = path
+
+    def identity(self) -> Any:
+        return file_identity([self._path.resolve()])
+
+    def read(self, store: Store) -> Contents:
+        with tempfile.TemporaryDirectory(dir=store.folder) as folder:
+            arrays, unread = self._mapped(Path(folder), store)
+            try:
+                if missing := [key for key in _KEYS[:2] if key not in arrays]:
+                    found = ", ".join([*arrays, *unread]) or "nothing"
+                    raise ValueError(f"it lacks {', '.join(missing)} and has {found}.")
+                contents = _stored(arrays, store)
+            except ValueError as error:
+                raise UserError(f"Cannot use {self._path}: {error}") from error
+        remark = f"Not read: {', '.join(unread)}." if unread else ""
+        return dataclasses.replace(contents, remark=remark)
+
+    def _mapped(self, folder: Path, store: Store) -> tuple[dict[str, np.ndarray], list[str]]:
+        """The arrays, unpacked to the disk so that they need not fit in memory; and those left."""
+        arrays, unread = dict[str, np.ndarray](), []
+        # One changed byte can raise almost any exception from the zip and header parsers.
+        with explained(f"Cannot read {self._path}", Exception), zipfile.ZipFile(self._path) as file:
+            for member in file.infolist():
+                name = member.filename.removesuffix(".npy")
+                if (key := _SPELLINGS.get(name.lower())) is None:
+                    unread.append(name)
+                    continue
+                if key in arrays:
+                    raise ValueError(f"it has two arrays for {key}.")
+                store.reserve(member.file_size)
+                with file.open(member) as packed, (folder / key).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+                arrays[key] = np.lib.format.open_memmap(folder / key, "r")  # Never unpickles.
+        return arrays, unread
+
+
+class DigitsReader(Reader):
+    """The 1797 digits of Alpaydin and Kaynak, enlarged to 16x16; 500 are the test set."""
+
+    name = "digits"
+
+    def identity(self) -> Any:
+        return self.name
+
+    def read(self, store: Store) -> Contents:
+        # Imported here because it takes seconds, which a run on cached data need not wait.
+        from sklearn.datasets import load_digits
+        from sklearn.model_selection import train_test_split
+
+        digits = load_digits()
+        small = map(Image.fromarray, np.rint(digits.images * (255 / 16)).astype(np.uint8))
+        x = np.stack([np.asarray(one.resize((16, 16), Image.Resampling.BILINEAR)) for one in small])
+        y = digits.target
+        parts = train_test_split(np.arange(len(y)), test_size=500, stratify=y, random_state=0)
+        train, test = map(np.sort, parts)
+        arrays = {"x_train": x[train], "y_train": y[train], "x_test": x[test], "y_test": y[test]}
+        return _stored(arrays, store)
+
+
+def save_arrays(given: Mapping[str, ArrayLike], root: Path) -> Path:
+    """A file under `root` that holds the arrays, and is the same file for the same arrays."""
+    if unknown := given.keys() - set(_KEYS):
+        raise UserError(f"There is no array {min(unknown)}. The names are {', '.join(_KEYS)}.")
+    arrays, running = {}, hashlib.sha256()
+    for key in sorted(given):
+        with explained(f"Cannot use {key}", ValueError, TypeError):
+            array = np.ascontiguousarray(given[key])
+            if array.dtype == object:  # As pandas holds text.
+                array = np.array(array.tolist())
+            if array.dtype == object:
+                raise ValueError("it holds Python objects. Mark a missing label with -1.")
+        running.update(f"{key} {array.dtype} {array.shape}".encode())
+        running.update(array.reshape(-1).view(np.uint8).data)
+        arrays[key] = array
+    path = root / running.hexdigest()[:16] / "arrays.npz"
+    with explained(f"Cannot write the data cache in {root} (cache_dir moves it)"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path.with_name(".lock"), "these arrays", wait=True):
+        if not path.exists():
+            with replacing(path) as file:
+                np.savez(file, allow_pickle=False, **arrays)
+    return path
+
+
+def _stored(arrays: Mapping[str, np.ndarray], store: Store) -> Contents:
+    images: dict[str, np.ndarray] = {}
+    labels: dict[str, list[str | None]] = {part: [] for part in _PARTS}
+    for part in _PARTS:
+        x, y = f"x_{part}", f"y_{part}"
+        if y in _KEYS and (x in arrays) != (y in arrays):
+            raise ValueError(f"it has only one of {x} and {y}.")
+        if x in arrays and (arrays[x].size or part == "train"):
+            images[x] = as_images(x, arrays[x])
+            if images[x].shape[1:] != images["x_train"].shape[1:]:
+                raise ValueError(f"x_train is {arrays['x_train'].shape} but {x} {arrays[x].shape}.")
+            count = len(images[x])
+            labels[part] = as_labels(y, arrays[y], count) if y in _KEYS else [None] * count
+    check_count(count := sum(map(len, labels.values())))
+    train, pool, valid, test = labels.values()
+    contents = number_classes(train + pool, valid, test)
+    _, height, width, channels = images["x_train"].shape
+    shape = store.shape_for([(height, width)], channels == 1)
+    store.write(shape, count, enumerate(as_bytes(images)))
+    return contents

@@ -1,0 +1,52 @@
+"""Writes a data set's pixels into one file, all in one shape."""
+
+import hashlib
+import math
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from libml.console import counted
+from libml.data.images import Picture, Shape, common_shape, conform, size_of
+from libml.errors import UserError
+
+PIXELS_FILE = "images.bin"
+
+
+class Store:
+    """A cache entry in the making. A reader may keep temporary files in its `folder`."""
+
+    def __init__(self, folder: Path, image_size: int) -> None:
+        self.folder = folder
+        self._image_size = image_size
+
+    def shape_for(self, sizes: Iterable[tuple[int, int]], grey: bool) -> Shape:
+        """The shape to store pictures of these (height, width) in; none means unknown."""
+        return common_shape(sizes, grey, self._image_size)
+
+    def reserve(self, size: int) -> None:
+        """Refuse now what would fill the disk later."""
+        if size > (free := shutil.disk_usage(self.folder).free):
+            raise UserError(
+                f"The decoded images need {size / 1e9:,.1f} GB, and {self.folder.parent} has "
+                f"{free / 1e9:,.1f} GB free. Give another --cache_dir, or a smaller --image_size."
+            )
+
+    def write(self, shape: Shape, most: int, pictures: Iterable[tuple[int, Picture]]) -> None:
+        """Write up to `most` pictures, each with its row, in place of any earlier ones."""
+        self.reserve(most * math.prod(shape))
+        self.shape, self.resized, keys, rows = shape, 0, np.zeros(most, "<u8"), 0
+        # Plain writes, since a full disk kills a process that writes through a memory map.
+        with (self.folder / PIXELS_FILE).open("w+b") as file:
+            for row, picture in counted(pictures, most, "decoding"):
+                self.resized += size_of(picture) != shape[:2]
+                pixels = conform(picture, shape).tobytes()
+                keys[row], rows = int.from_bytes(hashlib.sha256(pixels).digest()[:8]), rows + 1
+                file.seek(row * len(pixels))
+                file.write(pixels)
+            file.seek(0)
+            self.hash, self.keys = hashlib.file_digest(file, "sha256"), keys[:rows]
+            os.fsync(file.fileno())

@@ -1,0 +1,28 @@
+"""Networks as a user would write them, for --arch=own_networks:NAME."""
+
+import keras
+from keras import layers
+
+
+def nested(shape, classes):
+    block = keras.Sequential([layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU()])
+    rest = layers.GlobalAveragePooling2D(), layers.Dropout(0.1), layers.Dense(classes)
+    return keras.Sequential([keras.Input(shape), block, *rest])
+
+
+class Subclassed(keras.Model):
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.parts = [layers.Flatten(), layers.Dense(5), layers.Dense(classes)]
+
+    def call(self, images):
+        embedding = self.parts[1](self.parts[0](images))
+        return self.parts[2](embedding), embedding
+
+
+def softmax(shape, classes):
+    return keras.Sequential([layers.Flatten(), layers.Dense(classes, "softmax")])
+
+
+def too_wide(shape, classes):
+    return keras.Sequential([layers.Flatten(), layers.Dense(classes + 1)])
