@@ -2,13 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+from libml import export
 from libml.console import say
 from libml.errors import as_command
 from libml.launcher import launch
 from libml.methods import load_method, method_names
+from libml.predict import predict
 from libml.results import find_results
 from libml.sweep import sweep
 from libml.table import FORMATS, tabulate
@@ -28,6 +31,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
             launch(load_method(options.method), flags)
         elif options.command == "sweep":
             sweep(options.file, flags, options.index, options.dry_run)
+        elif options.command == "predict":
+            order, skip = options.least_certain_first, options.skip_unreadable
+            predict(options.run, options.images, options.output, order, skip)
+        elif options.command == "export":
+            export.export(options.run, options.output, options.format)
+        elif options.command == "report":
+            from libml.report import report  # Its libraries take seconds to import.
+
+            report(options.runs, options.output, options.dataset)
         else:
             say(FORMATS[options.format](tabulate(find_results(options.folders))))
 
@@ -52,4 +64,34 @@ def _parser() -> argparse.ArgumentParser:
     table = commands.add_parser("table", help="mean and spread of accuracy over runs")
     table.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="runs, at any depth")
     table.add_argument("--format", choices=FORMATS, default="markdown")
+    _add_uses(commands.add_parser)
     return parser
+
+
+def _add_uses(add: Callable[..., argparse.ArgumentParser]) -> None:
+    """The commands that take a trained run."""
+    run: dict[str, Any] = {
+        "metavar": "RUN",
+        "type": _path,
+        "help": "a run's folder, or one of its checkpoints",
+    }
+    labels = add("predict", help="label pictures, as CSV")
+    labels.add_argument("run", **run)
+    labels.add_argument(
+        "images", metavar="IMAGES", nargs="+", help="files, or folders at any depth"
+    )
+    labels.add_argument("--output", type=_path, help="a file, in place of standard output")
+    labels.add_argument("--least_certain_first", action="store_true", help="what to label next")
+    labels.add_argument("--skip_unreadable", action="store_true", help="only warn of those")
+    model = add("export", help="write a model that loads without fewlabels")
+    model.add_argument("run", **run)
+    model.add_argument("--output", type=_path, required=True, help="a new folder, or a file")
+    model.add_argument("--format", choices=export.FORMATS, help="default: by the output's suffix")
+    page = add("report", help="one HTML page on some runs, beside their labels-only baselines")
+    page.add_argument("runs", metavar="RUN", nargs="+", type=_path, help="runs, at any depth")
+    page.add_argument("--output", type=_path, default="report.html", help="default: report.html")
+    page.add_argument("--dataset", default="", help="as in training, if the data has moved")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()  # Shells leave the ~ of --output=~/file as it is.

@@ -141,6 +141,10 @@ def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, caps
         ("train fixmatch --eval_ckpt=absent", "no checkpoint at absent"),
         ("train fixmatch --data_dir=absent", "data folder absent"),
         ("train supervised --uratio=3", "uratio"),
+        ("predict absent absent", "Cannot read absent"),
+        ("export absent --output=model", "no checkpoint at absent"),
+        ("export absent --output=model --format=keras", "end in .keras"),
+        ("report absent", "absent is not a folder"),
         ("table absent", "absent is not a folder"),
     ],
 )

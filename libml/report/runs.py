@@ -1,0 +1,112 @@
+"""The runs that a report shows: those asked for, and the labels-only runs beside them."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from libml.data import DataSettings
+from libml.data.dataset import Dataset
+from libml.errors import UserError
+from libml.evaluation import tag
+from libml.files import read_json
+from libml.networks import NetworkSettings
+from libml.results import damage_named, records, run_folders, status
+from libml.run_folder import ARGS_FILE, RUN_FILE
+from libml.settings import as_flags
+
+_MOST_RUNS = 20
+_BASELINE = "supervised"
+
+
+@dataclass
+class Run:
+    """The records of a run's folder."""
+
+    folder: Path
+    record: dict[str, Any]
+    reports: list[dict[str, float]]
+    settings: dict[str, Any]
+    status: str
+    rival: str  # What a fair baseline has in common with it: data, split, labels and network.
+    baseline: Run | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Run:
+        """Refuses a folder of the original's, whose checkpoints cannot be read."""
+        if not (folder / RUN_FILE).exists():
+            raise UserError(f"{folder} is not a run of fewlabels. `fewlabels table` can read it.")
+        with damage_named(folder):
+            (record, reports), settings = records(folder), read_json(folder / ARGS_FILE)
+            noise = settings["corrupt_labels"] and (settings["corrupt_labels"], settings["seed"])
+            network = NetworkSettings.recalled(settings).changed()
+            rival = str([record["data"], record["split"], noise, network])
+            return cls(folder, record, reports, settings, status(record, reports), rival)
+
+    def title(self) -> str:
+        """The method, and its flags in brief."""
+        return shlex.join([self.record["method"], *as_flags(self.record["flags"])])
+
+    def score(self, part: str, kind: str = "") -> float | None:
+        """An accuracy at the last report."""
+        return self.reports[-1].get(tag(part, kind)) if self.reports else None
+
+    def finished(self) -> bool:
+        """Whether it has reached its end."""
+        return bool(self.reports) and self.reports[-1]["images"] >= self.record["images"]
+
+    def gain(self) -> str:
+        """Over its baseline, on the test images or else on the validation images."""
+        for part in "test", "validation":
+            own, other = self.score(part), self.baseline and self.baseline.score(part)
+            if self.finished() and own is not None and isinstance(other, float):
+                return f"{own - other:+.2f} points on {part}"
+        return ""
+
+    @property
+    def baseline_command(self) -> str:
+        """What trains the baseline that it lacks, if it does."""
+        if self.baseline or self.record["method"] == _BASELINE:
+            return ""
+        shared = {"preset", "seed", "corrupt_labels", "flip", *NetworkSettings.fields()}
+        flags = {name: value for name, value in self.record["flags"].items() if name in shared}
+        flags |= {name: self.settings[name] for name in ("image_size", "skip_unreadable")}
+        flags |= self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
+        given = {name: value for name, value in flags.items() if value or name in shared}
+        return shlex.join(["fewlabels", "train", _BASELINE, *as_flags(given)])
+
+    def data(self, dataset: str) -> Dataset:
+        """What it was trained on, from where it was then, or from `dataset`."""
+        place = self.record["starts"][-1]["data"] | ({"dataset": dataset} if dataset else {})
+        data = DataSettings.recalled(self.settings | place).load_data(self.settings["seed"])
+        if (data.source.digest, data.split_hash()) != (self.record["data"], self.record["split"]):
+            raise UserError(f"{place['dataset']} no longer gives the run's images and split.")
+        return data
+
+
+def with_baselines(roots: Sequence[Path]) -> list[Run]:
+    """The runs under the folders, and for each the finished baselines in the folder above it."""
+    runs = {folder: Run.read(folder) for folder in run_folders(roots)}
+    if len(runs) > _MOST_RUNS:
+        raise UserError(
+            f"A report takes {_MOST_RUNS} runs, not {len(runs)}. Try `fewlabels table`."
+        )
+    for run in [run for run in runs.values() if run.record["method"] != _BASELINE]:
+        beside = sorted(run.folder.parent.glob(f"*_{_BASELINE}_*/{ARGS_FILE}"))
+        others = [*runs.values(), *(Run.read(path.parent.parent) for path in beside)]
+        fair = [
+            other
+            for other in others
+            if (other.record["method"], other.rival) == (_BASELINE, run.rival) and other.finished()
+        ]
+        if fair:  # The one most like it, and never the one that it beats by most.
+            nearest = min(fair, key=lambda other: _distance(run.settings, other.settings))
+            run.baseline = runs.setdefault(nearest.folder, nearest)
+    return list(runs.values())
+
+
+def _distance(first: dict[str, Any], second: dict[str, Any]) -> int:
+    return sum(first[name] != second[name] for name in first.keys() & second.keys())
