@@ -31,6 +31,9 @@ class NetworkSettings(Settings):
         "Default: hf://timm/ARCH.a1_in1k.",
         PRETRAINED,
     ] = ""
+    freeze_bn: Annotated[
+        bool, "Keep its batch-norm statistics, rather than normalise each batch.", PRETRAINED
+    ] = True
     filters: Annotated[int, "Channels of the first stage.", Range(1), _WIDTH] = 32
     repeat: Annotated[int, "Residual blocks per stage.", Range(1), _STAGED] = 4
     scales: Annotated[

@@ -1,5 +1,7 @@
 """ResNet-18 and ResNet-50 (He et al., 2016), with the layers and names of timm's weights."""
 
+import functools
+
 import keras
 import numpy as np
 
@@ -20,9 +22,10 @@ _LAYOUTS = {
 def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
     """The logits and the embedding."""
     stages, units, strided = _LAYOUTS[settings.arch]
+    unit = functools.partial(_unit, frozen=settings.freeze_bn)
     x = images if images.shape[-1] == 3 else keras.layers.Concatenate()([images] * 3)
     x = keras.layers.Rescaling((0.5 / _STD).tolist(), ((0.5 - _MEAN) / _STD).tolist())(x)
-    x = keras.ops.relu(_unit(x, 64, 7, 2, "conv1", "bn1"))
+    x = keras.ops.relu(unit(x, 64, 7, 2, "conv1", "bn1"))
     x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))  # Nothing is below 0.
     for stage, blocks in enumerate(stages):
         for block in range(blocks):
@@ -31,17 +34,21 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
             for i, (size, width) in enumerate(units, 1):
                 branch = keras.ops.relu(branch) if i > 1 else branch
                 step, names = stride if i == strided else 1, (f"{name}.conv{i}", f"{name}.bn{i}")
-                branch = _unit(branch, width * 64 << stage, size, step, *names)
+                branch = unit(branch, width * 64 << stage, size, step, *names)
             if x.shape[1:] != branch.shape[1:]:
                 names = f"{name}.downsample.0", f"{name}.downsample.1"
-                x = _unit(x, branch.shape[-1], 1, stride, *names)
+                x = unit(x, branch.shape[-1], 1, stride, *names)
             x = keras.ops.relu(x + branch)
-    return head(x, classes, settings.dropout, "random_normal")
+    return head(x, classes, settings.dropout, "zeros")
 
 
-def _unit(x: tf.Tensor, filters: int, size: int, stride: int, conv: str, norm: str) -> tf.Tensor:
+def _unit(
+    x: tf.Tensor, filters: int, size: int, stride: int, conv: str, norm: str, frozen: bool
+) -> tf.Tensor:
     padding = "same"
     if stride > 1 and size > 1:  # With a stride, "same" pads unevenly, and PyTorch does not.
         x, padding = keras.layers.ZeroPadding2D(size // 2)(x), "valid"
     x = keras.layers.Conv2D(filters, size, stride, padding, use_bias=False, name=conv)(x)
-    return BatchNorm(epsilon=1e-5, name=norm)(x)
+    layer = BatchNorm(epsilon=1e-5, name=norm)
+    layer.frozen = frozen
+    return layer(x)

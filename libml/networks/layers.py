@@ -16,9 +16,11 @@ class BatchNorm(keras.layers.BatchNormalization):
     It is faster than Keras's own, and tracks the unbiased variance, as the original does.
     """
 
+    frozen = False  # Its statistics stay, though its scale and offset are trained.
+
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         fused = tf.compat.v1.nn.fused_batch_norm
-        if not (training and self.trainable):
+        if self.frozen or not (training and self.trainable):
             moving = self.moving_mean, self.moving_variance
             return fused(inputs, self.gamma, self.beta, *moving, self.epsilon, is_training=False)[0]
         if shard := current_shard():
