@@ -24,6 +24,7 @@ from libml.learner import Learner
 from libml.loop import Loop
 from libml.networks import PRETRAINED, NetworkSettings
 from libml.networks.inputs import InputSettings
+from libml.networks.probe import last_layer
 from libml.networks.timm import timm_weights
 from libml.precision import PrecisionSettings
 from libml.predictor import Predictor
@@ -154,9 +155,10 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
 
     def _initialize(self, data: Dataset) -> None:
         images, pool = data.source.train_images, data.in_order(data.unlabeled)
-        if PRETRAINED.holds(self) and join_workers().chief:
-            self.classifier.assign(timm_weights(self.arch, self.weights))
         self.classifier.calibrate(partial(self.augmenter.sample, images, pool, self.seed))
+        if PRETRAINED.holds(self) and join_workers().chief:
+            self.classifier.load(timm_weights(self.arch, self.weights))
+            self.classifier.load(last_layer(self.classifier, data), whole=False)
         if earlier := self.pretraining():
             headed("First", "pre-training, as a run of its own")
             folder = earlier._finish(wait=True)  # Several runs of a sweep may share it.

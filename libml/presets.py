@@ -46,7 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "arch": "resnet18",
         "image_size": 96,
         "optimizer": "adam",
-        "lr": 0.001,
+        "lr": 0.0005,
         "lr_rampup": 0.1,
         "wd": 0.0,
         "train_kimg": 6,

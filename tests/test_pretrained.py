@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import built, prepared, stripes, values
+from helpers import built, load, prepared, stripes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import save_file
 
@@ -15,6 +15,7 @@ from libml import UserError
 from libml.batches import to_unit_range
 from libml.checkpoints import saved_in
 from libml.draws import Draws
+from libml.networks.probe import last_layer
 from libml.networks.timm import timm_weights
 
 
@@ -23,7 +24,7 @@ from libml.networks.timm import timm_weights
 def test_the_real_weights_give_timms_own_features(arch):
     recorded = np.load(Path(__file__).parent / "oracle/timm_features.npz")
     classifier = built(Supervised, recorded["images"].shape[1:], arch=arch).classifier
-    classifier.assign(timm_weights(arch, ""))
+    classifier.load(timm_weights(arch, ""))
     features = classifier(to_unit_range(recorded["images"]), ema=True).embedding
     assert_allclose(features, recorded[arch], atol=1e-4)
 
@@ -37,11 +38,21 @@ def test_finetuning_learns_and_predicts_with_no_need_of_the_weights(tiny, monkey
     assert_array_equal(model.predict(stripes()["x_test"]), stripes()["y_test"])
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_fitted_last_layer_already_tells_the_classes_apart(tiny, tmp_path, classes):
+    arrays = {k: np.minimum(v, classes - 1) if k[0] == "y" else v for k, v in stripes().items()}
+    np.savez(tmp_path / "set.npz", **arrays)
+    classifier = built(Supervised, classes=classes, arch="mlp", hidden=256).classifier
+    classifier.load(last_layer(classifier, load(tmp_path / "set.npz")), whole=False)
+    logits = classifier(to_unit_range(arrays["x_test"]), ema=True).logits
+    assert_array_equal(np.argmax(logits, axis=1), arrays["y_test"])
+
+
 def test_weights_from_a_folder_start_a_run_on_grey_images(tiny, tmp_path):
     kinds = {"kernel": "weight", "gamma": "weight", "beta": "bias"}
     kinds |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
     donor = built(Supervised, arch="resnet18", seed=1).classifier
-    wanted = {k: v + 0.5 for k, v in values(donor.weights | donor.statistics).items()}
+    wanted = {k: v * 1.1 + 1e-4 for k, v in values(donor.weights | donor.statistics).items()}
     stored = {
         f"{name.split('/')[0]}.{kinds[name.split('/')[1]]}": (
             array.transpose(3, 2, 0, 1).copy() if array.ndim == 4 else array
@@ -59,7 +70,7 @@ def test_weights_from_a_folder_start_a_run_on_grey_images(tiny, tmp_path):
     del stored["bn1.bias"]
     save_file(stored, tmp_path / "model.safetensors")
     with pytest.raises(UserError, match="another network: bn1/beta"):
-        classifier.assign(timm_weights("resnet18", str(tmp_path)))
+        classifier.load(timm_weights("resnet18", str(tmp_path)))
     (tmp_path / "model.pth").write_bytes(b"\x80\x04 a pickle")
     with pytest.raises(UserError, match="must be safetensors"):
         timm_weights("resnet18", str(tmp_path / "model.pth"))

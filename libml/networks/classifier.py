@@ -78,10 +78,10 @@ class Classifier(Stateful):
             self._network(self.inputs(images), training=True)
             self._start_average()
 
-    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Start from these weights and statistics, which are all but the last layer's."""
+    def load(self, arrays: Mapping[str, np.ndarray], whole: bool = True) -> None:
+        """Start from these weights and statistics. `whole` is all but the last layer."""
         for name, variable in (self.weights | self.statistics).items():
-            if not name.startswith("dense/"):
+            if name in arrays or (whole and not name.startswith("dense/")):
                 if name not in arrays or arrays[name].shape != variable.shape:
                     raise UserError(f"--weights are those of another network: {name} does not fit.")
                 variable.assign(arrays[name])
