@@ -35,8 +35,9 @@ class FixMatch(Model):
 
     dataset, augment, uratio, warmup_pos = "cifar10.3@250-1", "d.d.ctac", 7, 0.0
     # A short run is slow to get 95% sure, and has no time to unlearn its first wrong guesses.
+    # Cutout of the labelled images too keeps it from merging classes that differ in one stroke.
     presets = {
-        "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3},
+        "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3, "augment": "dc.d.ctac"},
         "fast": {"uratio": 1, "confidence": 0.9, "guess_apart": True, "augment": "ra.d.rac"},
         "finetune": {"uratio": 1, "guess_apart": True, "augment": "d.d.rac"},
     }

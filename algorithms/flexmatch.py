@@ -18,6 +18,7 @@ class FlexMatch(FixMatch):
     thresh_warmup: Annotated[bool, "Keep thresholds low while most images are unsure."] = True
 
     augment = "d.d.rac"
+    presets = {"quick": {"augment": augment}}
 
     def create_state(self) -> None:
         # Each image's last confident class, or -1; and how far each class is learnt.

@@ -23,7 +23,7 @@ class FreeMatch(FixMatch):
 
     augment = "d.d.rac"
     omitted = ("confidence",)
-    presets = {"quick": {"ema_p": 0.99}}
+    presets = {"quick": {"ema_p": 0.99, "augment": augment}}
 
     def create_state(self) -> None:
         uniform = tf.fill([self.sizes.classes], 1 / self.sizes.classes)

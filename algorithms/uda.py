@@ -31,7 +31,7 @@ class UDA(Model):
     dataset, augment, uratio, warmup_pos = "cifar10.3@250-1", "d.d.rac", 7, 0.0
     views = Views(unlabeled=(1, 2))
     presets = {
-        "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3}
+        "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3, "augment": "dc.d.rac"}
         | {"temperature": 0.4, "wu": 2, "we": 0.1},
         "finetune": {"uratio": 1},
     }
