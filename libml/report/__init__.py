@@ -1,5 +1,6 @@
 """`fewlabels report`: one self-contained HTML page on some runs."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from libml.report.runs import Run, with_baselines
 _CURVES = {
     tag("test"): "Test accuracy, %",
     tag("validation"): "Validation accuracy, %",
-    tag("labelled"): "Accuracy on the labelled training images, %",
+    tag("labelled"): "Labelled training images right, %",
     "losses/xe": "Loss on a labelled batch",
     USED: "Pseudo-labels used, %",
     ACCURACY_USED: "Of those, right, %",
@@ -44,7 +45,7 @@ def report(roots: Sequence[Path], output: Path, dataset: str) -> None:
     page = templates.get_template("page.html").render(
         runs=[{"run": run} | _details(run, dataset) for run in runs],
         curves={
-            title: figures.curves(reports, key)
+            title: figures.curves(reports, key, 100 if title.endswith("%") else math.inf)
             for key, title in _CURVES.items()
             if any(key in one for series in reports for one in series)
         },

@@ -17,8 +17,8 @@ def colour(number: int) -> str:
     return to_hex(matplotlib.colormaps["tab20"](2 * (number % 10) + number // 10 % 2))
 
 
-def curves(runs: list[list[dict[str, float]]], tag: str) -> str:
-    """One scalar through each run's reports."""
+def curves(runs: list[list[dict[str, float]]], tag: str, most: float) -> str:
+    """One scalar through each run's reports. The axis has no marks above `most`."""
     figure = Figure((3.6, 2.5), layout="constrained")
     axes = figure.subplots()
     for number, reports in enumerate(runs):
@@ -27,6 +27,8 @@ def curves(runs: list[list[dict[str, float]]], tag: str) -> str:
             axes.plot(*zip(*points, strict=True), color=colour(number), marker=marker, markersize=4)
     axes.set_xlabel("kimg of labelled images")
     axes.set_xlim(left=0)
+    bottom, top = axes.get_ylim()
+    axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= min(top, most)])
     axes.ticklabel_format(useOffset=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

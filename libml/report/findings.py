@@ -108,7 +108,7 @@ def _views(predictor: Predictor, data: Dataset, rows: np.ndarray) -> dict[str, l
     views, _ = augmenter(tf.constant(pixels), tf.constant(pixels[:0]), Draws(0, 0))
     shown = {"As stored": pixels}
     for position, view in zip(positions, views, strict=True):
-        strength = "Weak" if tokens[position] in ("x", "m", "d") else "Strong"
+        strength = "Weak" if tokens[position] in ("x", "m", "d", "dc") else "Strong"
         shown[f"{strength}: {tokens[position]}"] = np.rint((view.numpy() + 1) * 127.5).clip(0, 255)
     return {
         name: [figures.picture(one.astype(np.uint8)) for one in row] for name, row in shown.items()
