@@ -1,6 +1,7 @@
 """What a reader of one data format provides, and the decoded data that the cache makes of it."""
 
 import abc
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,6 @@ import numpy as np
 
 from libml.data.store import Store
 from libml.errors import UserError
-from libml.files import digest
 
 UNLABELED = -1
 MOST_IMAGES, MOST_CLASSES = 20_000_000, 50_000
@@ -69,15 +69,15 @@ class Reader(abc.ABC):
 
 def file_identity(paths: Iterable[Path | str]) -> str:
     """A hash of each file's name, size and times. Copying can keep one time, but not both."""
-    running = ""
+    running = hashlib.sha256()
     for path in paths:
         try:
             stat = os.stat(path)  # noqa: PTH116 (a Path for each of a million files is slow)
             state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
         except (OSError, ValueError):  # Reading it will say why.
             state = []
-        running = digest([running, os.fspath(path), state])
-    return running
+        running.update(ascii([os.fspath(path), state]).encode())
+    return running.hexdigest()
 
 
 def check_count(images: int) -> None:
