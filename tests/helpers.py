@@ -7,7 +7,6 @@ from libml import Batch, tf
 from libml.batches import to_unit_range
 from libml.data import DataSettings
 from libml.data.dataset import Dataset
-from libml.data.feed import Feed
 from libml.data.names import DatasetName
 from libml.data.source import Source
 from libml.draws import Draws
@@ -84,7 +83,7 @@ def prepared(method, **settings):
     data = model._load()
     model._build(data)
     model._initialize(data)
-    return model, Feed(data, model.batch, model.batch * model.uratio, model.seed)
+    return model, model._feed(data)
 
 
 def raw_step(feed, step):

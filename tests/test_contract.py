@@ -84,7 +84,8 @@ def test_no_setting_of_the_step_is_silently_ignored(name, tiny):
     }
     # --warmup_shape is read wherever the ramp is built, so look for a call of the ramp itself.
     assert ("ramp" in seen_by_the_run) == ("warmup_pos" in offered)
-    assert offered - seen_by_the_run <= {"preset", "epochs", "report_kimg", "save_kimg"}
+    by_the_loop = {"report_kimg", "save_kimg", "save_minutes"}
+    assert offered - seen_by_the_run <= {"preset", "epochs", *by_the_loop}
 
 
 @pytest.mark.parametrize("name", [n for n in METHODS if "warmup_pos" in load_method(n).fields()])

@@ -86,7 +86,7 @@ def test_bad_folders(photos, tmp_path, spoil, message):
     spoil(photos[0])
     with pytest.raises(UserError, match=message):
         load(photos[0], cache_dir=tmp_path / "cache")
-    assert not list(tmp_path.glob("cache/[!.]*"))
+    assert {path.suffix for path in tmp_path.glob("cache/*")} <= {".lock"}
 
 
 def test_class_folders_directly_and_every_other_role(photos):

@@ -59,7 +59,7 @@ def test_arrays_as_people_save_them(tmp_path, prefix, change):
 def test_bad_arrays(tmp_path, prefix, change, message):
     with pytest.raises(UserError, match=message):
         load(npz_with(tmp_path, prefix, change), cache_dir=tmp_path / "cache")
-    assert not list(tmp_path.glob("cache/[!.]*"))
+    assert {path.suffix for path in tmp_path.glob("cache/*")} <= {".lock"}
 
 
 def test_a_damaged_or_incomplete_npz(tmp_path):

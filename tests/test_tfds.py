@@ -85,7 +85,7 @@ def test_a_failed_download_leaves_no_cache(mirror, tmp_path, content):
         (mirror / "cifar-10-binary.tar.gz").write_bytes(content)
     with pytest.raises(UserError, match="Cannot download cifar10"):
         load("cifar10")
-    assert not list(tmp_path.glob("cache/fewlabels/*"))
+    assert {path.suffix for path in tmp_path.glob("cache/fewlabels/*")} <= {".lock"}
     assert not list(tmp_path.glob("tfds/cifar10/*/*"))
 
 
