@@ -18,6 +18,7 @@ class CompiledBlock:
     """
 
     def __init__(self, step: Step, example: dict[str, np.ndarray], xla: bool) -> None:
+        self._source = step  # A graph does not keep its variables alive, and this does.
         specs = {name: tf.TensorSpec(array.shape, array.dtype) for name, array in example.items()}
         self._step = tf.function(step, autograph=False).get_concrete_function(
             {name: tf.TensorSpec(spec.shape[1:], spec.dtype) for name, spec in specs.items()}

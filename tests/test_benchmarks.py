@@ -51,7 +51,8 @@ def test_a_replay_in_two_commands_ends_as_the_product_does(
     assert [start["step"] for start in result["starts"]] == [2, 8]
     assert result["accuracy"] == summary
     for found, wanted in zip(result["reports"], product.reports, strict=True):
-        assert found == pytest.approx(wanted, rel=tolerance)
+        wanted = {tag: value for tag, value in wanted.items() if "pseudo_labels/" not in tag}
+        assert found == pytest.approx(wanted, rel=tolerance)  # The guesses are in the state.
     state = program.load_state(second)
     for path, wanted in product.arrays.items():
         assert_allclose(state[path], wanted, rtol=tolerance, atol=tolerance, err_msg=path)

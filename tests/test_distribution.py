@@ -28,9 +28,11 @@ from libml.settings import as_flags
 from libml.workers import join_workers
 
 WITH_DEVICES = """
-import sys
-from libml import cli, tf, workers
+import gc, sys
+from libml import cli, loop, tf, workers
 
+run = loop.Loop.run
+loop.Loop.run = lambda self: (gc.collect(), run(self))  # The replicas' variables must outlive it.
 devices, workers._JOIN_SECONDS = map(int, sys.argv[1:3])
 logical = [tf.config.LogicalDeviceConfiguration()] * devices
 tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
@@ -132,7 +134,7 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(name, extra, tin
     with as_workers(name, settings, elsewhere) as (chief, other):
         reference = on_one_device(name, settings, tmp_path)
         (code, output), (other_code, other_output) = ended(chief), ended(other)
-    assert code == 0 and "in 2 workers" in " ".join(output.split()), output
+    assert code == 0 and ", 2 workers," in " ".join(output.split()), output
     assert other_code == 0 and other_output.endswith("exits.\n"), other_output
     assert not elsewhere["train_dir"].exists()
     assert_close_runs(run_of(name, tiny["train_dir"]), reference)

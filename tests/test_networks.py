@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from algorithms.pi_model import PiModel
 from algorithms.supervised import Supervised
-from libml import UserError
+from libml import UserError, tf
 from libml.averages import decay_at
 from libml.draws import Draws
 from libml.networks import NetworkSettings, build_network
@@ -94,3 +94,13 @@ def test_corrected_averages_forget_their_initial_values_at_once():
 @pytest.mark.parametrize(("step", "decay"), [(0, 0), (1, 0.1), (891, 0.99), (9000, 0.999)])
 def test_corrected_decay_rises_to_the_setting(step, decay):
     assert float(decay_at(step, 0.999, corrected=True)) == pytest.approx(decay)
+
+
+@pytest.mark.parametrize("channels", [1, 4, 7, 8, 16])
+def test_the_gradient_of_a_strided_1x1_convolution(channels):
+    images = np.random.default_rng(0).normal(size=(3, 8, 8, channels)).astype(np.float32)
+    layer = ConvBeforeNorm(4, 1, 2, "same", use_bias=False)
+    with tf.GradientTape() as tape:
+        total = tf.reduce_sum(layer(images))
+    expected = images[:, ::2, ::2].sum(axis=(0, 1, 2))[:, None].repeat(4, axis=1)
+    assert_allclose(tape.gradient(total, layer.kernel)[0, 0], expected, atol=1e-4)

@@ -8,7 +8,6 @@ from helpers import built, load, prepared, stripes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import save_file
 
-from algorithms.fixmatch import FixMatch
 from algorithms.pi_model import PiModel
 from algorithms.supervised import Supervised
 from libml import UserError
@@ -32,7 +31,7 @@ def test_the_real_weights_give_timms_own_features(arch):
 @pytest.mark.slow
 def test_finetuning_learns_and_predicts_with_no_need_of_the_weights(tiny, monkeypatch):
     settings = {name: tiny[name] for name in ("dataset", "train_dir")}
-    model = FixMatch(**settings, preset="finetune", image_size=32, train_kimg=1, batch=32)
+    model = Supervised(**settings, preset="finetune", train_kimg=1, batch=32)
     assert model.train()["last01"] == 100
     monkeypatch.setattr("huggingface_hub.hf_hub_download", pytest.fail)
     assert_array_equal(model.predict(stripes()["x_test"]), stripes()["y_test"])

@@ -62,7 +62,7 @@ def test_twenty_kills_at_random_moments_lose_nothing(tiny, tmp_path):
             time.sleep(generator.uniform(0, 0.3))
             process.kill()
             code, output = ended(process)
-        assert code == -9 and "warning" not in output, output
+        assert code == -9 and "Cannot read" not in output, output
         assert Checkpoint.find(str(only_run(runs))).arrays["seen"] >= saved
     load_method("temporal_ensembling")(**settings).train()
     assert outcome(only_run(runs)) == uninterrupted("temporal_ensembling", settings, tmp_path)

@@ -145,7 +145,7 @@ def test_two_tasks_of_an_srun_train_one_run(tiny, tmp_path):
     job = submit(tmp_path, *script, *as_flags(settings))
     load_method("mean_teacher")(**settings | {"train_dir": tmp_path / "one"}).train()
     log = finish(job)
-    assert "in 2 workers" in log and log.count("Result") == 1
+    assert ", 2 workers," in " ".join(log.split()) and log.count("Result") == 1
     assert_close_runs(only_run(tiny["train_dir"]), only_run(tmp_path / "one"))
 
 
