@@ -62,7 +62,8 @@ def test_noise_differs_between_passes_and_steps_and_is_repeatable(noise):
 @pytest.mark.parametrize("arch", ["resnet", "shake"])
 def test_the_lean_layers_give_the_gradient_of_kerass_own(arch, monkeypatch):
     def gradients():
-        model = built(Supervised, **SMALL, arch=arch, scales=3)
+        # Under 8 channels, Keras's own gradient is the wrong one on some processors.
+        model = built(Supervised, **SMALL | {"filters": 8}, arch=arch, scales=3)
         update(model, batch(IMAGES, **X), batch())
         return values(model.solver.velocity)
 
