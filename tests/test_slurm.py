@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,7 @@ def finish(job):
 def restart_now(job):
     """Slurm holds a requeued job back for two minutes."""
     wait_until(lambda: field(job, "JobState") == "PENDING")
+    time.sleep(3)  # A node refuses a start in the second in which it revoked the job's credential.
     call("scontrol", "update", f"JobId={job}", "TimeLimit=60", "StartTime=now")
 
 
