@@ -63,7 +63,7 @@ def test_only_feature_maps_are_halved_and_the_gradient_keeps_its_direction(arch,
     wanted, found = gradient(exact), gradient(mixed)
     assert wanted @ found / np.linalg.norm(wanted) / np.linalg.norm(found) > 0.9
     assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(wanted), rel=0.1)
-    assert {v.dtype for v in mixed.state().values() if v.dtype.is_floating} == {tf.float32}
+    assert {v.dtype for v in mixed.state().values()} == {tf.float32, tf.int32, tf.int64}
 
 
 def test_evaluation_is_in_float32():

@@ -62,7 +62,9 @@ def test_twenty_kills_at_random_moments_lose_nothing(tiny, tmp_path):
             time.sleep(generator.uniform(0, 0.3))
             process.kill()
             code, output = ended(process)
-        assert code == -9 and "Cannot read" not in output, output
+        about_learning = "warning: The pseudo-labels have collapsed", "warning: No pseudo-label"
+        warnings = [line for line in output.splitlines() if "warning" in line]
+        assert code == -9 and all(line.startswith(about_learning) for line in warnings), output
         assert Checkpoint.find(str(only_run(runs))).arrays["seen"] >= saved
     load_method("temporal_ensembling")(**settings).train()
     assert outcome(only_run(runs)) == uninterrupted("temporal_ensembling", settings, tmp_path)

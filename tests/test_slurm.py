@@ -127,8 +127,9 @@ def test_an_array_task_is_signalled_before_its_time_limit_requeued_and_finished(
     (pid,) = [int(step[0]) for step in steps if step[2:4] == ["0", "0"]]
     os.kill(pid, signal.SIGSTOP)
     call("scontrol", "update", f"JobId={last}", "TimeLimit=2")
-    wait_until(lambda: usr1_is_pending(pid))
-    os.kill(pid, signal.SIGCONT)
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # Slurm may wake it first.
+        wait_until(lambda: usr1_is_pending(pid))
+        os.kill(pid, signal.SIGCONT)
     restart_now(last)
     log = finish(last)
     assert "Stopped   by SIGUSR1" in log and "Resumed" in log

@@ -127,9 +127,14 @@ def _stored(arrays: Mapping[str, np.ndarray], store: Store) -> Contents:
         if x in arrays and (arrays[x].size or part == "train"):
             images[x] = as_images(x, arrays[x])
             if images[x].shape[1:] != images["x_train"].shape[1:]:
-                raise ValueError(f"x_train is {arrays['x_train'].shape} but {x} {arrays[x].shape}.")
+                first = images["x_train"].shape
+                raise ValueError(f"x_train is {first} but {x} is {images[x].shape}.")
             count = len(images[x])
             labels[part] = as_labels(y, arrays[y], count) if y in _KEYS else [None] * count
+    in_text = {key: arrays[key].dtype.kind in "SU" for key in arrays if key[0] == "y"}
+    for key in in_text:
+        if arrays[key].size and in_text[key] != in_text["y_train"]:
+            raise ValueError(f"one of y_train and {key} holds numbers and the other text.")
     check_count(count := sum(map(len, labels.values())))
     train, pool, valid, test = labels.values()
     contents = number_classes(train + pool, valid, test)
