@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -71,17 +71,15 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def read_npz(path: Path, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
-    """The named arrays of an .npz file, or all of them. Nothing is unpickled."""
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of an .npz file. Nothing is unpickled."""
     # One changed byte can raise almost any exception from the zip and header parsers.
     with (
         explained(f"Cannot read {path}", Exception),
         path.open("rb") as file,
         np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
     ):
-        if missing := [name for name in names if name not in arrays]:
-            raise ValueError(f"it lacks {', '.join(missing)} and has {', '.join(arrays)}.")
-        return {name: arrays[name] for name in names or arrays}
+        return dict(arrays)
 
 
 def digest(value: Any) -> str:

@@ -11,7 +11,6 @@ from PIL import Image
 
 from libml import UserError, tf
 from libml.data.splits import labeled_split, unlabeled_order
-from libml.files import read_npz
 
 
 def npz_with(tmp_path, prefix, change):
@@ -82,7 +81,9 @@ def test_a_changed_byte_in_an_npz_is_harmless_or_named(tmp_path):
         changed[position] = generator.integers(256)
         (tmp_path / "set.npz").write_bytes(changed)
         try:
-            np.testing.assert_equal(read_npz(tmp_path / "set.npz", list(stripes())), stripes())
+            assert_holds(
+                load(tmp_path / "set.npz", cache_dir=tmp_path / str(position)).source, stripes()
+            )
         except UserError as error:
             assert "set.npz" in str(error)
             named += 1

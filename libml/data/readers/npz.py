@@ -56,8 +56,12 @@ class NpzReader(Reader):
         # One changed byte can raise almost any exception from the zip and header parsers.
         with explained(f"Cannot read {self._path}", Exception), zipfile.ZipFile(self._path) as file:
             for member in file.infolist():
+                # A wrong length makes zipfile take the next entries for this one's remarks.
+                if b"PK\x01\x02" in member.extra + member.comment:
+                    raise ValueError("its list of arrays is damaged.")
                 name = member.filename.removesuffix(".npy")
                 if (key := _SPELLINGS.get(name.lower())) is None:
+                    file.open(member).close()  # Fails if damage has garbled a name that we read.
                     unread.append(name)
                     continue
                 if key in arrays:
