@@ -13,7 +13,7 @@ from libml.networks.classifier import Classifier
 from libml.workers import Workers
 
 _MOST_LABELED = 10_000
-_CPU_PIXELS, _XLA_PIXELS = 128 * 32 * 32, 1024 * 32 * 32  # In a batch.
+CPU_PIXELS, _XLA_PIXELS = 128 * 32 * 32, 1024 * 32 * 32  # In a batch.
 
 # Each set's ending in the original's TensorBoard tags.
 _SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
@@ -32,11 +32,15 @@ def predictor(classifier: Classifier, shape: tuple[int, ...], xla: bool) -> Pred
     return tf.function(classes, [tf.TensorSpec(shape, tf.uint8)], autograph=False, jit_compile=xla)
 
 
+def batch_size(shape: tuple[int, ...], xla: bool) -> int:
+    """Images of that shape in inference: few enough for a CPU's caches, or enough for a GPU."""
+    return max((_XLA_PIXELS if xla else CPU_PIXELS) // (shape[0] * shape[1]), 8)
+
+
 def batch_shape(data: Dataset, xla: bool) -> tuple[int, ...]:
-    """The batches to evaluate in: small enough for a CPU's caches, or large enough for a GPU."""
-    fitting = max((_XLA_PIXELS if xla else _CPU_PIXELS) // (data.shape[0] * data.shape[1]), 8)
+    """The batches to evaluate in."""
     largest_set = max(len(data.labeled), len(data.valid), len(data.source.test_labels))
-    return min(fitting, largest_set), *data.shape
+    return min(batch_size(data.shape, xla), largest_set), *data.shape
 
 
 class Evaluator:
@@ -57,7 +61,7 @@ class Evaluator:
     def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
         """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
         scores = {}
-        classes = len(self._data.source.classes) + len(self._data.source.strangers)
+        classes = len(self._data.source.all_classes)
         for name, (images, labels, rows) in self._data.parts().items():
             if name == "labelled":
                 rows = spread_out(self._data.in_order(rows), _MOST_LABELED)

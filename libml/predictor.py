@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import os
 import re
 from collections.abc import Iterable
@@ -17,10 +16,9 @@ from libml.checkpoints import Checkpoint
 from libml.data.arrays import as_bytes, as_images
 from libml.data.images import conform
 from libml.errors import explained
+from libml.evaluation import batch_size
 from libml.networks.classifier import ClassifierSettings
 from libml.state import variables_in
-
-_BATCH_PIXELS = 128 * 32 * 32
 
 
 class Predictor:
@@ -57,12 +55,10 @@ class Predictor:
 
     def _logits(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """For images as they are in training, (images, classes)."""
-        return np.concatenate(
-            [np.zeros((0, len(self.classes)), np.float32), *self._batches(images)]
-        )
+        return np.concatenate(list(self._batches(images)))
 
     def _batches(self, images: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-        size, remaining = max(_BATCH_PIXELS // math.prod(self._shape[:2]), 8), iter(images)
+        size, remaining = batch_size(self._shape, xla=False), iter(images)
         while batch := list(itertools.islice(remaining, size)):
             yield self._compiled(np.stack(batch)).numpy()
 

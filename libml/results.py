@@ -74,11 +74,16 @@ def has_runs(root: Path) -> bool:
     return any(root.rglob(ARGS_FILE.as_posix()))
 
 
+def finished(run: dict[str, Any], reports: list[dict[str, float]]) -> bool:
+    """Whether the run has reported its last step."""
+    return bool(reports) and reports[-1]["images"] >= run["images"]
+
+
 def status(run: dict[str, Any], reports: list[dict[str, float]]) -> str:
     """What sets a run apart from one that has its final test accuracy."""
     if not reports:
         return "no report yet"
-    if reports[-1]["images"] < run["images"]:
+    if not finished(run, reports):
         return "unfinished"
     return "" if summary(reports) else "no test images"
 
@@ -93,7 +98,7 @@ def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
 
 def warn_if_unfinished(run: Path) -> None:
     """For commands that take a run folder's newest checkpoint."""
-    if (run / RUN_FILE).exists() and status(*records(run)) in ("unfinished", "no report yet"):
+    if (run / RUN_FILE).exists() and not finished(*records(run)):
         warn(f"{run} is unfinished. Its newest checkpoint is used.")
 
 

@@ -1,11 +1,11 @@
 """Checks arrays of images and labels as people make them, from a file or from Python."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from libml.data.images import MOST_PIXELS
+from libml.data.pictures import composed
 from libml.data.source import check_count, label_names
 
 
@@ -59,7 +59,7 @@ def as_labels(key: str, array: np.ndarray, count: int) -> list[str | None]:
         )
     if array.dtype.kind in "SU":
         text = np.strings.decode(array, "utf-8") if array.dtype.kind == "S" else array
-        return [name and unicodedata.normalize("NFC", name) for name in label_names(text.ravel())]
+        return [name and composed(name) for name in label_names(text.ravel())]
     if array.dtype.kind not in "buif" or not (np.isfinite(array) & (array == array.round())).all():
         raise ValueError(f"{key} must hold whole numbers or names, with -1 for no label.")
     if array.dtype == np.uint8 and array.max() == 255 and 254 not in array:

@@ -13,7 +13,7 @@ _IMBALANCE = 10  # Times as many labels in the largest class as in the smallest.
 
 def class_counts(data: Dataset) -> dict[str, dict[str, int]]:
     """For each part that has images, the number in each class."""
-    names = data.source.classes + data.source.strangers
+    names = data.source.all_classes
     return {
         part: dict(
             zip(names, np.bincount(labels[rows], minlength=len(names)).tolist(), strict=True)

@@ -28,12 +28,17 @@ def size_of(picture: Picture) -> tuple[int, int]:
     return picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size[::-1]
 
 
+def as_picture(pixels: np.ndarray) -> Image.Image:
+    """From uint8, (height, width, channels)."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
 def conform(picture: Picture, shape: Shape) -> np.ndarray:
     """uint8 pixels of that shape. A picture of other proportions is cropped about its centre."""
     if isinstance(picture, np.ndarray):
         if picture.shape == shape:
             return picture
-        picture = Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
+        picture = as_picture(picture)
     if picture.mode[0] in "IF":  # 16-bit grey, which `convert` would clip.
         values = np.asarray(picture)
         if picture.mode == "F" or values.min() < 0 or values.max() > 65535:

@@ -18,8 +18,10 @@ from libml.errors import UserError
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 # Pillow cannot read HEIC. Such a photo is to be listed as unreadable, not passed over.
-_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif")
-_ALL_SUFFIXES = (*_SUFFIXES, ".pgm", ".ppm", ".avif", ".heic", ".heif")
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
+    *(".pgm", ".ppm", ".avif", ".heic", ".heif"),
+)
 _LITTER = ("__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db")
 _PASSING = (errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ESTALE, errno.ETIMEDOUT)
 _AT_ONCE, _MOST_THREADS, _MOST_LISTED = 256, 16, 100
@@ -36,7 +38,7 @@ class Header(NamedTuple):
 
 def is_picture(path: str) -> bool:
     """Whether the name is that of a picture."""
-    return path.lower().endswith(_ALL_SUFFIXES)
+    return path.lower().endswith(_SUFFIXES)
 
 
 def composed(name: str) -> str:

@@ -32,6 +32,11 @@ class Contents:
     unreadable: dict[str, str] = field(default_factory=dict)  # The files left out, and why.
     remark: str = ""  # Shown at the start of every run.
 
+    @property
+    def all_classes(self) -> list[str]:
+        """The name of every number that a label can have."""
+        return self.classes + self.strangers
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source(Contents):

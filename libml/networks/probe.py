@@ -10,10 +10,10 @@ import numpy as np
 
 from libml.batches import to_unit_range
 from libml.data.dataset import Dataset
+from libml.evaluation import CPU_PIXELS
 from libml.networks.classifier import Classifier
 
 _MOST_IMAGES = 2048
-_BATCH_PIXELS = 128 * 32 * 32
 
 
 def last_layer(classifier: Classifier, data: Dataset) -> dict[str, np.ndarray]:
@@ -26,7 +26,7 @@ def last_layer(classifier: Classifier, data: Dataset) -> dict[str, np.ndarray]:
         return {}
     share = _MOST_IMAGES // classes
     rows = np.concatenate([rows[labels[rows] == label][:share] for label in range(classes)])
-    batches = min(math.ceil(len(rows) * math.prod(data.shape[:2]) / _BATCH_PIXELS), len(rows))
+    batches = min(math.ceil(len(rows) * math.prod(data.shape[:2]) / CPU_PIXELS), len(rows))
     features = [
         classifier(to_unit_range(data.source.train_images[batch]), ema=False, exact=True).embedding
         for batch in np.array_split(rows, batches)

@@ -7,7 +7,8 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from PIL import Image
+
+from libml.data.images import as_picture
 
 _THUMBNAIL = 192
 
@@ -49,7 +50,7 @@ def scatter(points: np.ndarray, labels: np.ndarray) -> str:
 
 def picture(pixels: np.ndarray) -> str:
     """A uint8 image, (height, width, channels)."""
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    image = as_picture(pixels)
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     image.save(file := io.BytesIO(), "PNG")
     return _uri(file)

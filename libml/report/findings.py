@@ -50,7 +50,7 @@ def findings(run: Run, data: Dataset) -> dict[str, Any]:
 
 
 def _judged(data: Dataset, name: str, part: Part, logits: np.ndarray) -> dict[str, Any]:
-    names, truth = data.source.classes + data.source.strangers, part.labels[part.rows]
+    names, truth = data.source.all_classes, part.labels[part.rows]
     predicted, confidence = logits.argmax(axis=1), softmax(logits).max(axis=1)
     sizes = np.bincount(truth, minlength=len(names))
     right = np.bincount(truth[predicted == truth], minlength=len(names))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from libml.errors import UserError
 from libml.evaluation import tag
 from libml.files import read_json
 from libml.networks import NetworkSettings
-from libml.results import damage_named, records, run_folders, status
+from libml.results import damage_named, finished, records, run_folders, status
 from libml.run_folder import ARGS_FILE, RUN_FILE
 from libml.settings import as_flags
 
@@ -54,15 +55,11 @@ class Run:
         """An accuracy at the last report."""
         return self.reports[-1].get(tag(part, kind)) if self.reports else None
 
-    def finished(self) -> bool:
-        """Whether it has reached its end."""
-        return bool(self.reports) and self.reports[-1]["images"] >= self.record["images"]
-
     def gain(self) -> str:
         """Over its baseline, on the test images or else on the validation images."""
         for part in "test", "validation":
             own, other = self.score(part), self.baseline and self.baseline.score(part)
-            if self.finished() and own is not None and isinstance(other, float):
+            if finished(self.record, self.reports) and own is not None and isinstance(other, float):
                 return f"{own - other:+.2f} points on {part}"
         return ""
 
@@ -89,20 +86,22 @@ class Run:
 
 def with_baselines(roots: Sequence[Path]) -> list[Run]:
     """The runs under the folders, and for each the finished baselines in the folder above it."""
-    runs = {folder: Run.read(folder) for folder in run_folders(roots)}
+    read = functools.cache(Run.read)  # Runs in one folder share their baselines.
+    runs = {folder: read(folder) for folder in run_folders(roots)}
     if len(runs) > _MOST_RUNS:
         raise UserError(
             f"A report takes {_MOST_RUNS} runs, not {len(runs)}. Try `fewlabels table`."
         )
     for run in [run for run in runs.values() if run.record["method"] != _BASELINE]:
         beside = sorted(run.folder.parent.glob(f"*_{_BASELINE}_*/{ARGS_FILE}"))
-        others = [*runs.values(), *(Run.read(path.parent.parent) for path in beside)]
+        others = [*runs.values(), *(read(path.parent.parent) for path in beside)]
         fair = [
             other
             for other in others
-            if (other.record["method"], other.rival) == (_BASELINE, run.rival) and other.finished()
+            if (other.record["method"], other.rival) == (_BASELINE, run.rival)
+            if finished(other.record, other.reports)
         ]
-        if fair:  # The one most like it, and never the one that it beats by most.
+        if fair:  # Chosen by its settings, never by its score.
             nearest = min(fair, key=lambda other: _distance(run.settings, other.settings))
             run.baseline = runs.setdefault(nearest.folder, nearest)
     return list(runs.values())
