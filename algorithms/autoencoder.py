@@ -29,7 +29,8 @@ class Autoencoder(Model):
         "quick": {"optimizer": "adam", "lr": 0.003, "wd": 0, "uratio": 8},
         "fast": {"wd": 0},
         "finetune": {"arch": "mlp"},  # There are no pretrained weights for its one network.
-        "lee2013": {"optimizer": "adam", "lr": 0.001, "lr_schedule": "cosine", "epochs": 100},
+        "lee2013": {"optimizer": "adam", "lr": 0.001, "lr_schedule": "cosine", "epochs": 100}
+        | {"input_dropout": 0},
     }
 
     def check(self) -> None:

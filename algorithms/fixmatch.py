@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from libml import Batch, Guesses, Loss, Model, Monitor, Range, Terms, Views, launch, note, tf
+from libml import Batch, Guesses, Loss, Monitor, Range, Terms, Views, launch, note, tf
 from libml.losses import cross_entropy, guess, harden, sharpen
+from libml.teacher import OptionalTeacher
 
 
-class FixMatch(Model):
+class FixMatch(OptionalTeacher):
     """Train a strong view on the confident prediction for a weak one."""
 
     wu: Annotated[float, "Weight of the pseudo-label loss.", Range(0)] = 1.0
@@ -29,9 +30,6 @@ class FixMatch(Model):
         Literal["weak.strong", "weak.weak", "strong.weak", "strong.strong"],
         "The view that is guessed from, and the one that is trained.",
     ] = "weak.strong"
-    ema_teacher: Annotated[
-        Literal["no", "inference", "training"], "Guess with the averaged weights, in this mode."
-    ] = "no"
 
     dataset, augment, uratio, warmup_pos = "cifar10.3@250-1", "d.d.ctac", 7, 0.0
     # A short run is slow to get 95% sure, and has no time to unlearn its first wrong guesses.
@@ -53,9 +51,7 @@ class FixMatch(Model):
         return Views(unlabeled=tuple(1 if v == "weak" else 2 for v in self.anchoring.split(".")))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        # The teacher goes first: in inference it reads the statistics that the next pass moves.
-        training = self.ema_teacher == "training"
-        taught = None if self.ema_teacher == "no" else self.teacher(u.views[0], training=training)
+        taught = self.taught(u.views[0])
         if self.guess_apart:
             weak = self.forward(u.views[0], update_stats=False) if taught is None else taught
             labeled, strong = self.forward([*x.views, u.views[1]], update_stats=True)

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 from algorithms.autoencoder import Autoencoder
 from libml import Batch, Guesses, Loss, Model, Monitor, OnlyWith, Range, Terms, Views, launch, tf
 from libml.losses import cross_entropy, guess, harden
+from libml.teacher import OptionalTeacher
 
 
-class PseudoLabel(Model):
+class PseudoLabel(OptionalTeacher):
     """Train on the network's own confident predictions."""
 
     consistency_weight: Annotated[float, "Weight of the pseudo-label loss.", Range(0)] = 1.0
@@ -29,7 +30,8 @@ class PseudoLabel(Model):
     ] = 0.1
 
     views = Views(unlabeled=(1,))
-    presets = {"lee2013": {"consistency_weight": 3, "threshold": 0}}
+    # The preset has no average, so its teacher is the network itself, without dropout.
+    presets = {"lee2013": {"consistency_weight": 3, "threshold": 0, "ema_teacher": "inference"}}
 
     def __init__(self, **given: Any) -> None:
         if given.get("preset") == "lee2013" and given.get("pretrain"):  # T1 = 200, T2 = 800.
@@ -42,16 +44,17 @@ class PseudoLabel(Model):
             return None
         share, batches = self.pretrain_length, {"batch": self.batch, "uratio": self.uratio}
         length = {"epochs": share * self.epochs, "train_kimg": math.ceil(share * self.train_kimg)}
-        return self.companion(Autoencoder, **batches, **length)
+        return self.companion(Autoencoder, **batches, **length, input_dropout=0)
 
     def create_state(self) -> None:
         if self.previous_epoch:  # Zeros pass no threshold, so the first epoch has no pseudo-labels.
             self.predicted = self.class_table()
 
     def loss(self, x: Batch, u: Batch) -> Terms:
+        taught = self.taught(u.views[0])
         labeled = self.forward(x.views[0], update_stats=True)
         unlabeled = self.forward(u.views[0], update_stats=False)
-        target = guess(unlabeled)
+        target = guess(unlabeled if taught is None else taught)
         if self.previous_epoch:
             current, target = target, tf.gather(self.predicted, u.index)
             u.store(self.predicted, current)

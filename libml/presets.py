@@ -57,6 +57,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "lee2013": {
         "arch": "mlp",
         "dropout": 0.5,
+        "input_dropout": 0.2,
         "flip": False,
         "shift": 0.0,
         "batch": 32,
@@ -66,9 +67,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warmup_start": 100 / 1000,
         "warmup_pos": 600 / 1000,
         "optimizer": "sgd",
-        "lr": 1.5,
+        "lr": 0.3,  # At the paper's 1.5, accuracy falls as the pseudo-labels come in.
         "lr_schedule": "exponential",
-        "lr_end": 0.2026,  # 1.5 * 0.998^1000.
+        "lr_end": 0.04052,  # 0.3 * 0.998^1000.
         "momentum": 0.99,
         "momentum_rampup": 500 / 1000,
         "dampening": True,

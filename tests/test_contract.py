@@ -84,7 +84,7 @@ def test_no_setting_of_the_step_is_silently_ignored(name, tiny):
     }
     # --warmup_shape is read wherever the ramp is built, so look for a call of the ramp itself.
     assert ("ramp" in seen_by_the_run) == ("warmup_pos" in offered)
-    by_the_loop = {"report_kimg", "save_kimg", "save_minutes"}
+    by_the_loop = {"stop_kimg", "report_kimg", "save_kimg", "save_minutes"}
     assert offered - seen_by_the_run <= {"preset", "epochs", *by_the_loop}
 
 

@@ -39,8 +39,18 @@ def test_lee2013_schedules(pretrain, t1, t2):
     assert model.length(60_000) == Supervised(preset="lee2013").length(60_000)
     for epoch in 0, 100, 150, 250, 500, 700, 999:
         alpha = 3 * np.clip((epoch - t1) / (t2 - t1), 0, 1)
-        expected = alpha, 1.5 * 0.998**epoch, 0.5 + 0.49 * min(epoch / 500, 1)
+        expected = alpha, 0.3 * 0.998**epoch, 0.5 + 0.49 * min(epoch / 500, 1)
         assert_allclose(schedule(model, epoch / 1000), expected, rtol=1e-3, atol=1e-6)
+
+
+def test_lee2013_guesses_without_dropout_and_trains_with_it():
+    """Guesses from the pass that is trained would only sharpen its noise."""
+    model = built(PseudoLabel, preset="lee2013", hidden=64, batch=2, uratio=4)
+    x, u = batch(IMAGES[:2], labels=[0, 1]), batch(IMAGES[2:10])
+    update(model, x, u)
+    raw = model.classifier(u.views[0], ema=False)
+    assert_allclose(model.loss(x, u)["guesses"].probabilities, tf.nn.softmax(raw.logits), atol=1e-6)
+    assert not np.allclose(model.embed(u.views[0]), raw.embedding, atol=0.01)  # Pixels drop out.
 
 
 @pytest.mark.parametrize(("method", "w_max"), [(PiModel, 100), (TemporalEnsembling, 30)])

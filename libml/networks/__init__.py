@@ -16,6 +16,7 @@ PRETRAINED = OnlyWith("arch", ("resnet18", "resnet50"))
 _ARCHITECTURES = ("resnet", "cnn13", "shake", "convlarge", "mlp", "resnet18", "resnet50")
 _OWN = re.compile(r"\w+(\.\w+)*:\w+")
 _WIDTH = OnlyWith("arch", ("resnet", "cnn13", "shake", "convlarge"))
+_MLP = OnlyWith("arch", ("mlp",))
 _STAGED = OnlyWith("arch", ("resnet", "shake"))
 
 
@@ -39,7 +40,8 @@ class NetworkSettings(Settings):
     scales: Annotated[
         int, "Stages, each at half the size. 0 is log2(image width) - 2.", Range(0, 10), _STAGED
     ] = 0
-    hidden: Annotated[int, "Hidden units of mlp.", Range(1), OnlyWith("arch", ("mlp",))] = 5000
+    hidden: Annotated[int, "Hidden units of mlp.", Range(1), _MLP] = 5000
+    input_dropout: Annotated[float, "Dropout of mlp's pixels.", Range(0, below=1), _MLP] = 0.0
     dropout: Annotated[
         float,
         "Dropout before the last layer; in convlarge, after each pooling.",
