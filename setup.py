@@ -14,7 +14,7 @@ setup(
     license_files=["LICENSE", "NOTICE"],
     python_requires=">=3.11",
     packages=find_packages(include=["algorithms", "libml", "libml.*"]),
-    package_data={"libml.report": ["*.html"]},
+    package_data={"libml.published": ["*.csv", "*.toml"], "libml.report": ["*.html"]},
     install_requires=[
         "absl-py",
         "filelock",

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from libml import export
-from libml.console import say
 from libml.errors import as_command
 from libml.launcher import launch
 from libml.methods import load_method, method_names
 from libml.predict import predict
-from libml.results import find_results
 from libml.sweep import sweep
-from libml.table import FORMATS, tabulate
+from libml.table import FORMATS, table
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -41,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             report(options.runs, options.output, options.dataset)
         else:
-            say(FORMATS[options.format](tabulate(find_results(options.folders))))
+            table(options.folders, options.format)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -61,9 +59,10 @@ def _parser() -> argparse.ArgumentParser:
     grid.add_argument("file", metavar="FILE", type=Path, help="TOML, with [flags] and a [grid]")
     grid.add_argument("--dry_run", action="store_true", help="only print each run's command")
     grid.add_argument("--index", metavar="N", type=int, help="only this run, counting from 0")
-    table = commands.add_parser("table", help="mean and spread of accuracy over runs")
-    table.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="runs, at any depth")
-    table.add_argument("--format", choices=FORMATS, default="markdown")
+    rows = commands.add_parser("table", help="mean and spread of accuracy, beside the published")
+    where = "runs, at any depth; or a sweep file, to list its missing runs too"
+    rows.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=where)
+    rows.add_argument("--format", choices=FORMATS, default="markdown")
     _add_uses(commands.add_parser)
     return parser
 

@@ -42,7 +42,7 @@ class Sizes:
     classes: int
     image: tuple[int, ...]  # (height, width, channels).
     embedding: int
-    run: int  # Labelled images in the whole run.
+    run: int  # Labelled images that the schedules span.
 
 
 class Learner(

@@ -19,6 +19,9 @@ class LengthSettings(Settings):
         Range(0),
         InPlaceOf("train_kimg"),
     ] = 0.0
+    stop_kimg: Annotated[
+        int, "End here, with the schedules left part way. 0 goes to their end.", Range(0)
+    ] = 0
     report_kimg: Annotated[int, "Period of evaluation.", Range(1)] = 64
     save_kimg: Annotated[int, "Period of checkpoints.", Range(1), UNHASHED] = 64
     save_minutes: Annotated[
@@ -31,8 +34,13 @@ class LengthSettings(Settings):
             raise UserError("--train_kimg or --epochs must be above 0.")
 
     def length(self, pool: int) -> int:
-        """Labelled images in the run, with an unlabelled pool of that size."""
+        """Labelled images that the schedules span, with an unlabelled pool of that size."""
         return self.train_kimg * 1024 or math.ceil(self.epochs * pool / self.uratio)
+
+    def last_step(self, pool: int) -> int:
+        """The step at which the run ends."""
+        length = self.length(pool)
+        return self.steps(min(length, self.stop_kimg * 1024 or length))
 
     def steps(self, images: int) -> int:
         """The first step by which that many labelled images are seen."""

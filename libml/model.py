@@ -17,6 +17,7 @@ from libml.data import DataSettings
 from libml.data.census import class_counts, concerns, count_lines
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
+from libml.data.pictures import JPEG
 from libml.devices import Devices, DeviceSettings
 from libml.errors import UserError
 from libml.evaluation import Evaluator, outcome
@@ -134,14 +135,15 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
 
     def _train(self, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self, self.feature_type(), workers)
-        self._introduce(devices.describe())
+        steps = self.last_step(self.sizes.pool)
+        self._introduce(devices.describe(), steps)
         folder.record(devices.describe(), data.labeled, self._located())
         if folder.resume(self.state()):
-            done, total = int(self.seen) / 1024, self.sizes.run / 1024
+            done, total = int(self.seen) / 1024, steps * self.batch / 1024
             headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
         else:
             self._initialize(data)
-        feed, steps = self._feed(data), self.steps(self.sizes.run)
+        feed = self._feed(data)
         block = devices.block(self, data, feed.block(0, 1))
         evaluate = Evaluator.of(self.classifier, data, self.uses_xla(), workers)
         review, state = Review(self.pseudo_labels, data), self.state()
@@ -167,27 +169,28 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             headed("Then", f"{_script_name(type(self))}, from those weights")
 
     def _experiment(self, data: Dataset) -> Experiment:
-        preset = {"preset": self.preset} if self.preset else {}
         return Experiment(
             method=_script_name(type(self)),
             dataset=str(data.name),
             data=data.source.digest,
             classes=data.source.classes,
             counts=class_counts(data),
+            pool=len(data.unlabeled),
+            jpeg=any(name.lower().endswith(JPEG) for name in data.source.files),
             shape=data.shape,
             split=data.split_hash(),
             changed=self.changed(),
-            flags=preset | self.changed(self.preset),
-            images=self.steps(self.length(len(data.unlabeled))) * self.batch,
+            flags=self.brief(),
+            images=self.last_step(len(data.unlabeled)) * self.batch,
         )
 
-    def _introduce(self, devices: str) -> None:
+    def _introduce(self, devices: str, steps: int) -> None:
         unlabeled = self._unlabeled_batch()
         size = sum(weight.shape.num_elements() for weight in self.classifier.weights.values())
         headed("Network", f"{self.arch}, {size:,} parameters, on {devices}")
         headed(
             "Schedule",
-            f"{self.steps(self.sizes.run):,} steps of {self.batch} labelled"
+            f"{steps:,} steps of {self.batch} labelled"
             + (f" and {unlabeled} unlabelled" if unlabeled else "")
             + f" images; {self.optimizer}, {self.lr_schedule} rate from {self.lr}; {self.augment}",
         )

@@ -107,7 +107,8 @@ class Optimizer(Stateful):
     def penalty(self) -> Loss:
         """Half the sum of squares of the kernels, with its weight in the loss."""
         weight = 0.0 if self._settings.decoupled_wd else self._settings.wd
-        return Loss(tf.add_n([tf.nn.l2_loss(kernel) for kernel in self._kernels]), weight)
+        squares = tf.add_n([tf.nn.l2_loss(kernel) for kernel in self._kernels])
+        return Loss(squares if weight else tf.stop_gradient(squares), weight)
 
     def apply(self, gradients: dict[str, tf.Tensor], progress: tf.Tensor) -> tf.Tensor:
         """Move the weights one step, with that share of the run done. Returns the rate."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from libml.backend import tf
 from libml.console import warn
@@ -24,13 +24,23 @@ from libml.run_folder import (
     summary,
 )
 
+NOT_RUN = "not run"
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
 
 
+class Extent(NamedTuple):
+    """What a run's settings do not tell."""
+
+    images: int  # Labelled images in the whole run.
+    pool: int
+    test: int
+    jpeg: bool
+
+
 @dataclass(frozen=True)
 class Result:
-    """One run. Runs that differ only in `split` and `scores` repeat one experiment."""
+    """One run. Runs that differ only in `split`, `seed` and `scores` repeat one experiment."""
 
     dataset: str  # Without the split's seed.
     data: str  # Hash of the images; empty for the original's runs.
@@ -40,6 +50,25 @@ class Result:
     status: str  # "", "unfinished", "original", or why there are no scores.
     split: int | None
     scores: dict[str, float]  # last01 and the rest; empty if `status` says why.
+    seed: int = 0
+    extent: Extent | None = None  # Of our own runs, once they have started.
+    folder: Path | None = None
+
+    @classmethod
+    def of(cls, run: dict[str, Any], status: str, **more: Any) -> "Result":
+        """From the method, dataset, data, changed and flags of a run.json."""
+        name = DatasetName.parse(run["dataset"])
+        changed, flags = (
+            {k: v for k, v in run[key].items() if k != "seed"} for key in ("changed", "flags")
+        )
+        dataset, seed = str(dataclasses.replace(name, seed=None)), run["changed"].get("seed", 0)
+        known = dataset, run["data"], run["method"], changed, flags, status, name.seed
+        return cls(*known, **{"scores": {}, "seed": seed} | more)
+
+    def repeats(self, other: "Result") -> bool:
+        """Whether both are the same run, on data of the same name."""
+        names = "dataset", "method", "settings", "split", "seed"
+        return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
 def find_results(roots: Sequence[Path]) -> list[Result]:
@@ -104,20 +133,11 @@ def warn_if_unfinished(run: Path) -> None:
 
 def _ours(folder: Path) -> Result:
     run, reports = records(folder)
-    name = DatasetName.parse(run["dataset"])
-    changed, flags = (
-        {k: v for k, v in run[key].items() if k != "seed"} for key in ("changed", "flags")
-    )
-    return Result(
-        dataset=str(dataclasses.replace(name, seed=None)),
-        data=run["data"],
-        method=run["method"],
-        settings=changed,
-        shown=flags,
-        status=status(run, reports),
-        split=name.seed,
-        scores=summary(reports),
-    )
+    if scores := summary(reports):
+        scores["best"] = max(report["accuracy"] for report in reports)
+    test = sum(run["counts"].get("test", {}).values())
+    extent = Extent(run["images"], run["pool"], test, run["jpeg"])
+    return Result.of(run, status(run, reports), scores=scores, extent=extent, folder=folder)
 
 
 def _original(folder: Path) -> Result:

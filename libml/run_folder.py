@@ -44,6 +44,8 @@ class Experiment:
     data: str  # Hash of the images and labels.
     classes: list[str]
     counts: dict[str, dict[str, int]]  # Of each part's images, by class.
+    pool: int  # Images that unlabelled batches are drawn from.
+    jpeg: bool  # Whether any image came from a JPEG file, and so may not be a paper's.
     shape: tuple[int, ...]  # Of an image.
     split: str  # Hash of the positions of the labelled and unlabelled images.
     changed: dict[str, Any]  # The settings that differ from the method's defaults.

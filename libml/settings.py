@@ -186,6 +186,10 @@ class Settings:
         """The settings that shape the result and differ from the defaults under that preset."""
         return self.differences(self.defaults(preset))
 
+    def brief(self) -> dict[str, Any]:
+        """The same, as one would type them: the preset, and what differs from it."""
+        return ({"preset": self.preset} if self.preset else {}) | self.changed(self.preset)
+
     def differences(self, other: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that shape the result and have another value in `other`."""
         return {

@@ -9,11 +9,10 @@ from libml.console import headed, say
 from libml.errors import UserError
 from libml.flagfiles import expand_flagfiles
 from libml.methods import load_method
-from libml.results import find_results, has_runs
 from libml.settings import as_flags
 from libml.stopping import HeldSignals
 from libml.sweep_file import Run, read_sweep
-from libml.table import FORMATS, tabulate
+from libml.table import FORMATS, gather, tabulate
 
 
 def sweep(path: Path, flags: Sequence[str], index: int | None, dry_run: bool) -> None:
@@ -41,9 +40,7 @@ def _train_all(runs: list[Run]) -> None:
             cause = f"status {status}" if status > 0 else f"signal {-status}"
             failed.append(f"  --index={index}, {cause}: {run.command()}")
         say("")
-    folders = {Path(run.settings["train_dir"]).expanduser() for run in runs}
-    if results := find_results(list(filter(has_runs, folders))):
-        say(FORMATS["markdown"](tabulate(results)))
+    say(FORMATS["markdown"](tabulate(gather([], runs))))
     if failed:
         raise UserError("\n".join([f"{len(failed)} of {len(runs)} runs failed:", *failed]))
 

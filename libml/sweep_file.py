@@ -1,5 +1,6 @@
 """Sweep files: common flags and grids in TOML, read into a list of checked runs."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -15,6 +16,7 @@ from libml.errors import UserError, explained
 from libml.files import digest
 from libml.launcher import parse_flags
 from libml.methods import load_method
+from libml.results import NOT_RUN, Result
 from libml.settings import as_flags
 
 _MOST_RUNS, _MOST_BYTES = 10_000, 1 << 20
@@ -33,6 +35,16 @@ class Run:
     def command(self) -> str:
         """The line that trains it from a shell."""
         return shlex.join(["fewlabels", "train", self.method, *as_flags(self.settings)])
+
+    def planned(self) -> Result:
+        """What a table knows of it before it starts."""
+        with muted():
+            model = load_method(self.method)(**self.settings)
+        name = model.dataset_name()
+        with contextlib.suppress(UserError):  # Missing data may be why it has not run.
+            name = model._reader()[0]
+        run = {"method": self.method, "dataset": str(name), "data": ""}
+        return Result.of(run | {"changed": model.changed(), "flags": model.brief()}, NOT_RUN)
 
 
 def read_sweep(path: Path, flags: Sequence[str]) -> list[Run]:

@@ -3,20 +3,38 @@
 import json
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from libml.cells import as_csv
-from libml.results import Result
+from libml.console import say
+from libml.published import figure_for, sources
+from libml.results import NOT_RUN, Result, find_results, has_runs
+from libml.sweep_file import Run, read_sweep
 
 Row = dict[str, Any]
 
 _LABELS = ("dataset", "method", "settings", "note", "runs", "splits")
-_SCORES = ("last01", "last10", "last20", "last50")
+_SCORES = ("last01", "last10", "last20", "last50", "best")
 _LEGEND = (
     "Test accuracy in percent: mean ± standard deviation over the runs.\n"
     "lastNN is the median of a run's last NN reports. For a short run, read last01."
 )
+
+
+def table(paths: Sequence[Path], form: str) -> None:
+    """Print the table of some folders and sweep files."""
+    files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
+    runs = [run for file in files for run in read_sweep(file, [])]
+    say(FORMATS[form](tabulate(gather([path for path in paths if path not in files], runs))))
+
+
+def gather(folders: Sequence[Path], runs: Sequence[Run]) -> list[Result]:
+    """The results under the folders, or else where the runs go, and the runs that are missing."""
+    own = {Path(run.settings["train_dir"]).expanduser() for run in runs}
+    found = find_results(folders or list(filter(has_runs, own)))
+    return found + [one for one in map(Run.planned, runs) if not any(map(one.repeats, found))]
 
 
 def tabulate(results: list[Result]) -> list[Row]:
@@ -37,19 +55,29 @@ def _row(runs: list[Result], status: str, everything: list[Result]) -> Row:
         twins = [run.settings for run in peers if run.method == first.method]
         shown = {k: v for k, v in first.settings.items() if any(t.get(k) != v for t in twins)}
     other_data = first.data and any(run.data not in ("", first.data) for run in peers)
+    figure = figure_for(first)
+    notes = [status, *(figure.departures(first) if figure else [])]
     row: Row = {
         "dataset": first.dataset,
         "method": first.method,
         "settings": " ".join(f"{name}={value}" for name, value in shown.items()),
-        "note": ", ".join(filter(None, [status, f"data {first.data[:8]}" if other_data else ""])),
-        "runs": len(runs),
+        "note": ", ".join(filter(None, [*notes, f"data {first.data[:8]}" if other_data else ""])),
+        "runs": 0 if status == NOT_RUN else len(runs),
         "splits": " ".join(map(str, sorted(run.split for run in runs if run.split is not None))),
     }
     for name in _SCORES:
-        values = [run.scores[name] for run in runs if run.scores]
+        # The best test accuracy flatters a run. It is only for comparing with one that is so too.
+        wanted = name != "best" or (figure and figure.measure == name)
+        values = [run.scores[name] for run in runs if run.scores and wanted]
         row[name] = statistics.fmean(values) if values else None
         row[f"{name}_std"] = statistics.stdev(values) if len(values) > 1 else None
-    return row
+    return row | {
+        "published": figure and figure.accuracy,
+        "published_std": figure and figure.std,
+        "measure": figure and figure.measure,
+        "source": figure and figure.source,
+        "second_hand": figure and figure.second_hand,
+    }
 
 
 def _markdown(rows: list[Row]) -> str:
@@ -57,17 +85,31 @@ def _markdown(rows: list[Row]) -> str:
         numbers = row[name], row[f"{name}_std"]
         return " ± ".join(f"{number:.2f}" for number in numbers if number is not None)
 
+    def source(row: Row) -> str:
+        return (row["source"] or "") + "†" * bool(row["second_hand"])
+
     def text(value: Any) -> str:
         return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(str(value).split()))
 
     columns = [[name, *(text(row[name]) for row in rows)] for name in _LABELS]
     columns += [[name, *(score(row, name) for row in rows)] for name in _SCORES]
+    columns += [["published", *(score(row, "published") for row in rows)]]
+    columns += [["measure", *(row["measure"] or "" for row in rows)]]
+    columns += [["source", *map(source, rows)]]
     padded = []
     for head, *cells in (column for column in columns if any(column[1:])):
         width = max(map(len, [head, *cells]))
         padded.append([cell.ljust(width) for cell in (head, "-" * width, *cells)])
     lines = [f"| {' | '.join(cells)} |" for cells in zip(*padded, strict=True)]
-    return "\n".join([*lines, "", _LEGEND])
+    return "\n".join([*lines, "", _LEGEND, *_cited(rows)])
+
+
+def _cited(rows: list[Row]) -> list[str]:
+    used = {row["source"] for row in rows}
+    lines = [f"{k}: {v['title']}; {v['protocol']}." for k, v in sources().items() if k in used]
+    if lines:
+        lines.insert(0, "Compare a published figure with our column that its measure names.")
+    return lines + ["† marks a second-hand figure."] * any(row["second_hand"] for row in rows)
 
 
 FORMATS: dict[str, Callable[[list[Row]], str]] = {

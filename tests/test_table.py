@@ -8,13 +8,17 @@ from libml.cli import main
 from libml.files import write_json
 
 
-def our_run(folder, accuracies, dataset="digits.1@40-0", data="aaaa", length=None, **changed):
+def our_run(
+    folder, accuracies, dataset="digits.1@40-0", data="aaaa", length=None, more=(), **changed
+):
     record = {"format": 1, "method": "fixmatch", "dataset": dataset, "data": data}
     record |= {"changed": changed, "flags": changed, "images": length or len(accuracies)}
+    record |= {"counts": {"test": {"a": 10_000}}, "pool": 49_999, "jpeg": False} | dict(more)
     write_json(folder / "args/run.json", record)
     write_json(folder / "args/args.json", {})
     if accuracies:
         reports = [{"images": i + 1, "accuracy": value} for i, value in enumerate(accuracies)]
+        reports[-1]["images"] = dict(more).get("images", len(accuracies))
         write_json(folder / "stats/reports.json", reports)
 
 
@@ -89,6 +93,67 @@ def test_a_real_run(tiny, table):
     (row,) = table()
     assert (row["method"], row["dataset"], row["note"]) == ("supervised", "stripes@12-6", "")
     assert json.loads(path.read_text()).items() <= row.items()
+
+
+PAPER = {"correct_averages": False, "cta_translate": False}
+FULL = {"images": 2**26}
+
+
+def test_a_recipes_runs_stand_beside_their_published_figure(tmp_path, table):
+    our_run(tmp_path / "a", [99, 94], "cifar10.1@250-1", more=FULL, **PAPER)
+    our_run(tmp_path / "b", [99, 95], "cifar10.2@250-1", more=FULL, **PAPER, seed=1)
+    (row,) = table()
+    wanted = {"runs": 2, "note": "", "published": 94.93, "published_std": 0.33, "best": None}
+    assert row.items() >= (wanted | {"measure": "last20", "second_hand": True}).items()
+    assert "| 94.93 ± 0.33 | last20  | fixmatch2020† |" in table("markdown")
+    assert "fixmatch2020: Sohn et al. (2020), Table 2" in table("markdown")
+
+
+@pytest.mark.parametrize(
+    ("note", "dataset", "more", "changed"),
+    [
+        ("shortened", "cifar10", {"images": 2048}, {"train_kimg": 2}),
+        ("shortened", "cifar10", {"images": 2048}, {"stop_kimg": 2}),
+        ("lengthened", "cifar10", {"images": 2**27}, {"train_kimg": 2**17}),
+        ("JPEG", "cifar10_jpeg", FULL | {"jpeg": True}, {}),
+        ("JPEG", "cifar10", FULL | {"jpeg": True}, {}),
+        ("other data", "cifar10", FULL | {"pool": 999}, {}),
+        ("other report period", "cifar10", FULL, {"report_kimg": 8}),
+    ],
+)
+def test_a_run_that_is_not_quite_the_recipe_says_so(note, dataset, more, changed, tmp_path, table):
+    our_run(tmp_path / "a", [90], f"{dataset}.1@250-1", more=more, **PAPER, **changed)
+    (row,) = table()
+    assert (row["note"], row["published"]) == (note, 94.93)
+
+
+def test_other_settings_have_no_published_figure(tmp_path, table):
+    our_run(tmp_path / "a", [90], "cifar10.1@250-1", more=FULL, **PAPER, lr=0.1)
+    our_run(tmp_path / "b", [90], "cifar10.1@250-5000", more=FULL, **PAPER)
+    assert [row["published"] for row in table()] == [None, None]
+    assert "published" not in table("markdown")
+
+
+def test_the_best_checkpoint_is_shown_only_against_a_best_checkpoint(tmp_path, table):
+    more = FULL | {"pool": 50_000}
+    our_run(tmp_path / "a", [80, 96, 95], "cifar10.1@250-0", more=more, augment="d.d.rac")
+    (row,) = table()
+    assert (row["source"], row["measure"], row["second_hand"]) == ("usb", "best", False)
+    assert (row["best"], row["last01"], row["note"]) == (96, 95, "")
+
+
+def test_a_sweep_file_adds_its_missing_runs_as_blank_rows(tmp_path, table):
+    sweep = tmp_path / "sweep.toml"
+    sweep.write_text(
+        "[grid]\nmethod = 'fixmatch'\ndataset = 'cifar10.{split}@250-1'\nsplit = [1, 2, 3]\n"
+        "correct_averages = false\ncta_translate = false"
+    )
+    our_run(tmp_path / "a", [94], "cifar10.2@250-1", more=FULL, **PAPER)
+    shown = [
+        [r[k] for k in ("note", "runs", "splits", "last20", "published")]
+        for r in table("json", sweep)
+    ]
+    assert sorted(shown) == [["", 1, "2", 94, 94.93], ["not run", 0, "1 3", None, 94.93]]
 
 
 def test_names_stay_text(tmp_path, table):

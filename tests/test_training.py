@@ -12,6 +12,7 @@ from libml import Loss, UserError, console, launch, tf
 from libml.checkpoints import Checkpoint, saved_in
 from libml.length import LengthSettings
 from libml.methods import load_method
+from libml.results import find_results
 from libml.run_folder import medians
 from libml.state import Stateful
 
@@ -52,6 +53,17 @@ def test_tensorboard_has_the_originals_tags(finished):
     }
     rate = 0.03 * np.cos(7 * np.pi / 16 * 5100 / 5120)
     assert tf.make_ndarray(last["monitors/lr"].tensor) == pytest.approx(rate, rel=1e-5)
+
+
+def test_stop_kimg_ends_a_run_part_way_through_its_schedules(finished, tmp_path):
+    settings, folder = finished
+    stopped = PseudoLabel(**settings | {"train_dir": tmp_path, "stop_kimg": 2})
+    stopped.train()
+    reports = [json.loads((f / "stats/reports.json").read_text()) for f in (stopped.folder, folder)]
+    assert reports[0] == reports[1][:1]
+    assert stopped.folder.name != folder.name
+    assert [result.status for result in find_results([tmp_path])] == [""]
+    assert LengthSettings(train_kimg=1, stop_kimg=2).last_step(pool=9) == 16
 
 
 def test_a_finished_run_trains_no_further(finished, capsys):

@@ -17,6 +17,7 @@ from libml.data.pictures import listed
 from libml.data.readers import local_reader
 from libml.data.readers.npz import save_arrays
 from libml.data.readers.tfds import TfdsReader
+from libml.data.source import Reader
 from libml.errors import UserError, explained
 from libml.settings import UNHASHED, Range, Settings
 
@@ -58,17 +59,22 @@ class DataSettings(Settings):
 
     def load_data(self, seed: int = 0) -> Dataset:
         """Find, decode and split the data. `seed` chooses the labels to corrupt."""
-        name, data_dir = self.dataset_name(), self._data_dir()
-        with explained(f"Cannot read --dataset={self.dataset}"):
-            reader = local_reader(name.name, data_dir) or TfdsReader(name.name, data_dir)
+        name, reader = self._reader()
         source = cached(reader, self.image_size, self.cache_dir)
         if source.unreadable:
-            problem = f"In {name.name}, {listed(source.unreadable)}"
+            problem = f"In {self.dataset_name().name}, {listed(source.unreadable)}"
             if not self.skip_unreadable:
                 raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
             warn(f"{problem}\nThey are left out.")
-        data = Dataset.split(dataclasses.replace(name, name=reader.name), source, reader)
+        data = Dataset.split(name, source, reader)
         return data.corrupted(self.corrupt_labels, seed) if self.corrupt_labels else data
+
+    def _reader(self) -> tuple[DatasetName, Reader]:
+        """The name with no path in it, as a run has it, and what would read the data."""
+        name, data_dir = self.dataset_name(), self._data_dir()
+        with explained(f"Cannot read --dataset={self.dataset}"):
+            reader = local_reader(name.name, data_dir) or TfdsReader(name.name, data_dir)
+        return dataclasses.replace(name, name=reader.name), reader
 
     def _located(self) -> dict[str, str]:
         """The settings that find the same data from any folder."""

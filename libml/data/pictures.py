@@ -17,10 +17,11 @@ from libml.data.images import MOST_PIXELS, Shape, conform, size_of
 from libml.errors import UserError
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+JPEG = ".jpg", ".jpeg", ".jpe", ".jfif"
 # Pillow cannot read HEIC. Such a photo is to be listed as unreadable, not passed over.
 _SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".pgm", ".ppm", ".avif", ".heic", ".heif"),
+    *JPEG,
+    *(".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".avif", ".heic", ".heif"),
 )
 _LITTER = ("__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db")
 _PASSING = (errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ESTALE, errno.ETIMEDOUT)

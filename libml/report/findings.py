@@ -27,26 +27,43 @@ def findings(run: Run, data: Dataset) -> dict[str, Any]:
     predictor, parts = Predictor(run.folder), data.parts()
     held_out = next((name for name in ("test", "validation") if name in parts), "")
     others = np.setdiff1d(data.unlabeled, data.labeled)
-    samples = {
-        name: parts["labelled"]._replace(rows=spread_out(rows, _FOR_ENTROPY))
-        for name, rows in (("labelled", data.labeled), ("unlabelled", others))
-    } | ({held_out: parts[held_out]} if held_out else {})
-    logits = {
-        name: predictor._logits(counted((images[row] for row in rows), len(rows), name))
-        for name, (images, _, rows) in samples.items()
-        if len(rows)
-    }
+    logits = logits_by_part(predictor, data, held_out)
     found = {
         "held_out": held_out,
-        "entropy": {
-            name: (entr(softmax(values)).sum(axis=1).mean(), len(values))
-            for name, values in logits.items()
-        },
+        "entropy": {name: (mean_entropy(values), len(values)) for name, values in logits.items()},
         "views": _views(
             predictor, data, spread_out(others if len(others) else data.labeled, _VIEWED)
         ),
     }
     return found | (_judged(data, held_out, parts[held_out], logits[held_out]) if held_out else {})
+
+
+def logits_by_part(predictor: Predictor, data: Dataset, held_out: str) -> dict[str, np.ndarray]:
+    """Of some labelled images, some unlabelled ones, and all of the part `held_out`."""
+    parts, others = data.parts(), np.setdiff1d(data.unlabeled, data.labeled)
+    samples = {
+        name: parts["labelled"]._replace(rows=spread_out(rows, _FOR_ENTROPY))
+        for name, rows in (("labelled", data.labeled), ("unlabelled", others))
+    } | ({held_out: parts[held_out]} if held_out else {})
+    return {
+        name: predictor._logits(counted((images[row] for row in rows), len(rows), name))
+        for name, (images, _, rows) in samples.items()
+        if len(rows)
+    }
+
+
+def mean_entropy(logits: np.ndarray) -> float:
+    """In nats."""
+    return float(entr(softmax(logits)).sum(axis=1).mean())
+
+
+def tsne(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Some of the images as points in a plane, and their labels. None if they are too alike."""
+    rows = spread_out(np.arange(len(truth)), _FOR_TSNE)
+    if len(rows) < _LEAST_FOR_TSNE or not np.ptp(logits[rows], axis=0).any():
+        return None
+    embedding = TSNE(perplexity=min(30, len(rows) / 3), random_state=0)
+    return embedding.fit_transform(logits[rows]), truth[rows]
 
 
 def _judged(data: Dataset, name: str, part: Part, logits: np.ndarray) -> dict[str, Any]:
@@ -79,7 +96,7 @@ def _judged(data: Dataset, name: str, part: Part, logits: np.ndarray) -> dict[st
             }
             for i in wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]]
         ],
-        "tsne": _tsne(logits, truth),
+        "tsne": figures.scatter(*points) if (points := tsne(logits, truth)) else "",
     }
 
 
@@ -87,14 +104,6 @@ def _margin(share: float, count: int) -> float:
     """Half the width of Wilson's 95% interval."""
     z = 1.96
     return z * math.sqrt(share * (1 - share) / count + (z / count / 2) ** 2) / (1 + z * z / count)
-
-
-def _tsne(logits: np.ndarray, truth: np.ndarray) -> str:
-    rows = spread_out(np.arange(len(truth)), _FOR_TSNE)
-    if len(rows) < _LEAST_FOR_TSNE or not np.ptp(logits[rows], axis=0).any():
-        return ""
-    tsne = TSNE(perplexity=min(30, len(rows) / 3), random_state=0)
-    return figures.scatter(tsne.fit_transform(logits[rows]), truth[rows])
 
 
 def _views(predictor: Predictor, data: Dataset, rows: np.ndarray) -> dict[str, list[str]]:
