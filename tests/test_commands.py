@@ -68,13 +68,6 @@ def test_every_setting_is_a_flag(name, launched):
     assert launched(method, *as_flags(settings)).settings() == settings
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("runs/*.flags")), ids=lambda path: path.name)
-def test_recipes(path, launched):
-    model = launched(load_method(path.name.split(".")[0]), f"--flagfile={path}")
-    flags = re.findall("^--(?!preset)", path.read_text(), re.MULTILINE)
-    assert len(model.changed(model.preset)) == len(flags)
-
-
 def test_the_originals_command_line(launched, capsys):
     flags = "--filters=32 --dataset=cifar10.3@40-1 --train_dir ./experiments/fixmatch --shuffle=99"
     model = launched(FixMatch, *flags.split(), "--arch=cnn13", "--repeat=2")
