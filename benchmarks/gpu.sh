@@ -1,15 +1,27 @@
 #!/usr/bin/env bash
-# Times the default steps on a GPU machine that has JAX and PyTorch but no TensorFlow.
+# Times and trains on a GPU machine that has JAX and PyTorch but no TensorFlow.
 #
-#   benchmarks/gpu.sh export FOLDER ARCHIVE    where TensorFlow is; then copy FOLDER over
-#   benchmarks/gpu.sh time FOLDER              on the GPU machine
-#   benchmarks/gpu.sh replay FOLDER NAME ...   there too: benchmarks.replay on FOLDER/NAME
+#   benchmarks/gpu.sh export FOLDER ARCHIVE [NAME...]   where TensorFlow is; then copy FOLDER over
+#   benchmarks/gpu.sh time FOLDER                       on the GPU machine
+#   benchmarks/gpu.sh replay FOLDER NAME [FLAG...]      there too: benchmarks.replay on FOLDER/NAME
 #
-# ARCHIVE is a tar file of the folder cifar10_jpeg. Run it in the clone; $PYTHON is the interpreter.
+# ARCHIVE is a tar file of the folder cifar10_jpeg. With no NAME, export writes what time needs.
+# Run it in the clone; $PYTHON is the interpreter.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,8s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,9s/^# \?//p' "$0" >&2; exit 2; }
 python=${PYTHON:-python3} action=$1 folder=$2
 methods=(pseudo_label fixmatch)
+
+flags_of() {
+  local reference="--train_kimg=8192 --nocorrect_averages"
+  case $1 in
+  reference) echo "pseudo_label $reference --nomask_per_example" ;;
+  reference_masked) echo "pseudo_label $reference" ;;
+  mean_teacher | pi_model) echo "$1 $reference" ;;
+  fast) echo "adamatch --preset=fast --train_kimg=${FAST_KIMG:-4096} --report_kimg=256" ;;
+  *) echo "$1" ;;
+  esac
+}
 
 if [[ $action == export ]]; then
   mkdir -p "$folder"
@@ -22,8 +34,10 @@ export ML_DATA=$data XDG_CACHE_HOME=$data
 
 case $action in
 export)
-  for method in "${methods[@]}"; do
-    "$python" -m benchmarks.export "$folder/$method" "$method" --dataset=cifar10_jpeg.3@250-5000
+  (($# == 3)) || methods=("${@:4}")
+  for name in "${methods[@]}"; do
+    read -ra flags <<<"$(flags_of "$name")"
+    "$python" -m benchmarks.export "$folder/$name" "${flags[@]}" --dataset=cifar10_jpeg.3@250-5000
   done
   ;;
 time)

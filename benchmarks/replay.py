@@ -63,7 +63,7 @@ def _train(
     program: Program, model: Model, data: Dataset, reports: list[dict[str, float]], deadline: float
 ) -> dict[str, Any]:
     """Run blocks, each while the next is gathered, and add to the reports. Returns the timings."""
-    feed, total = model._feed(data), model.steps(model.length(len(data.unlabeled)))
+    feed, total = model._feed(data), model.last_step(len(data.unlabeled))
     evaluate = Evaluator(program.predict, program.description["predict_batch"], data, Workers())
     step = int(program.state()["seen"]) // model.batch
     times: list[tuple[int, float]] = []  # Each block's steps and seconds.
