@@ -1,0 +1,81 @@
+"""Notes a sweep's finished runs in results/NAME.json, from which the results page is made.
+
+python -m benchmarks.record runs/NAME.toml [DIR] [--outputs]
+
+Run it on the machine that trained them, before their folders are copied: a run's minutes reach from
+its start to the time of its last report's file. Runs that are not under DIR keep their entries.
+--outputs adds the entropy and the t-SNE of each network's outputs.
+"""
+
+import argparse
+import datetime
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from libml.errors import as_command
+from libml.files import read_json, write_json
+from libml.predictor import Predictor
+from libml.report.findings import logits_by_part, mean_entropy, tsne
+from libml.report.runs import Run
+from libml.run_folder import REPORTS_FILE
+from libml.sweep_file import read_sweep
+from libml.table import gather
+
+RESULTS = Path(__file__).parents[1] / "results"
+
+
+def record(sweep: Path, folders: list[Path], outputs: bool, results: Path = RESULTS) -> None:
+    """An entry for each run of the sweep, by its command; None until it has finished."""
+    path, runs = results / f"{sweep.stem}.json", read_sweep(sweep, [])
+    earlier, found = read_json(path) if path.exists() else {}, gather(folders, runs)
+    entries = {}
+    for run in runs:
+        planned, command = run.planned(), run.command()
+        entries[command] = earlier.get(command)
+        for result in found:
+            if result.folder and not result.status and result.repeats(planned):
+                trained = Run.read(result.folder)
+                entries[command] = _entry(trained) | (_outputs(trained) if outputs else {})
+    write_json(path, entries)
+
+
+def _entry(run: Run) -> dict[str, Any]:
+    start, *resumed = run.record["starts"]
+    began = datetime.datetime.fromisoformat(start["time"]).timestamp()
+    minutes = ((run.folder / REPORTS_FILE).stat().st_mtime - began) / 60
+    library = f"TensorFlow {start['packages']['tensorflow']}"
+    return {
+        "accuracy": " ".join(f"{report['accuracy']:.2f}" for report in run.reports),
+        "steps": run.record["images"] // run.settings["batch"],
+        "minutes": None if resumed else round(minutes, 1),
+        "hardware": f"{_processor()}; {start['device']}; {library}",
+    }
+
+
+def _outputs(run: Run) -> dict[str, Any]:
+    data = run.data("")
+    logits = logits_by_part(Predictor(run.folder), data, "test")
+    points, labels = tsne(logits["test"], data.source.test_labels) or ([], [])
+    return {
+        "entropy": {name: float(f"{mean_entropy(rows):.3g}") for name, rows in logits.items()},
+        "tsne": " ".join(f"{x:.1f},{y:.1f},{k}" for (x, y), k in zip(points, labels, strict=True)),
+    }
+
+
+def _processor() -> str:
+    text = Path("/proc/cpuinfo").read_text()
+    name = re.findall(r"^model name\s*: (.*)", text, re.MULTILINE)[:1] or ["processor"]
+    vectors = "AVX-512" if "avx512f" in text else "AVX2" if "avx2" in text else "no AVX2"
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} core{'s' * (cores > 1)} of {name[0]} ({vectors})"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("sweep", type=Path)
+    parser.add_argument("folders", type=Path, nargs="*")
+    parser.add_argument("--outputs", action="store_true")
+    with as_command():
+        record(**vars(parser.parse_args()))

@@ -1,0 +1,157 @@
+"""Writes docs/results.md and its plots from the files in results/.
+
+python -m benchmarks.results_page
+"""
+
+import collections
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.record import RESULTS
+from libml import published
+from libml.files import read_json
+from libml.report.figures import colour
+from libml.results import Result
+from libml.settings import as_flags
+from libml.sweep_file import read_sweep
+
+ROOT = RESULTS.parent
+_PLOTTED = {
+    "cifar10_jpeg_250": "CIFAR-10 as JPEG, 250 labels",
+    "lee2013_short": "Lee's network on MNIST, 600 labels",
+    "mnist_corrupted": "MNIST, half of the labels redrawn",
+}
+
+
+@dataclass
+class Experiment:
+    """A row: the runs that differ only in their split or seed."""
+
+    first: Result
+    label: str
+    entries: list[dict[str, Any]]  # Of the runs that have finished.
+    planned: int
+
+    def curves(self) -> list[list[float]]:
+        """Each run's test accuracy at its reports."""
+        return [list(map(float, entry["accuracy"].split())) for entry in self.entries]
+
+    def finals(self) -> list[float]:
+        """Each run's last01."""
+        return [curve[-1] for curve in self.curves()]
+
+
+def experiments(name: str) -> list[Experiment]:
+    """Those of runs/NAME.toml, each labelled by the flags that its method's others lack."""
+    path, groups = RESULTS / f"{name}.json", collections.defaultdict(list)
+    recorded = read_json(path) if path.exists() else {}
+    for run in read_sweep(ROOT / f"runs/{name}.toml", []):
+        planned = run.planned()
+        flags = tuple(as_flags(planned.shown or {}))
+        groups[planned.method, planned.dataset, flags].append(
+            (planned, recorded.get(run.command()))
+        )
+    rows = []
+    for (method, _, flags), runs in groups.items():
+        others = [key[2] for key in groups if key[0] == method]
+        own = [
+            flag for flag in flags if "warmup" not in flag and any(flag not in o for o in others)
+        ]
+        entries = [entry for _, entry in runs if entry]
+        rows.append(Experiment(runs[0][0], " ".join([method, *own]), entries, len(runs)))
+    return rows
+
+
+def table(name: str) -> str:
+    """A recipe's command, its results, and the hardware."""
+    rows = experiments(name)
+    cells = [_cells(row) for row in rows]
+    heads = [head for head in cells[0] if any(row[head] for row in cells)]
+    lines = [heads, ["---"] * len(heads), *([row[head] for head in heads] for row in cells)]
+    hardware = sorted({entry["hardware"] for row in rows for entry in row.entries})
+    return "\n".join(
+        [f"```sh\nfewlabels sweep runs/{name}.toml\n```\n"]
+        + [f"| {' | '.join(line)} |" for line in lines]
+        + [f"\nOn {machine}." for machine in hardware]
+    )
+
+
+def _cells(row: Experiment) -> dict[str, str]:
+    finals, figure = row.finals(), published.figure_for(row.first)
+    each = [f"{value:.2f}" for value in finals] + ["not run"] * (row.planned - len(finals))
+    minutes = [entry["minutes"] for entry in row.entries if entry["minutes"]]
+    several = len(finals) > 1
+    return {
+        "Method": f"`{row.label}`",
+        "Splits 1, 2, 3" if row.planned > 1 else "Accuracy": ", ".join(each),
+        "Mean": f"{statistics.fmean(finals):.1f} ± {statistics.stdev(finals):.1f}"
+        if several
+        else "",
+        "Published": f"{figure.accuracy:.2f}{'†' * figure.second_hand}" if figure else "",
+        "Steps": f"{row.entries[0]['steps']:,}" if row.entries else "",
+        "Minutes": f"{max(minutes):.1f}" if minutes else "",
+    }
+
+
+def mean(name: str, label: str) -> float:
+    """Of one row, for the text and the README."""
+    (row,) = (row for row in experiments(name) if row.label == label)
+    return statistics.fmean(row.finals())
+
+
+def figure_counts() -> dict[str, int]:
+    """The number of published figures, by the title of their source."""
+    return collections.Counter(published.sources()[f.source]["title"] for f in published.figures())
+
+
+def page() -> str:
+    """The text of docs/results.md."""
+    template = jinja2.Template(
+        (RESULTS / "page.md.jinja").read_text(encoding="utf-8"),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+    )
+    return template.render(table=table, experiments=experiments, figure_counts=figure_counts)
+
+
+def curves_plot() -> Figure:
+    """Test accuracy through the runs of each plotted recipe."""
+    shown = {title: experiments(name) for name, title in _PLOTTED.items()}
+    shown = {title: rows for title, rows in shown.items() if any(row.entries for row in rows)}
+    figure = Figure((4 * len(shown), 4), layout="constrained")
+    panels = figure.subplots(1, len(shown), squeeze=False)[0]
+    for axes, (title, rows) in zip(panels, shown.items(), strict=True):
+        for number, row in enumerate(row for row in rows if row.entries):
+            curve = np.mean(row.curves(), axis=0)
+            axes.plot(np.arange(1, len(curve) + 1), curve, color=colour(number), label=row.label)
+        axes.set(title=title, xlabel="Report", ylabel="Test accuracy, %")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(0, -0.18))
+    return figure
+
+
+def tsne_plot(rows: list[Experiment]) -> Figure:
+    """The outputs of each row's first run, by true class."""
+    figure = Figure((4 * len(rows), 4.2), layout="constrained")
+    for axes, row in zip(figure.subplots(1, len(rows)), rows, strict=True):
+        x, y, labels = np.loadtxt(row.entries[0]["tsne"].split(), delimiter=",", unpack=True)
+        axes.scatter(x, y, c=[colour(int(label)) for label in labels], s=6, linewidths=0)
+        axes.set_title(row.label)
+        axes.set_axis_off()
+    return figure
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/results.md").write_text(page(), encoding="utf-8")
+    plots = {"curves": curves_plot()}
+    if all(row.entries for row in experiments("lee2013_short")[:2]):
+        plots["tsne"] = tsne_plot(experiments("lee2013_short")[:2])
+    for name, plot in plots.items():
+        plot.savefig(ROOT / f"docs/{name}.png", dpi=100, metadata={"Software": None})
