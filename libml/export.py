@@ -13,7 +13,7 @@ from libml.console import headed
 from libml.errors import UserError, explained
 from libml.files import check_output, write_json
 from libml.predictor import Predictor
-from libml.results import warn_if_unfinished
+from libml.records import warn_if_unfinished
 
 FORMATS = {"saved_model": "", "keras": ".keras", "litert": ".tflite"}
 _FORMAT = 1

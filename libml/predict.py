@@ -12,7 +12,7 @@ from libml.data.pictures import files_under, is_picture, listed, pixels_in, read
 from libml.errors import UserError, explained
 from libml.files import check_output, replacing
 from libml.predictor import Predictor, softmax
-from libml.results import warn_if_unfinished
+from libml.records import warn_if_unfinished
 
 _HEADER = ("path", "label", "confidence")
 

@@ -10,7 +10,8 @@ from typing import Any
 from libml.cells import as_csv
 from libml.console import say
 from libml.published import figure_for, sources
-from libml.results import NOT_RUN, Result, find_results, has_runs
+from libml.records import has_runs
+from libml.results import NOT_RUN, Result, find_results
 from libml.sweep_file import Run, read_sweep
 
 Row = dict[str, Any]

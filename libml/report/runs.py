@@ -15,7 +15,7 @@ from libml.errors import UserError
 from libml.evaluation import tag
 from libml.files import read_json
 from libml.networks import NetworkSettings
-from libml.results import damage_named, finished, records, run_folders, status
+from libml.records import damage_named, finished, records, run_folders, status
 from libml.run_folder import ARGS_FILE, RUN_FILE
 from libml.settings import as_flags
 
