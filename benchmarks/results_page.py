@@ -4,6 +4,7 @@ python -m benchmarks.results_page
 """
 
 import collections
+import functools
 import statistics
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from benchmarks.record import RESULTS
 from libml import published
 from libml.files import read_json
+from libml.methods import load_method
 from libml.report.figures import colour
 from libml.results import Result
 from libml.settings import as_flags
@@ -35,7 +37,8 @@ class Experiment:
     first: Result
     label: str
     entries: list[dict[str, Any]]  # Of the runs that have finished.
-    planned: int
+    splits: list[int | None]  # Of all its runs.
+    period: float  # Steps from one report to the next.
 
     def curves(self) -> list[list[float]]:
         """Each run's test accuracy at its reports."""
@@ -46,6 +49,7 @@ class Experiment:
         return [curve[-1] for curve in self.curves()]
 
 
+@functools.cache
 def experiments(name: str) -> list[Experiment]:
     """Those of runs/NAME.toml, each labelled by the flags that its method's others lack."""
     path, groups = RESULTS / f"{name}.json", collections.defaultdict(list)
@@ -53,54 +57,57 @@ def experiments(name: str) -> list[Experiment]:
     for run in read_sweep(ROOT / f"runs/{name}.toml", []):
         planned = run.planned()
         flags = tuple(as_flags(planned.shown or {}))
-        groups[planned.method, planned.dataset, flags].append(
-            (planned, recorded.get(run.command()))
-        )
+        groups[planned.method, planned.dataset, flags].append((run, planned))
     rows = []
     for (method, _, flags), runs in groups.items():
         others = [key[2] for key in groups if key[0] == method]
         own = [
             flag for flag in flags if "warmup" not in flag and any(flag not in o for o in others)
         ]
-        entries = [entry for _, entry in runs if entry]
-        rows.append(Experiment(runs[0][0], " ".join([method, *own]), entries, len(runs)))
+        entries = [entry for run, _ in runs if (entry := recorded.get(run.command()))]
+        (run, first), splits = runs[0], [planned.split for _, planned in runs]
+        settings = load_method(method).recalled(run.settings)
+        period = settings.report_kimg * 1024 / settings.batch
+        rows.append(Experiment(first, " ".join([method, *own]), entries, splits, period))
     return rows
 
 
 def table(name: str) -> str:
     """A recipe's command, its results, and the hardware."""
     rows = experiments(name)
-    cells = [_cells(row) for row in rows]
+    hardware = sorted({entry["hardware"] for row in rows for entry in row.entries})
+    cells = [_cells(row, with_cores=len(hardware) > 1) for row in rows]
     heads = [head for head in cells[0] if any(row[head] for row in cells)]
     lines = [heads, ["---"] * len(heads), *([row[head] for head in heads] for row in cells)]
-    hardware = sorted({entry["hardware"] for row in rows for entry in row.entries})
     return "\n".join(
         [f"```sh\nfewlabels sweep runs/{name}.toml\n```\n"]
         + [f"| {' | '.join(line)} |" for line in lines]
-        + [f"\nOn {machine}." for machine in hardware]
+        + [f"\nData: `{rows[0].first.dataset}`."]
+        + [f"Hardware: {machine}." for machine in hardware]
     )
 
 
-def _cells(row: Experiment) -> dict[str, str]:
+def _cells(row: Experiment, with_cores: bool) -> dict[str, str]:
     finals, figure = row.finals(), published.figure_for(row.first)
-    each = [f"{value:.2f}" for value in finals] + ["not run"] * (row.planned - len(finals))
+    each = [f"{value:.2f}" for value in finals] + ["not run"] * (len(row.splits) - len(finals))
     minutes = [entry["minutes"] for entry in row.entries if entry["minutes"]]
-    several = len(finals) > 1
+    several, splits = len(finals) > 1, ", ".join(map(str, filter(None, row.splits)))
     return {
         "Method": f"`{row.label}`",
-        "Splits 1, 2, 3" if row.planned > 1 else "Accuracy": ", ".join(each),
+        f"Split{'s' * (len(each) > 1)} {splits}" if splits else "Accuracy": ", ".join(each),
         "Mean": f"{statistics.fmean(finals):.1f} ± {statistics.stdev(finals):.1f}"
         if several
         else "",
         "Published": f"{figure.accuracy:.2f}{'†' * figure.second_hand}" if figure else "",
         "Steps": f"{row.entries[0]['steps']:,}" if row.entries else "",
         "Minutes": f"{max(minutes):.1f}" if minutes else "",
+        "Cores": row.entries[0]["hardware"].split()[0] if with_cores and row.entries else "",
     }
 
 
 def mean(name: str, label: str) -> float:
-    """Of one row, for the text and the README."""
-    (row,) = (row for row in experiments(name) if row.label == label)
+    """Of the first row whose label starts so."""
+    row = next(row for row in experiments(name) if row.label.startswith(label))
     return statistics.fmean(row.finals())
 
 
@@ -117,7 +124,8 @@ def page() -> str:
         keep_trailing_newline=True,
         trim_blocks=True,
     )
-    return template.render(table=table, experiments=experiments, figure_counts=figure_counts)
+    helpers = table, experiments, mean, figure_counts
+    return template.render({helper.__name__: helper for helper in helpers})
 
 
 def curves_plot() -> Figure:
@@ -129,8 +137,9 @@ def curves_plot() -> Figure:
     for axes, (title, rows) in zip(panels, shown.items(), strict=True):
         for number, row in enumerate(row for row in rows if row.entries):
             curve = np.mean(row.curves(), axis=0)
-            axes.plot(np.arange(1, len(curve) + 1), curve, color=colour(number), label=row.label)
-        axes.set(title=title, xlabel="Report", ylabel="Test accuracy, %")
+            steps = np.minimum(row.period * np.arange(1, len(curve) + 1), row.entries[0]["steps"])
+            axes.plot(steps / 1000, curve, ".-", color=colour(number), label=row.label)
+        axes.set(title=title, xlabel="Thousands of steps", ylabel="Test accuracy, %")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
         axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(0, -0.18))

@@ -1,0 +1,62 @@
+"""From a sweep's folders to results/, and from there to the results page and the README."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks import results_page
+from benchmarks.record import RESULTS, record
+from libml.methods import load_method
+from libml.sweep_file import read_sweep
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_a_record_has_the_finished_runs_and_outlives_their_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sweep = Path("small.toml")
+    sweep.write_text(
+        '[flags]\nmethod = "supervised"\narch = "mlp"\nhidden = 8\nbatch = 256\ntrain_kimg = 2\n'
+        'report_kimg = 1\ndataset = "digits.{split}@40-0"\n[grid]\nsplit = [1, 2]\n'
+    )
+    first, second = read_sweep(sweep, [])
+    scores = load_method(first.method)(**first.settings).train()
+
+    record(sweep, [], outputs=True, results=tmp_path)
+    entries = json.loads(Path("small.json").read_text())
+    entry = entries[first.command()]
+    assert entries[second.command()] is None
+    assert entry["accuracy"].split()[1:] == [f"{scores['last01']:.2f}"]
+    assert entry["steps"] == 8
+    assert set(entry["entropy"]) == {"labelled", "unlabelled", "test"}
+    assert len(entry["tsne"].split()) == 500
+
+    shutil.rmtree("experiments")
+    record(sweep, [], outputs=False, results=tmp_path)
+    assert json.loads(Path("small.json").read_text()) == entries
+
+
+@pytest.mark.parametrize("path", sorted(RESULTS.glob("*.json")), ids=lambda path: path.stem)
+def test_a_result_file_has_its_recipes_runs_and_is_on_the_page(path):
+    runs = read_sweep(ROOT / f"runs/{path.stem}.toml", [])
+    assert set(json.loads(path.read_text())) == {run.command() for run in runs}
+    assert f"fewlabels sweep runs/{path.stem}.toml" in results_page.page()
+
+
+def test_the_page_is_up_to_date():
+    assert (ROOT / "docs/results.md").read_text(encoding="utf-8") == results_page.page()
+
+
+def test_the_readmes_figures_are_the_pages():
+    rows = re.findall(
+        r"^\|.*\| `runs/(\w+)\.toml` \| ([\d.]+) \| ([\d.]+) \(`(.+)`\) \|$",
+        (ROOT / "README.md").read_text(encoding="utf-8"),
+        re.MULTILINE,
+    )
+    assert rows
+    for name, baseline, figure, label in rows:
+        means = [results_page.mean(name, row) for row in ("supervised", label)]
+        assert [baseline, figure] == [f"{mean:.1f}" for mean in means], name
