@@ -5,6 +5,7 @@ python -m benchmarks.results_page
 
 import collections
 import functools
+import re
 import statistics
 from dataclasses import dataclass
 from typing import Any
@@ -101,8 +102,13 @@ def _cells(row: Experiment, with_cores: bool) -> dict[str, str]:
         "Published": f"{figure.accuracy:.2f}{'†' * figure.second_hand}" if figure else "",
         "Steps": f"{row.entries[0]['steps']:,}" if row.entries else "",
         "Minutes": f"{max(minutes):.1f}" if minutes else "",
-        "Cores": row.entries[0]["hardware"].split()[0] if with_cores and row.entries else "",
+        "Cores": _cores(row.entries[0]["hardware"]) if with_cores and row.entries else "",
     }
+
+
+def _cores(hardware: str) -> str:
+    """Their number and their vector instructions, as in "2 (AVX2)"."""
+    return re.sub(r" cores? of .*( \(.*?\));.*", r"\1", hardware)
 
 
 def mean(name: str, label: str) -> float:

@@ -60,3 +60,8 @@ def test_the_readmes_figures_are_the_pages():
     for name, baseline, figure, label in rows:
         means = [results_page.mean(name, row) for row in ("supervised", label)]
         assert [baseline, figure] == [f"{mean:.1f}" for mean in means], name
+
+
+def test_a_rows_hardware_is_its_cores_and_their_instructions():
+    hardware = "2 cores of Intel(R) Xeon(R) (AVX-512); CPU, float32; TensorFlow 2.22.1"
+    assert results_page._cores(hardware) == "2 (AVX-512)"
