@@ -1,6 +1,9 @@
 """One contract that every script in algorithms/ joins by existing."""
 
+import importlib
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +89,16 @@ def test_no_setting_of_the_step_is_silently_ignored(name, tiny):
     assert ("ramp" in seen_by_the_run) == ("warmup_pos" in offered)
     by_the_loop = {"stop_kimg", "report_kimg", "save_kimg", "save_minutes"}
     assert offered - seen_by_the_run <= {"preset", "epochs", *by_the_loop}
+
+
+def test_the_manuals_example_keeps_the_contract(tiny, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/adding-a-method.md").read_text(encoding="utf-8")
+    (tmp_path / "margin.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(globals(), "load_method", lambda name: importlib.import_module(name).Margin)
+    test_trains_reports_and_resumes_to_the_same_state("margin", tiny)
+    test_every_term_changes_the_networks_gradient("margin", tiny)
+    test_no_setting_of_the_step_is_silently_ignored("margin", tiny)
 
 
 @pytest.mark.parametrize("name", [n for n in METHODS if "warmup_pos" in load_method(n).fields()])
