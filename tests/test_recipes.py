@@ -227,7 +227,8 @@ def test_pretraining_is_a_resumable_run_whose_weights_start_the_next(stripes_npz
     assert np.abs(first[-1].arrays[name] - fresh[name]).max() > 0.01
     assert_array_equal(second[0].arrays[name], first[-1].arrays[name.replace("weights", "ema")])
     head = name.replace("hidden", "dense")
-    assert_array_equal(second[0].arrays[head], fresh[head])
+    untrained, _ = prepared(PseudoLabel, **settings | {"pretrain": False})
+    assert_array_equal(second[0].arrays[head], values(untrained.state())[head])
 
     first[-1].path.unlink()
     capsys.readouterr()
