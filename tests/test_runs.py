@@ -79,7 +79,7 @@ def covering_runs():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run", covering_runs())
+@pytest.mark.parametrize("run", list(covering_runs()))
 def test_a_few_steps_on_stand_in_data(run, tmp_path, monkeypatch):
     shape, classes = SHAPES[data_name(run)]
     images = np.random.default_rng(0).integers(0, 256, (210, *shape), np.uint8)
