@@ -105,9 +105,10 @@ def _figures(module: str, *arguments: str) -> Figures:
 
 def _stand_in(folder: Path, count: int) -> list[str]:
     """The flags of a data set with that many training images, which is then in the cache."""
-    images = np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (count + 10_000, 32, 32, 3), np.uint8)
+    x_train, x_test = np.split(images, [count])
     labels, path = np.arange(count) % 10, folder / f"random{count}.npz"
-    np.savez(path, x_train=images, y_train=labels, x_test=images[:10_000], y_test=labels[:10_000])
+    np.savez(path, x_train=x_train, y_train=labels, x_test=x_test, y_test=labels[:10_000])
     dataset = f"{path}.3@250-5000"
     with muted():
         DataSettings(dataset=dataset, cache_dir=str(folder)).load_data()
