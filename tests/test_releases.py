@@ -1,0 +1,129 @@
+"""What each release stored still opens, and programs written against it still work."""
+
+import importlib
+import inspect
+import json
+import re
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from processes import assert_close_runs
+
+import libml
+from libml import Predictor, tf
+from libml.cli import main
+from libml.launcher import parse_flags
+from libml.methods import load_method
+from libml.settings import as_flags
+from libml.sweep_file import read_sweep
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("releases/*/surface.json"))
+RUNS = [run for release in RELEASES for run in sorted(release.glob("finished/*"))]
+every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+every_run = pytest.mark.parametrize("run", RUNS, ids=lambda path: f"{path.parts[-3]}-{path.name}")
+
+
+@pytest.fixture
+def enter(tmp_path, monkeypatch):
+    """Work in a copy of a release's folder."""
+
+    def copy_of(release):
+        monkeypatch.chdir(shutil.copytree(release, tmp_path / "copy"))
+        monkeypatch.setattr(sys, "path", sys.path.copy())
+        monkeypatch.delitem(sys.modules, "nets", raising=False)
+
+    return copy_of
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def train(run, train_dir):
+    """The line of the sweep that made the run."""
+    (line,) = [one for one in read_sweep(Path("sweep.toml"), []) if f"_{one.method}_" in run.name]
+    main(["train", line.method, *as_flags(line.settings | {"train_dir": train_dir})])
+
+
+@every_run
+def test_the_same_command_finds_a_finished_run_and_resumes_a_stopped_one(run, enter, capsys):
+    enter(run.parents[1])
+    train(run, "finished")
+    assert "by an earlier start" in capsys.readouterr().out
+    train(run, "stopped")
+    assert "1.0 of 2 kimg were done" in capsys.readouterr().out
+    assert_close_runs(Path("stopped", run.name), run)
+
+
+@every_run
+def test_predictions_and_exports_agree_with_the_releases(run, enter, capsys):
+    enter(run.parents[1])
+    images, recorded = np.load("stripes.npz")["x_test"], np.load("probabilities.npz")
+    for path in f"stopped/{run.name}", f"finished/{run.name}":
+        assert_allclose(Predictor(path).probabilities(images), recorded[path], atol=1e-5)
+    main(["export", path, "--output=model.keras"])
+    assert_allclose(tf.keras.models.load_model("model.keras")(images), recorded[path], atol=1e-5)
+    main(["train", read(run / "args/run.json")["method"], f"--eval_ckpt={path}"])
+    accuracy = read(run / "stats/accuracy.json")["last01"]
+    assert capsys.readouterr().out.split()[-2:] == ["test", f"{accuracy:.2f}"]
+
+
+@every_release
+def test_table_and_report(release, enter, capsys):
+    enter(release)
+    main(["table", "finished", "stopped", "sweep.toml", "--format=json"])
+    rows = json.loads(capsys.readouterr().out)
+    wanted = {
+        (read(run / "args/run.json")["method"], note): read(run / "stats/accuracy.json")["last01"]
+        for folder, note in (("finished", ""), ("stopped", "unfinished"))
+        for run in Path(folder).iterdir()
+    }
+    assert {(row["method"], row["note"]): row["last01"] for row in rows} == wanted
+    main(["report", "finished"])
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(method in page for method, _ in wanted) and "confusion" in page.lower()
+    assert "warning" not in capsys.readouterr().err
+
+
+@every_release
+def test_a_program_that_uses_every_name_and_option_runs(release, enter):
+    enter(release)
+    surface, program = read("surface.json"), Path("program.py").read_text()
+    options = {option for options in surface["commands"].values() for option in options}
+    names = [*surface["names"], *(name.rpartition(".")[2] for name in surface["functions"])]
+    assert {*names, *surface["commands"], *options} <= set(re.findall(r"(?:--)?\w+", program))
+    runpy.run_path("program.py", run_name="__main__")
+
+
+@every_release
+def test_every_name_and_argument_is_still_offered(release):
+    surface = read(release / "surface.json")
+    assert set(surface["names"]) <= set(libml.__all__)
+    for path, wanted in surface["functions"].items():
+        module, _, name = path.rpartition(".")
+        found = inspect.signature(getattr(importlib.import_module(module), name))
+        found.bind(*wanted)
+        assert list(found.parameters)[: len(wanted)] == wanted, path
+
+
+@every_release
+def test_every_flag_is_still_taken_and_keeps_its_defaults(release):
+    """A run's folder is named by what differs from the defaults, so a new default orphans it."""
+    surface = read(release / "surface.json")
+    for name, recorded in surface["methods"].items():
+        method = getattr(importlib.import_module(f"algorithms.{name}"), recorded["class"])
+        assert load_method(name) is method
+        defaults = surface["defaults"] | recorded["defaults"]
+        defaults = {key: value for key, value in defaults.items() if key not in recorded["lacks"]}
+        for preset, changes in [("", {}), *recorded["presets"].items()]:
+            assert (defaults | changes).items() <= method.defaults(preset).items(), (name, preset)
+        flags = {key: True if value is None else value for key, value in defaults.items()}
+        assert parse_flags(method, as_flags(flags)) == flags
+        assert method(**flags).settings().items() >= flags.items()
+        for key, choices in recorded["choices"].items():
+            assert [getattr(method(**{key: choice}), key) for choice in choices] == choices
