@@ -17,7 +17,7 @@ setup(
     package_data={"libml.published": ["*.csv", "*.toml"], "libml.report": ["*.html"]},
     install_requires=[
         "absl-py",
-        "filelock",
+        "filelock>=4.7",
         "huggingface_hub",
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
         "jinja2",
@@ -34,7 +34,8 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "gpu": ["tensorflow[and-cuda]>=2.22"],
+        # cuDNN 9.11 drops the cards below compute capability 7.5, such as the V100.
+        "gpu": ["tensorflow[and-cuda]>=2.22", "nvidia-cudnn-cu12<9.11"],
         "test": ["ai-edge-litert", "pytest", "pytest-xdist"],
         "bench": ["torch==2.13.0"],
         "lint": ["mypy", "ruff"],

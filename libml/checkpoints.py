@@ -11,9 +11,9 @@ import numpy as np
 from libml.console import warn
 from libml.errors import LaterFormat, UserError, explained
 from libml.files import read_npz, replacing
+from libml.formats import Upgrade, current_format, is_under
 from libml.state import Variables
 
-_FORMAT = 1
 _META = "meta.json"
 _FIELDS = "settings", "classes", "shape", "reports", "pending"
 
@@ -29,17 +29,18 @@ class Checkpoint:
     shape: tuple[int, ...]  # Of an image.
     reports: list[dict[str, float]]
     pending: dict[str, float]  # This step's scalars, if it stopped before their report was made.
+    lacking: tuple[str, ...] = ()  # The paths of variables that are newer than its format.
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        """Read a file, checking its sums."""
+        """Read a file of this or an earlier format, checking its sums."""
         arrays = read_npz(path)
         with explained(f"{path} is not a checkpoint", KeyError, ValueError):
             meta = json.loads(arrays.pop(_META).item())
-            if meta["format"] > _FORMAT:
-                raise LaterFormat(path)
-            meta["shape"] = tuple(meta["shape"])
-            return cls(path, arrays, **{name: meta[name] for name in _FIELDS})
+            upgrade = Upgrade(meta["format"], path)
+            meta |= {"shape": tuple(meta["shape"]), "settings": upgrade.settings(meta["settings"])}
+            fields = {name: meta[name] for name in _FIELDS}
+            return cls(path, upgrade.variables(arrays), **fields, lacking=upgrade.lacking())
 
     @classmethod
     def find(cls, text: str) -> "Checkpoint":
@@ -60,7 +61,12 @@ class Checkpoint:
         raise UserError(f"There is no checkpoint at {text}.{hint}")
 
     def restore(self, variables: Variables) -> None:
-        """Assign every one of the variables, or none."""
+        """Assign every one of the variables, or none. Those newer than the file stay as they are."""
+        variables = {
+            name: variable
+            for name, variable in variables.items()
+            if name in self.arrays or not any(is_under(name, root) for root in self.lacking)
+        }
         for name, variable in variables.items():
             found = self.arrays[name].shape if name in self.arrays else "missing"
             if found != tuple(variable.shape):
@@ -74,7 +80,7 @@ class Checkpoint:
     def write(self) -> None:
         """Write the file, whole or not at all."""
         fields = {name: getattr(self, name) for name in _FIELDS}
-        meta = json.dumps({"format": _FORMAT, **fields})
+        meta = json.dumps({"format": current_format(), **fields})
         with replacing(self.path) as file:
             np.savez(file, allow_pickle=False, **self.arrays, **{_META: np.array(meta)})
 

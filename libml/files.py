@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import filelock
 import numpy as np
 
-from libml.console import say
 from libml.errors import UserError, explained
 
 
@@ -39,24 +37,6 @@ def check_output(path: Path) -> None:
             raise UserError(f"--output={path} must name a plain file.")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         tempfile.TemporaryFile(dir=folder).close()
-
-
-@contextlib.contextmanager
-def locked(path: Path, what: str, wait: bool) -> Iterator[None]:
-    """Hold the lock file that guards `what`. The system frees it when its process dies."""
-    lock = filelock.FileLock(path)
-    with explained(f"Cannot lock {path}"):
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            if not wait:
-                raise UserError(f"Another process is at work on {what}: it holds {path}.") from None
-            say(f"Waiting for another process that is at work on {what}.")
-            lock.acquire(poll_interval=0.5)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def write_json(path: Path, value: Any) -> None:

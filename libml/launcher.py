@@ -12,6 +12,7 @@ from libml.console import headed, note
 from libml.errors import UserError, as_command
 from libml.evaluation import describe
 from libml.flagfiles import expand_flagfiles
+from libml.formats import current_name, former_names
 from libml.model import Model
 from libml.settings import Field, as_flags
 
@@ -57,6 +58,7 @@ def parse_flags(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]
     """The values of the flags that are present."""
     values = flags.FlagValues()
     kinds = {name: field.kind for name, field in method.fields().items()}
+    kinds |= {old: kinds[new] for old in former_names() if (new := current_name(old)) in kinds}
     for name, kind in (kinds | _NOT_NEEDED | {"eval_ckpt": str}).items():
         _DEFINE[kind](name, None, name, flag_values=values)
     try:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from libml.console import warn
-from libml.errors import LaterFormat, UserError, explained
+from libml.errors import UserError, explained
 from libml.files import read_json
-from libml.run_folder import ARGS_FILE, FORMAT, REPORTS_FILE, RUN_FILE, summary
+from libml.run_folder import ARGS_FILE, REPORTS_FILE, RUN_FILE, read_record, summary
 
 
 def damage_named(folder: Path) -> AbstractContextManager[None]:
@@ -50,9 +50,7 @@ def status(run: dict[str, Any], reports: list[dict[str, float]]) -> str:
 
 def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
     """The run.json and the reports of one of our runs."""
-    run = read_json(folder / RUN_FILE)
-    if run["format"] > FORMAT:
-        raise LaterFormat(folder)
+    run, _ = read_record(folder)
     return run, read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
 
 

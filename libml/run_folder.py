@@ -10,15 +10,16 @@ from typing import Annotated, Any
 import numpy as np
 
 from libml.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
-from libml.errors import LaterFormat, UserError, explained
+from libml.errors import UserError, explained
 from libml.events import Events
-from libml.files import digest, locked, read_json, write_json
+from libml.files import digest, read_json, write_json
+from libml.formats import Upgrade, current_format, first_name, with_current_names
+from libml.locks import locked
 from libml.provenance import with_this_start
 from libml.settings import UNHASHED, Range, Settings
 from libml.state import Variables
 from libml.workers import Workers
 
-FORMAT = 1
 RUN_FILE = Path("args/run.json")
 ARGS_FILE = Path("args/args.json")
 LABELED_FILE = Path("args/labeled.json")
@@ -54,8 +55,18 @@ class Experiment:
 
     def folder_name(self) -> str:
         """Readable, and different for every experiment."""
-        short = digest([self.method, self.data, self.split, self.changed])[:10]
+        changed = {first_name(name): value for name, value in self.changed.items()}
+        short = digest([self.method, self.data, self.split, changed])[:10]
         return f"{self.dataset}_{self.method}_{short}"
+
+
+def read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A run's run.json and args.json, in today's format. The second may not be written yet."""
+    run = read_json(folder / RUN_FILE)
+    upgrade = Upgrade(run["format"], folder)
+    settings = read_json(folder / ARGS_FILE) if (folder / ARGS_FILE).exists() else {}
+    renamed = {key: with_current_names(run[key]) for key in ("changed", "flags")}
+    return run | renamed, settings and upgrade.settings(settings)
 
 
 def medians(accuracies: Sequence[float]) -> dict[str, float]:
@@ -108,7 +119,7 @@ class RunFolder:
         """Write what the run is, and how it was started this time: also where its `data` was."""
         if self._workers.chief:
             starts = with_this_start(self._earlier().get("starts", []), device, data)
-            record = asdict(self._experiment) | {"format": FORMAT, "starts": starts}
+            record = asdict(self._experiment) | {"format": current_format(), "starts": starts}
             write_json(self.path / RUN_FILE, record)
             write_json(self.path / LABELED_FILE, labeled.tolist())
             write_json(self.path / ARGS_FILE, self._settings.settings())  # Tables look for this.
@@ -151,10 +162,10 @@ class RunFolder:
 
     def _earlier(self) -> dict[str, Any]:
         """The folder's run.json, if it has one. Refuses a run that this one must not continue."""
-        with explained(f"Cannot read the run folder {self.path} (--train_dir moves it)"):
-            run, settings = self._stored(RUN_FILE), self._stored(ARGS_FILE)
-        if run.get("format", FORMAT) > FORMAT:
-            raise LaterFormat(self.path)
+        with explained(f"Cannot read the run folder {self.path} (--train_dir moves it)", KeyError):
+            if not (self.path / RUN_FILE).exists():
+                return {}
+            run, settings = read_record(self.path)
         # The name hashes only what differs from the defaults, and those can be edited.
         if clashes := self._settings.differences(settings):
             raise UserError(
@@ -162,9 +173,6 @@ class RunFolder:
                 "Start afresh with --rerun=NAME."
             )
         return run
-
-    def _stored(self, name: Path) -> dict[str, Any]:
-        return read_json(self.path / name) if (self.path / name).exists() else {}
 
     def _final_reports(self) -> list[dict[str, float]]:
         """All reports if the run is over, and its last checkpoint is whole or all are deleted."""

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from libml.console import muted, note
 from libml.errors import UserError
+from libml.formats import current_name
 from libml.presets import BUILDS_ON, PRESETS
 
 UNHASHED = object()
@@ -128,6 +129,7 @@ class Settings:
 
     def __init__(self, **given: Any) -> None:
         fields = self.fields()
+        given = {k if k in fields else current_name(k): value for k, value in given.items()}
         for name in given.keys() - fields.keys():
             raise UserError(f"There is no setting {name}.{suggestion(name, list(fields))}")
         defaults = self.defaults(fields["preset"].check(given.get("preset", "")))
@@ -145,7 +147,7 @@ class Settings:
 
     @classmethod
     def recalled(cls, saved: Mapping[str, Any]) -> Self:
-        """Those of a run's saved settings that this class has."""
+        """Those of a run's saved settings that this class has. `formats` has upgraded them."""
         with muted():
             return cls(**{name: saved[name] for name in cls.fields().keys() & saved.keys()})
 

@@ -13,7 +13,7 @@ from helpers import load, only_run, stripes
 from processes import ended, newest, outcome, reported, started, training, wait_until
 
 from algorithms.supervised import Supervised
-from libml import UserError, loop
+from libml import UserError, formats, loop
 from libml.checkpoints import Checkpoint, saved_in
 from libml.evaluation import Evaluator
 from libml.methods import load_method
@@ -140,12 +140,16 @@ def test_with_no_whole_checkpoint_nothing_is_overwritten(folder, tiny):
     assert files_in(folder / "tf") == before
 
 
-def test_a_later_format_is_not_taken_for_damage(folder, tiny, monkeypatch):
+def test_a_later_format_is_not_taken_for_damage(tiny, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(formats, "CHANGES", [*formats.CHANGES, formats.Change()])
+        Supervised(**tiny).train()
+    folder = only_run(tiny["train_dir"])
     before = files_in(folder / "tf")
-    for module in "checkpoints._FORMAT", "run_folder.FORMAT":
-        with monkeypatch.context() as patch, pytest.raises(UserError, match="a later version"):
-            patch.setattr(f"libml.{module}", 0)
+    for _ in "by its record", "by its checkpoints":
+        with pytest.raises(UserError, match="a later version"):
             Supervised(**tiny).train()
+        (folder / "args/run.json").unlink()
     assert files_in(folder / "tf") == before
 
 

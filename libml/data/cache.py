@@ -12,7 +12,8 @@ from libml.console import say
 from libml.data.source import Contents, Reader, Source
 from libml.data.store import PIXELS_FILE, Store
 from libml.errors import UserError, explained
-from libml.files import digest, locked, read_json, write_json
+from libml.files import digest, read_json, write_json
+from libml.locks import locked
 
 _FORMAT = 2  # Raise it when the same files would decode differently; old entries are then unused.
 _AS_GIVEN = ("classes", "own_valid", "strangers", "files", "unreadable", "remark")
@@ -45,7 +46,7 @@ def _fill(entry: Path, reader: Reader, image_size: int) -> None:
     """Build the entry under another name, so that it is either whole or absent."""
     for dead in entry.parent.glob(f".{glob.escape(entry.name)}.*.partial"):
         shutil.rmtree(dead, ignore_errors=True)
-    # A name of its own, for file systems whose locks do not reach other machines.
+    # A name of its own, in case a job that was frozen for longer than its lease wakes up.
     partial = entry.with_name(f".{entry.name}.{uuid.uuid4().hex}.partial")
     partial.mkdir()
     try:

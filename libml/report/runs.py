@@ -13,10 +13,9 @@ from libml.data import DataSettings
 from libml.data.dataset import Dataset
 from libml.errors import UserError
 from libml.evaluation import tag
-from libml.files import read_json
 from libml.networks import NetworkSettings
 from libml.records import damage_named, finished, records, run_folders, status
-from libml.run_folder import ARGS_FILE, RUN_FILE
+from libml.run_folder import ARGS_FILE, RUN_FILE, read_record
 from libml.settings import as_flags
 
 _MOST_RUNS = 20
@@ -41,7 +40,7 @@ class Run:
         if not (folder / RUN_FILE).exists():
             raise UserError(f"{folder} is not a run of fewlabels. `fewlabels table` can read it.")
         with damage_named(folder):
-            (record, reports), settings = records(folder), read_json(folder / ARGS_FILE)
+            (record, reports), settings = records(folder), read_record(folder)[1]
             noise = settings["corrupt_labels"] and (settings["corrupt_labels"], settings["seed"])
             network = NetworkSettings.recalled(settings).changed()
             rival = str([record["data"], record["split"], noise, network])

@@ -17,7 +17,8 @@ from libml.data.arrays import as_bytes, as_images, as_labels
 from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
 from libml.data.store import Store
 from libml.errors import UserError, explained
-from libml.files import locked, replacing
+from libml.files import replacing
+from libml.locks import locked
 
 _PARTS = ("train", "unlabeled", "valid", "test")
 _KEYS = [f"{kind}_{part}" for part in _PARTS for kind in "xy" if (kind, part) != ("y", "unlabeled")]
