@@ -12,10 +12,13 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from libml.nvidia import prefer_pips_compiler
+
 __all__ = ["load_tensorflow", "native_stderr_closed", "tf"]
 
 _QUIET = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on many processors.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Otherwise it takes a card's memory.
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
 
@@ -36,6 +39,7 @@ def native_stderr_closed() -> Iterator[None]:
 @functools.cache
 def load_tensorflow() -> ModuleType:
     """Import TensorFlow. Call this before importing a package that would import it noisily."""
+    prefer_pips_compiler()
     with native_stderr_closed() if _QUIET else contextlib.nullcontext():
         module = importlib.import_module("tensorflow")
     if _QUIET:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from libml import export
+from libml.doctor import doctor
 from libml.errors import as_command
 from libml.launcher import launch
 from libml.methods import load_method, method_names
+from libml.precision import PrecisionSettings
 from libml.predict import predict
 from libml.sweep import sweep
 from libml.table import FORMATS, table
@@ -28,7 +30,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if options.command == "train":
             launch(load_method(options.method), flags)
         elif options.command == "sweep":
-            sweep(options.file, flags, options.index, options.dry_run)
+            sweep(options.file, flags, options.index, options.dry_run, options.prefetch)
+        elif options.command == "doctor":
+            doctor(options.xla, options.precision)
         elif options.command == "predict":
             order, skip = options.least_certain_first, options.skip_unreadable
             predict(options.run, options.images, options.output, order, skip)
@@ -58,12 +62,19 @@ def _parser() -> argparse.ArgumentParser:
     )
     grid.add_argument("file", metavar="FILE", type=Path, help="TOML, with [flags] and a [grid]")
     grid.add_argument("--dry_run", action="store_true", help="only print each run's command")
+    offline = "only fetch the data and pretrained weights, for nodes with no internet"
+    grid.add_argument("--prefetch", action="store_true", help=offline)
     grid.add_argument("--index", metavar="N", type=int, help="only this run, counting from 0")
     rows = commands.add_parser("table", help="mean and spread of accuracy, beside the published")
     where = "runs, at any depth; or a sweep file, to list its missing runs too"
     rows.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=where)
     rows.add_argument("--format", choices=FORMATS, default="markdown")
     _add_uses(commands.add_parser)
+    check = commands.add_parser("doctor", help="check that this machine trains, and how fast")
+    for flag, action in ("--xla", "store_true"), ("--noxla", "store_false"):
+        check.add_argument(flag, action=action, dest="xla", default=None, help="as in training")
+    precisions = PrecisionSettings.fields()["precision"].choices
+    check.add_argument("--precision", choices=precisions, default="auto", help="as in training")
     return parser
 
 

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+from pathlib import Path
 
 from libml.backend import tf
+from libml.console import note
 from libml.errors import UserError, explained
 
 # Under Linux's range for outgoing connections. A job's id picks its ports, to keep jobs apart.
@@ -17,7 +19,27 @@ def find_cluster() -> tuple[list[str], int]:
     """Every worker's address, the chief's first, and this one's place. Empty for a lone process."""
     if text := os.environ.get("TF_CONFIG", "").strip():
         return _from_tf_config(text)
-    return _from_srun() if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1 else ([], 0)
+    if (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", "1"))) == 1:
+        return [], 0
+    if _under_a_lone_shell():
+        note(f"Training alone: the {tasks} tasks of srun --pty do not all run this command.")
+        return [], 0
+    return _from_srun()
+
+
+def _under_a_lone_shell() -> bool:
+    """Under `srun --pty bash` only the task with the terminal lives, whatever their number.
+
+    What that shell starts inherits its variables. A batch script is alone too, but an srun is not.
+    """
+    task = Path("/proc", os.environ.get("SLURM_TASK_PID", "none"))
+    if "SLURM_PTY_PORT" not in os.environ or task.name == str(os.getpid()):
+        return False
+    try:
+        has_terminal = (task / "fd/0").readlink().is_relative_to("/dev/pts")
+        return has_terminal or b"/slurm_script" in (task / "cmdline").read_bytes()
+    except OSError:
+        return True
 
 
 def _from_tf_config(text: str) -> tuple[list[str], int]:

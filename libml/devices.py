@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import copy
 import os
-import shutil
-import subprocess
 from typing import Annotated
 
 import numpy as np
 
+from libml import nvidia
 from libml.backend import tf
 from libml.blocks import CompiledBlock
 from libml.console import muted, warn
@@ -43,8 +42,6 @@ class Devices:
 
     def __init__(self, settings: DeviceSettings, feature_type: str, workers: Workers) -> None:
         gpus = tf.config.list_logical_devices("GPU")
-        if not gpus:
-            _warn_of_unseen_cards()
         local = gpus or tf.config.list_logical_devices("CPU")
         self._workers, self._strategy = workers, workers.strategy
         if self._strategy is None and len(local) > 1:
@@ -99,16 +96,23 @@ class Devices:
         return copies
 
 
-def _warn_of_unseen_cards() -> None:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
-        return
-    try:
-        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=5).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return
-    if listed.startswith(b"GPU "):
-        warn(
-            "This machine has an NVIDIA GPU that TensorFlow cannot see, so this run uses the CPU. "
-            "Install CUDA's libraries with pip install '.[gpu]' in the clone, and check "
-            "CUDA_VISIBLE_DEVICES. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own messages."
+def capabilities() -> list[tuple[int, ...]]:
+    """The compute capability of each visible GPU that tells it."""
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [gpu["compute_capability"] for gpu in details if "compute_capability" in gpu]
+
+
+def hardware_concerns() -> list[str]:
+    """What may keep this machine's GPUs from training, or slow them down."""
+    if not tf.config.get_visible_devices("GPU"):
+        if not nvidia.card_expected():
+            return []
+        unseen = "This machine has an NVIDIA GPU that TensorFlow cannot see, so it uses the CPU."
+        return [f"{unseen} {nvidia.why_unseen()}"]
+    concerns = [nvidia.card_concern(capability) for capability in sorted(set(capabilities()))]
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == 1:
+        concerns.append(
+            "This process has one CPU to compile, gather images and drive the GPU. Under Slurm, "
+            "ask for four a GPU with --cpus-per-task."
         )
+    return list(filter(None, concerns))

@@ -25,7 +25,7 @@ from libml.pseudo_labels import RecentGuesses
 from libml.ramps import RampSettings
 from libml.replica import Replica
 from libml.settings import Range
-from libml.state import Stateful, variables_in
+from libml.state import Stateful, keep_off_the_host, variables_in
 from libml.terms import Guesses, Terms, summarize
 
 # The attributes that hold the network's weights, or those of an earlier call of `train`.
@@ -141,9 +141,11 @@ class Learner(
         self.sizes = Sizes(examples, pool, classes, data.shape, embedding, self.length(pool))
         self._ramp_end = self.ramp_end(self.sizes.run)
         self.create_state()
+        keep_off_the_host(self)
         self.augmenter = Augmenter(self, self.views, data.name.name)
         own = {name: value for name, value in vars(self).items() if name not in _REBUILT}
-        trainable = {path: v for path, v in variables_in(own).items() if v.trainable}
+        floats = {path: v for path, v in variables_in(own).items() if v.dtype.is_floating}
+        trainable = {path: v for path, v in floats.items() if v.trainable}
         self._trained = self.classifier.weights | {f"method/{k}": v for k, v in trainable.items()}
         self.solver = Optimizer(self, self._trained)
         self.pseudo_labels = RecentGuesses()

@@ -18,7 +18,7 @@ from libml.data.census import class_counts, concerns, count_lines
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
 from libml.data.pictures import JPEG
-from libml.devices import Devices, DeviceSettings
+from libml.devices import Devices, DeviceSettings, hardware_concerns
 from libml.errors import UserError
 from libml.evaluation import Evaluator, outcome
 from libml.learner import Learner
@@ -27,12 +27,12 @@ from libml.networks import PRETRAINED, NetworkSettings
 from libml.networks.inputs import InputSettings
 from libml.networks.probe import last_layer
 from libml.networks.timm import timm_weights
-from libml.precision import PrecisionSettings
+from libml.precision import PrecisionSettings, suggest_bfloat16
 from libml.predictor import Predictor
 from libml.pseudo_labels import Review
 from libml.run_folder import Experiment, FolderSettings, RunFolder, summary
 from libml.settings import as_flags
-from libml.state import variables_in
+from libml.state import keep_off_the_host, variables_in
 from libml.workers import Workers, join_workers
 
 Method = TypeVar("Method", bound="Model")
@@ -92,6 +92,7 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         if (saved.classes, saved.shape) != (data.source.classes, data.shape):
             raise UserError(f"{saved.path} was trained on other classes or another image size.")
         classifier = self._new_classifier(data.shape, len(saved.classes), self.seed)
+        keep_off_the_host(classifier)
         saved.restore(variables_in({"classifier": classifier}))
         return Evaluator.of(classifier, data, self.uses_xla(), Workers())()
 
@@ -125,6 +126,8 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
             if folder.finished():
                 headed("Finished", "by an earlier start; --rerun=NAME trains it again")
             else:
+                for concern in hardware_concerns():  # Before the first op, which they may break.
+                    warn(concern)
                 self._build(data)
                 with folder.claimed(wait):
                     self._train(data, folder, workers)
@@ -188,6 +191,8 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         unlabeled = self._unlabeled_batch()
         size = sum(weight.shape.num_elements() for weight in self.classifier.weights.values())
         headed("Network", f"{self.arch}, {size:,} parameters, on {devices}")
+        if self.precision == "auto" and not self.own_network():
+            suggest_bfloat16(self.classifier.weights)
         headed(
             "Schedule",
             f"{steps:,} steps of {self.batch} labelled"

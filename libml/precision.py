@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from libml.backend import tf
+from libml.console import note
 from libml.settings import UNHASHED, Settings
-from libml.state import Stateful
+from libml.state import Stateful, Variables
 
 _FIRST_SCALE, _LARGEST_SCALE = 2.0**15, 2.0**24
 _DOUBLING_STEPS = 2000
+_CPU_INFO = Path("/proc/cpuinfo")
+_LARGE_NETWORK = 1_000_000  # Weights of convolutions. The gain is measured only above this.
 
 
 class PrecisionSettings(Settings):
@@ -30,6 +34,22 @@ class PrecisionSettings(Settings):
         )
         oldest = min((gpu.get("compute_capability", (0, 0))[0] for gpu in details), default=0)
         return "bfloat16" if oldest >= 8 else "float16" if oldest == 7 else "float32"
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Only Linux is asked."""
+    words = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+    return "avx512_bf16" in words or "amx_bf16" in words
+
+
+def suggest_bfloat16(weights: Variables) -> None:
+    """Tell a user on a CPU where it would pay. It changes the rounding, so it is their choice."""
+    size = sum(weight.shape.num_elements() for weight in weights.values() if weight.shape.rank == 4)
+    if size >= _LARGE_NETWORK and not tf.config.get_visible_devices("GPU") and cpu_has_bfloat16():
+        note(
+            "This processor has bfloat16 instructions, so --precision=bfloat16 should train "
+            "faster. `fewlabels doctor` times both."
+        )
 
 
 class LossScale(Stateful):

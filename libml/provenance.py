@@ -12,13 +12,18 @@ from libml.backend import tf
 from libml.console import note
 
 
+def installed_version(package: str) -> str:
+    """As pip has it, without importing the package."""
+    installed = importlib.metadata.distributions(name=package)
+    return next((found.version for found in installed), "not installed")
+
+
 def with_this_start(
     starts: list[dict[str, Any]], device: str, data: dict[str, str]
 ) -> list[dict[str, Any]]:
     """A run's starts and this one. Notes what has changed since the last."""
-    installed = importlib.metadata.distributions(name="fewlabels")
     packages = {
-        "fewlabels": next((found.version for found in installed), "not installed"),
+        "fewlabels": installed_version("fewlabels"),
         "python": platform.python_version(),
         "tensorflow": tf.__version__,
         "keras": tf.keras.version(),

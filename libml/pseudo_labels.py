@@ -24,7 +24,7 @@ class RecentGuesses(Stateful):
     """The last guesses that training made, in the step's own variables."""
 
     def __init__(self) -> None:
-        self.index = tf.Variable(tf.fill([_WINDOW], -1), trainable=False)
+        self.index = tf.Variable(tf.constant(-1, tf.int64, [_WINDOW]), trainable=False)
         self.rows = tf.Variable(tf.zeros([_WINDOW, 3]), trainable=False)  # Class, weight, entropy.
 
     def add(self, guesses: Guesses, index: tf.Tensor) -> None:
@@ -33,7 +33,7 @@ class RecentGuesses(Stateful):
         entropy = -tf.reduce_sum(p * tf.math.log(tf.maximum(p, 1e-30)), axis=1)
         weights = tf.ones_like(entropy) if guesses.weights is None else guesses.weights
         rows = tf.stack([tf.cast(tf.argmax(p, axis=1), tf.float32), weights, entropy], axis=1)
-        for recent, new in (self.index, index), (self.rows, rows[-count:]):
+        for recent, new in (self.index, tf.cast(index, tf.int64)), (self.rows, rows[-count:]):
             recent.assign(tf.concat([recent, new], axis=0)[-_WINDOW:])
 
 

@@ -24,11 +24,17 @@ def variables_in(holder: Any) -> Variables:
     return dict(names.values())
 
 
+def keep_off_the_host(holder: Any) -> None:
+    """Store its int32 variables in a type that a GPU can hold. They still act as int32."""
+    from libml.int32_variables import store_as_int64  # It subclasses tf.Variable.
+
+    store_as_int64(variables_in(holder))
+
+
 def _walk(path: str, value: Any, parents: set[int]) -> Iterator[tuple[str, "tf.Variable"]]:
+    value = value.value if isinstance(value, tf.keras.Variable) else value
     if isinstance(value, tf.Variable):
-        yield path, value
-    elif isinstance(value, tf.keras.Variable):
-        yield path, value.value
+        yield path, getattr(value, "stored", value)  # That of an `Int32Variable`.
     elif id(value) not in parents:
         for key, child in _children(value).items():
             yield from _walk(f"{path}/{key}", child, parents | {id(value)})

@@ -5,18 +5,22 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from libml.console import headed, say
+from libml.console import headed, muted, say
 from libml.errors import UserError
 from libml.flagfiles import expand_flagfiles
 from libml.methods import load_method
+from libml.networks import PRETRAINED
+from libml.networks.timm import timm_weights
 from libml.settings import as_flags
 from libml.stopping import HeldSignals
 from libml.sweep_file import Run, read_sweep
 from libml.table import FORMATS, gather, tabulate
 
 
-def sweep(path: Path, flags: Sequence[str], index: int | None, dry_run: bool) -> None:
-    """Train or print all runs, or the one at `index`."""
+def sweep(
+    path: Path, flags: Sequence[str], index: int | None, dry_run: bool, prefetch: bool = False
+) -> None:
+    """Train, print or prefetch for all runs, or for the one at `index`."""
     runs = read_sweep(path, list(expand_flagfiles(flags)))
     if index is not None:
         if not 0 <= index < len(runs):
@@ -24,10 +28,25 @@ def sweep(path: Path, flags: Sequence[str], index: int | None, dry_run: bool) ->
         runs = [runs[index]]
     if dry_run:
         say("\n".join(run.command() for run in runs))
+    elif prefetch:
+        _prefetch(runs)
     elif index is not None:
         load_method(runs[0].method)(**runs[0].settings).train()
     else:
         _train_all(runs)
+
+
+def _prefetch(runs: list[Run]) -> None:
+    """Download and decode what the runs would, once each."""
+    with muted():
+        models = [load_method(run.method)(**run.settings) for run in runs]
+    sources = {(m.dataset_name().name, m.data_dir, m.cache_dir, m.image_size): m for m in models}
+    for model in sources.values():
+        data = model.load_data()
+        headed("Data", f"{data.name.name} at {data.shape[0]}x{data.shape[1]} is in the cache")
+    for arch, weights in sorted({(m.arch, m.weights) for m in models if PRETRAINED.holds(m)}):
+        timm_weights(arch, weights)
+        headed("Weights", f"{weights or arch} can be read without the internet")
 
 
 def _train_all(runs: list[Run]) -> None:

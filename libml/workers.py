@@ -92,20 +92,27 @@ def join_workers() -> Workers:
     if len(addresses) < 2:
         return Workers()
     # Cluster nodes often have a web proxy set, which gRPC would send its traffic to.
-    os.environ.update(no_grpc_proxy=",".join(address.rpartition(":")[0] for address in addresses))
+    hosts = [address.rpartition(":")[0] for address in addresses]
+    os.environ.update(no_grpc_proxy=",".join(hosts))
+    gpus = len(tf.config.get_visible_devices("GPU"))
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec({"worker": addresses}),
         task_type="worker",
         task_id=index,
-        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+        num_accelerators={"GPU": gpus},
     )
+    # TensorFlow uses NCCL only when asked. NCCL refuses workers that share a card, as those on one
+    # machine may.
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    kind = kinds.NCCL if gpus and len(set(hosts)) == len(hosts) else kinds.AUTO
+    options = tf.distribute.experimental.CommunicationOptions(implementation=kind)
     headed(
         "Joining",
         f"as {addresses[index]}, one of {len(addresses)} workers. If any is missing after "
         f"{_JOIN_SECONDS} seconds, this one exits.",
     )
     with _time_limit(), explained(f"Cannot join as {addresses[index]}", tf.errors.OpError):
-        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
     return Workers(strategy, index, len(addresses))
 
 

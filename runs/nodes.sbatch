@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One run on several nodes, with a process on each. docs/cluster.md explains it.
 #
-#   sbatch --nodes=2 --gpus-per-node=4 runs/nodes.sbatch fixmatch [FLAG...]
+#   sbatch --nodes=2 --gpus-per-node=4 --cpus-per-task=16 runs/nodes.sbatch fixmatch [FLAG...]
 #
 #SBATCH --job-name=fewlabels
 #SBATCH --time=04:00:00
@@ -11,12 +11,32 @@
 #SBATCH --open-mode=append
 set -u
 
-# The srun of Slurm 22.05 does not inherit --cpus-per-task.
-export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-1}"
-srun fewlabels train "$@"
-status=$?
+# The srun of Slurm 22.05 does not inherit --cpus-per-task. If the job got its CPUs in another way,
+# such as --cpus-per-gpu or --exclusive, srun must be given no number, and then takes them all.
+if [[ -n ${SLURM_CPUS_PER_TASK:-} ]]; then
+  export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
+fi
+
+train() {
+  srun fewlabels train "$@"
+}
+
+# A requeued job keeps what XLA compiles, for its later starts. TensorFlow's key for a program leaves
+# out the card, so the folder's name has it. If that start fails, the cache may be why.
+cache=.xla-cache-$SLURM_JOB_ID status=1
+if ((${SLURM_RESTART_COUNT:-0})); then
+  card=$(nvidia-smi --query-gpu=name,driver_version --format=csv 2>&1 | cksum | tr -d ' ')
+  TF_XLA_FLAGS="--tf_xla_persistent_cache_directory=$cache/$card ${TF_XLA_FLAGS:-}" train "$@"
+  status=$?
+fi
+if ((status == 1 || status == 128 + $(kill -l ABRT) || status == 128 + $(kill -l SEGV))); then
+  train "$@"
+  status=$?
+fi
 
 if ((status == 128 + $(kill -l USR1))); then
   scontrol requeue "$SLURM_JOB_ID"
+else
+  rm -rf "$cache"
 fi
 exit "$status"

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from helpers import stripes
 
+# The tests hold the CPU to its own bits, so they hide any GPU before TensorFlow looks for it.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):

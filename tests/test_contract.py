@@ -7,15 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu_kernels import host_ops, host_variables
 from helpers import eager_to_learn, only_run, prepared, raw_step, values
 from numpy.testing import assert_allclose, assert_array_equal
 
 from libml import Loss, tf
 from libml.blocks import CompiledBlock
 from libml.checkpoints import saved_in
+from libml.evaluation import predictor
 from libml.learner import Learner
 from libml.methods import load_method, method_names
 from libml.presets import PRESETS
+from libml.replica import Replica
 
 METHODS = method_names()
 
@@ -91,6 +94,42 @@ def test_no_setting_of_the_step_is_silently_ignored(name, tiny):
     assert offered - seen_by_the_run <= {"preset", "epochs", *by_the_loop}
 
 
+@pytest.mark.parametrize(
+    ("name", "extra"),
+    [(name, {}) for name in METHODS]
+    + [
+        ("supervised", {"arch": arch, "image_size": 32, "precision": "float16"} | inputs)
+        for arch, inputs in {
+            "shake": {"scales": 2, "standardize": True, "whiten": True, "input_noise": 0.1},
+            "cnn13": {"zca": True, "image_size": 12},
+            "convlarge": {},
+            "resnet18": {},
+        }.items()
+    ],
+    ids=str,
+)
+def test_every_variable_and_op_has_a_gpu_kernel(name, extra, tiny):
+    method = load_method(name)
+    settings = tiny | {"batch": 4, "dropout": 0.1, "precision": "bfloat16"} | extra
+    model = method(**eager_to_learn(method, **settings))
+    model._build(data := model._load())
+    model._replica = Replica(xla=True)  # As one of several GPUs, where XLA compiles only pieces.
+    block = CompiledBlock(model._step, model._feed(data).block(0, 1), xla=False)
+    steps = block.function.get_concrete_function()
+    evaluation = predictor(model.classifier, (4, *data.shape), xla=True).get_concrete_function()
+    assert not host_variables(steps)
+    assert not host_ops(steps, xla=True) | host_ops(evaluation, xla=True)
+    # The host may pick a step's pixels, since they come from there, and keep assertions' messages.
+    assert host_ops(steps, xla=False) <= {"GatherV2(int32, int32, uint8)", "Const(string)"}
+
+
+def test_that_check_finds_an_int32_variable_and_an_op_that_xla_lacks():
+    count = tf.Variable(0)
+    step = tf.function(lambda: tf.random.stateless_gamma([1], [count, 0], 0.5), autograph=False)
+    assert host_variables(step.get_concrete_function()) == {"int32"}
+    assert "StatelessRandomGamma" in str(host_ops(step.get_concrete_function(), xla=True))
+
+
 def test_the_manuals_example_keeps_the_contract(tiny, tmp_path, monkeypatch):
     page = (Path(__file__).parents[1] / "docs/adding-a-method.md").read_text(encoding="utf-8")
     (tmp_path / "margin.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
@@ -99,6 +138,7 @@ def test_the_manuals_example_keeps_the_contract(tiny, tmp_path, monkeypatch):
     test_trains_reports_and_resumes_to_the_same_state("margin", tiny)
     test_every_term_changes_the_networks_gradient("margin", tiny)
     test_no_setting_of_the_step_is_silently_ignored("margin", tiny)
+    test_every_variable_and_op_has_a_gpu_kernel("margin", {}, tiny)
 
 
 @pytest.mark.parametrize("name", [n for n in METHODS if "warmup_pos" in load_method(n).fields()])

@@ -189,14 +189,23 @@ def test_a_worker_that_never_comes_is_not_waited_for_without_end(index, tiny):
     assert code == 1 and "missing after 3 seconds" in " ".join(output.split())
 
 
-def test_a_worker_offers_all_its_gpus_and_bypasses_a_web_proxy(monkeypatch):
-    monkeypatch.setattr(os, "environ", {"TF_CONFIG": tf_configs(2)[1]})
-    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind] * 4)
-    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", lambda resolver: resolver)
+@pytest.mark.parametrize(
+    ("hosts", "gpus", "exchange"), [("ab", 4, "NCCL"), ("bb", 4, "AUTO"), ("ab", 0, "AUTO")]
+)
+def test_a_worker_offers_its_gpus_to_nccl_and_bypasses_a_web_proxy(
+    hosts, gpus, exchange, monkeypatch
+):
+    cluster = {"worker": [f"{host}:{port}" for port, host in enumerate(hosts)]}
+    config = {"cluster": cluster, "task": {"type": "worker", "index": 1}}
+    monkeypatch.setattr(os, "environ", {"TF_CONFIG": json.dumps(config)})
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind] * gpus)
+    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", lambda *given: given)
     workers = join_workers.__wrapped__()
+    resolver, options = workers.strategy
     assert (workers.index, workers.count, workers.chief) == (1, 2, False)
-    assert workers.strategy.num_accelerators() == {"GPU": 4}
-    assert "127.0.0.1" in os.environ["no_grpc_proxy"]  # noqa: SIM112 (gRPC's own spelling)
+    assert resolver.num_accelerators() == {"GPU": gpus}
+    assert options.implementation.name == exchange
+    assert os.environ["no_grpc_proxy"] == ",".join(hosts)  # noqa: SIM112 (gRPC's own spelling)
 
 
 def test_the_chief_comes_first(monkeypatch):
@@ -231,5 +240,10 @@ def test_the_tasks_of_an_srun_are_workers_unless_told_otherwise(monkeypatch):
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     monkeypatch.setenv("SLURMD_NODENAME", "gpu10")
     assert find_cluster() == (["gpu08:20112", "gpu09:20112", "gpu10:20112"], 2)
+    with monkeypatch.context() as patch:
+        patch.setenv("SLURM_PTY_PORT", "4000")
+        assert find_cluster() == ([], 0)
+        patch.setenv("SLURM_TASK_PID", str(os.getpid()))  # srun --pty fewlabels train
+        assert len(find_cluster()[0]) == 3
     monkeypatch.setenv("TF_CONFIG", "{}")
     assert find_cluster() == ([], 0)

@@ -63,7 +63,26 @@ def test_only_feature_maps_are_halved_and_the_gradient_keeps_its_direction(arch,
     wanted, found = gradient(exact), gradient(mixed)
     assert wanted @ found / np.linalg.norm(wanted) / np.linalg.norm(found) > 0.9
     assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(wanted), rel=0.1)
-    assert {v.dtype for v in mixed.state().values()} == {tf.float32, tf.int32, tf.int64}
+    assert {v.dtype for v in mixed.state().values()} == {tf.float32, tf.int64}
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "told"),
+    [
+        ("avx2 avx512_bf16", {}, True),
+        ("amx_bf16", {}, True),
+        ("avx2 avx512f", {}, False),
+        ("avx512_bf16", {"precision": "float32"}, False),
+        ("avx512_bf16", {"filters": 4}, False),
+    ],
+)
+def test_a_cpu_with_bfloat16_is_pointed_out(flags, settings, told, tmp_path, monkeypatch, capsys):
+    (tmp_path / "cpuinfo").write_text(f"flags\t: fpu {flags}\n")
+    monkeypatch.setattr("libml.precision._CPU_INFO", tmp_path / "cpuinfo")
+    model = built(Supervised, **{"filters": 256, "repeat": 2, "scales": 1} | settings)
+    model._introduce("CPU", steps=1)
+    assert ("--precision=bfloat16" in capsys.readouterr().out) == told
+    assert model.feature_type() == "float32"
 
 
 def test_evaluation_is_in_float32():

@@ -99,6 +99,22 @@ def test_a_signal_cuts_evaluation_short_and_its_report_is_made_later(
     assert outcome(folder) == uninterrupted("supervised", tiny, tmp_path)
 
 
+@pytest.mark.slow
+def test_a_second_resumption_finds_its_programs_in_xlas_cache(tiny, tmp_path):
+    """The scripts in runs/ count on it. A program that missed the cache would add a file."""
+    settings, cache = tiny | {"arch": "mlp", "hidden": 16, "xla": True}, tmp_path / "xla"
+    load_method("mean_teacher")(**settings).train()
+    folder, stored = only_run(tiny["train_dir"]), []
+    for _ in range(2):
+        saved_in(folder / "tf")[-1].unlink()
+        flags = f"--tf_xla_persistent_cache_directory={cache}"
+        with training("mean_teacher", settings, TF_XLA_FLAGS=flags) as process:
+            code, output = ended(process)
+        assert code == 0 and "Resumed" in output, output
+        stored.append({path: path.stat().st_mtime_ns for path in cache.iterdir()})
+    assert len(stored[0]) == 2 and stored[1] == stored[0]  # The block, and evaluation.
+
+
 def test_the_clock_saves_and_the_ends_of_blocks_change_no_bit(tiny, tmp_path, monkeypatch):
     settings = tiny | {"save_kimg": 64, "keep_ckpt": 0, "dropout": 0.1}
     whole = uninterrupted("temporal_ensembling", settings, tmp_path)

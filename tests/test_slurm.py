@@ -3,15 +3,18 @@
 import contextlib
 import json
 import os
+import pty
 import re
 import signal
+import shlex
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from helpers import only_run
-from processes import FEWLABELS, assert_close_runs, free_ports, newest, outcome, wait_until
+from processes import FEWLABELS, PATIENCE, assert_close_runs, free_ports, newest, outcome, wait_until
 
 from libml.cli import main
 from libml.methods import load_method
@@ -105,6 +108,13 @@ def restart_now(job):
     call("scontrol", "update", f"JobId={job}", "TimeLimit=60", "StartTime=now")
 
 
+def stand_in(script, folder, monkeypatch):
+    """A shell script in place of `fewlabels`."""
+    (folder / "fewlabels").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "fewlabels").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=":")
+
+
 def usr1_is_pending(pid):
     mask = re.search(r"ShdPnd:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
     return int(mask, 16) >> (signal.SIGUSR1 - 1) & 1
@@ -140,6 +150,52 @@ def test_an_array_task_is_signalled_before_its_time_limit_requeued_and_finished(
     main(["sweep", str(sweep), "--index=1", "--train_kimg=20", f"--train_dir={tmp_path}/whole"])
     (interrupted,) = runs.glob("*.2@*")
     assert outcome(interrupted) == outcome(only_run(tmp_path / "whole"))
+
+
+@pytest.mark.parametrize("script", ["sweep.sbatch", "nodes.sbatch"])
+@pytest.mark.parametrize("option", ["--cpus-per-task=2", "--exclusive"])
+def test_a_script_gives_its_task_all_the_jobs_cpus(script, option, tmp_path, monkeypatch):
+    stand_in("echo $SLURM_CPUS_ON_NODE", tmp_path, monkeypatch)  # The step's.
+    job = submit(tmp_path, "--array=0", option, RUNS / script)
+    assert finish(job) == "2\n"
+
+
+@pytest.mark.parametrize("script", ["sweep.sbatch", "nodes.sbatch"])
+def test_a_requeued_job_tries_xlas_cache_then_does_without_and_clears_it(
+    script, tmp_path, monkeypatch
+):
+    starts = """
+    echo "start [$TF_XLA_FLAGS]"
+    [ "$SLURM_RESTART_COUNT" ] || exit 138
+    [ -z "$TF_XLA_FLAGS" ] || { mkdir -p ${TF_XLA_FLAGS#*=}; exit 1; }
+    """
+    stand_in(starts, tmp_path, monkeypatch)
+    job = submit(tmp_path, "--array=0", RUNS / script)
+    wait_until(lambda: field(job, "Restarts") == "1")
+    restart_now(job)
+    first, cached, without = re.findall(r"start \[(.*)\]", finish(job))
+    assert first == without == ""
+    assert cached.startswith(f"--tf_xla_persistent_cache_directory=.xla-cache-{job}/")
+    assert not list(tmp_path.glob(".xla-cache*"))
+
+
+def test_a_command_typed_in_an_srun_pty_has_no_other_workers_but_an_srun_there_has(tmp_path):
+    script = "from libml.cluster import find_cluster; print('workers', len(find_cluster()[0]))"
+    count = shlex.join([sys.executable, "-c", script])
+    typed = (
+        f"{count} >{tmp_path}/shell; sbatch -o {tmp_path}/batch --wrap {shlex.quote(count)};"
+        f"srun --overlap -n2 {count} >{tmp_path}/nested </dev/null; true"
+    )
+    keyboard, terminal = pty.openpty()
+    with open(keyboard), open(terminal):  # noqa: PTH123 (they are descriptors)
+        srun = "srun", "-n2", "--pty", "bash", "-c", f"[ $SLURM_PROCID = 0 ] || exit 0; {typed}"
+        subprocess.run(srun, stdin=terminal, stdout=terminal, check=True, timeout=PATIENCE)
+    wait_until(lambda: not call("squeue", "--noheader"))
+    counts = [
+        re.findall(r"workers (\d)", (tmp_path / name).read_text())
+        for name in ("shell", "batch", "nested")
+    ]
+    assert counts == [["0"], ["0"], ["2", "2"]]
 
 
 def test_two_tasks_of_an_srun_train_one_run(tiny, tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from processes import FEWLABELS, ended, newest, started, wait_until
+from safetensors.numpy import save_file
 
 from libml import Model, UserError
 from libml.cli import main
@@ -171,3 +172,26 @@ def test_a_sweep_stops_on_a_signal_resumes_skips_and_goes_past_a_failure(path, t
         assert "| 2    | 1 2    | 100.00 ± 0.00 |" in table
         assert failures.startswith("  --index=0, status 1: fewlabels train supervised")
     assert output.count("Finished") == 2
+
+
+def test_prefetch_fills_the_cache_and_downloads_weights_once(stripes_npz, tmp_path, monkeypatch):
+    save_file({}, weights := tmp_path / "model.safetensors")
+    downloads = []
+
+    def download(repository, name, local_files_only=False):
+        if local_files_only and repository not in downloads:
+            raise FileNotFoundError(name)
+        downloads.extend([] if local_files_only else [repository])
+        return weights
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.chdir(tmp_path)
+    Path("sweep.toml").write_text(
+        f"[flags]\nmethod = 'supervised'\ndataset = '{stripes_npz}'\ncache_dir = 'cache'\n"
+        "[grid]\npreset = ['quick', 'finetune']\nseed = [1, 2]\n"
+    )
+    for _ in range(2):
+        main(["sweep", "sweep.toml", "--prefetch"])
+    assert downloads == ["timm/resnet18.a1_in1k"]
+    assert len(list(Path("cache").glob("stripes-*/images.bin"))) == 2  # At 8 and at 96 pixels.
+    assert not Path("experiments").exists()

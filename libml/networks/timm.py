@@ -1,5 +1,6 @@
 """Reads timm's pretrained weights, from huggingface.co or from the disk."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -35,5 +36,9 @@ def _located(source: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     problem = f"Cannot download {source} (--weights also takes a folder with its {_FILE})"
+    repository = source.removeprefix("hf://")
     with explained(problem, Exception):
-        return Path(hf_hub_download(source.removeprefix("hf://"), _FILE))
+        # Otherwise the hub is asked first, and a node with no internet waits for its time-out.
+        with contextlib.suppress(FileNotFoundError):
+            return Path(hf_hub_download(repository, _FILE, local_files_only=True))
+        return Path(hf_hub_download(repository, _FILE))
