@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 DEMO := --dataset=digits.1@40-0 --preset=quick --train_dir=experiments/demo
 
-.PHONY: install demo test test-slow test-slurm lint bench
+.PHONY: install demo test test-slow test-slurm lint bench h100
 
 install: .venv/installed
 
@@ -20,10 +20,12 @@ demo: install
 test: install
 	$(PYTEST) -m 'not slow and not slurm'
 
-# An environment like that of a GPU machine that has JAX and no TensorFlow.
-.venv/replay/installed: | install
+# An environment like that of a GPU machine that has JAX and no TensorFlow. The last two
+# packages compile for a GPU that is not there.
+.venv/replay/installed: Makefile | install
 	$(PYTHON) -m venv .venv/replay
-	.venv/replay/bin/python -m pip install --quiet 'jax>=0.10' absl-py filelock Pillow tqdm
+	.venv/replay/bin/python -m pip install --quiet 'jax>=0.10' absl-py filelock Pillow tqdm \
+		jax-cuda12-plugin nvidia-cuda-nvcc-cu12
 	touch $@
 
 test-slow: install .venv/replay/installed
@@ -41,3 +43,7 @@ lint: install
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed
+
+h100: install .venv/replay/installed
+	$(BIN)/python -m benchmarks.h100
+	$(BIN)/python -m benchmarks.results_page

@@ -2,7 +2,8 @@
 
 python -m benchmarks.export FOLDER METHOD [FLAGS]
 
-The precision is bfloat16 unless --precision says otherwise.
+The images go beside FOLDER, where other exports share them. The precision is
+bfloat16 unless --precision says otherwise.
 """
 
 from __future__ import annotations
@@ -14,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.program import DESCRIPTION, identity, parameters, save_state
-from libml import Model, UserError, tf
+from benchmarks.program import DESCRIPTION, START, parameters, save_arrays, save_data
+from libml import UserError, tf
 from libml.blocks import CompiledBlock
 from libml.errors import as_command
 from libml.evaluation import batch_shape, predictor
@@ -26,19 +27,19 @@ from libml.methods import load_method
 _LOCAL = "cache_dir", "data_dir", "train_dir"
 
 
-def export(folder: Path, method: str, given: dict[str, Any]) -> Model:
-    """Export the run at its start. Returns its model, in the same state."""
+def export(folder: Path, method: str, given: dict[str, Any], for_training: bool = True) -> None:
+    """Export the run at its start. If it is not `for_training`, only the text of its block."""
     given = {"precision": "bfloat16"} | given
     model = load_method(method)(**given)
     data = model._load()
     model._build(data)
-    model._initialize(data)
     example, shape = model._feed(data).block(0, 1), batch_shape(data, xla=True)
     block = CompiledBlock(model._step, example, xla=True)
-    functions: dict[str, tuple[Any, ...]] = {
-        "block": (block.function, example, np.int32(1)),
-        "predict": (predictor(model.classifier, shape, xla=True), np.zeros(shape, np.uint8)),
-    }
+    functions: dict[str, tuple[Any, ...]] = {"block": (block.function, example, np.int32(1))}
+    if for_training:
+        model._initialize(data)
+        predict = predictor(model.classifier, shape, xla=True)
+        functions["predict"] = predict, np.zeros(shape, np.uint8)
     variables = model.state()
     state = {name: variable.numpy() for name, variable in variables.items()}
     names = {id(variable.handle): name for name, variable in variables.items()}
@@ -55,17 +56,17 @@ def export(folder: Path, method: str, given: dict[str, Any]) -> Model:
         reads = [names[id(captured)] for captured in concrete.captured_inputs]
         writes = _writes(lowered("hlo"), len(parameters(tf.nest.flatten(arguments))), reads)
         programs[name] = {"text": _portable(lowered("stablehlo")), "reads": reads, "writes": writes}
-    save_state(folder, state)
+    if for_training:
+        save_arrays(folder / START, state)
     description = {
         "method": method,
         "settings": {name: value for name, value in given.items() if name not in _LOCAL},
-        "data": identity(data),
+        "data": for_training and save_data(folder.parent, data),
         "scalars": sorted(block.function.get_concrete_function().structured_outputs),
         "predict_batch": shape[0],
         "programs": programs,
     }
     write_json(folder / DESCRIPTION, description)
-    return model
 
 
 def _writes(hlo: str, arguments: int, reads: list[str]) -> dict[str, int]:
@@ -75,8 +76,10 @@ def _writes(hlo: str, arguments: int, reads: list[str]) -> dict[str, int]:
 
 
 def _portable(text: str) -> str:
-    if "custom_call" in text:
-        raise UserError("This step calls code that only this machine's XLA may have.")
+    """Pure StableHLO. TensorFlow leaves in MHLO's copy, which JAX's CUDA plugin refuses."""
+    text = re.sub(r"\bmhlo\.copy\b", "stablehlo.convert", text)  # To the same type.
+    if foreign := re.search(r'custom_call|= "?mhlo\.\w+', text):
+        raise UserError(f"This step has an op that only this XLA may know: {foreign[0]}.")
     return text
 
 

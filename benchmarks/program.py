@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import io
+import dataclasses
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,12 @@ from typing import Any
 import numpy as np
 
 from libml.data.dataset import Dataset
-from libml.errors import UserError, explained
-from libml.files import digest, read_json, replacing
+from libml.data.names import DatasetName
+from libml.data.source import Source
+from libml.files import digest, read_json, read_npz, replacing
 
-DESCRIPTION = "program.json"
-_PART_BYTES = 15 << 20  # Borrowed machines may limit the size of a file that they hand back.
-
-
-def identity(data: Dataset) -> str:
-    """A hash of the sizes, labels and split. Not of the pixels: JPEG decoders differ a little."""
-    source = data.source
-    arrays = source.train_labels, source.test_labels, data.labeled, data.valid
-    return digest([data.shape, *(array.tolist() for array in arrays)])
+DESCRIPTION, START = "program.json", "start.npz"
+_SPLIT = "labeled", "unlabeled", "valid"
 
 
 def parameters(arguments: Sequence[Any]) -> list[Any]:
@@ -29,33 +24,36 @@ def parameters(arguments: Sequence[Any]) -> list[Any]:
     return [argument for argument in arguments if argument.size]
 
 
-def save_state(folder: Path, state: dict[str, np.ndarray]) -> None:
-    """Write the arrays as one .npz file, cut into parts."""
-    refuse_to_replace(folder)
-    np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **state)
-    whole = file.getvalue()
-    for number, start in enumerate(range(0, len(whole), _PART_BYTES)):
-        with replacing(folder / f"state.{number:03}") as part:
-            part.write(whole[start : start + _PART_BYTES])
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """Write an .npz file, whole or not at all."""
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
-def load_state(folder: Path) -> dict[str, np.ndarray]:
-    """What `save_state` wrote."""
-    with explained(f"Cannot read the state in {folder}", Exception):
-        whole = b"".join(part.read_bytes() for part in sorted(folder.glob("state.*")))
-        return dict(np.load(io.BytesIO(whole)))
+def save_data(folder: Path, data: Dataset) -> str:
+    """Write the decoded images and their split, unless they are there. Returns the file's name."""
+    split = {name: getattr(data, name) for name in _SPLIT}
+    known = [data.source.digest, data.source.train_labels.tolist()]
+    name = f"data-{digest(known + [rows.tolist() for rows in split.values()])[:10]}.npz"
+    if not (folder / name).exists():
+        source = vars(data.source)
+        arrays = {key: value for key, value in source.items() if isinstance(value, np.ndarray)}
+        rest = dataclasses.astuple(data.name), {key: source[key] for key in source.keys() - arrays}
+        save_arrays(folder / name, arrays | split | {"rest": json.dumps(rest)})
+    return name
 
 
-def refuse_to_replace(folder: Path) -> None:
-    """A saved state may be the only copy of hours of work."""
-    if any(folder.glob("state.*")):
-        raise UserError(f"{folder} already holds a state. Name another folder.")
+def load_data(path: Path) -> Dataset:
+    """What `save_data` wrote."""
+    arrays = read_npz(path)
+    (name, rest), split = json.loads(arrays.pop("rest").item()), [arrays.pop(k) for k in _SPLIT]
+    return Dataset(DatasetName(*name), Source(**rest | arrays), *split)
 
 
 class Program:
     """An exported run, whose variables stay on the device between calls."""
 
-    def __init__(self, folder: Path, state: Path) -> None:
+    def __init__(self, folder: Path, state: dict[str, np.ndarray]) -> None:
         import jax
         from jax.extend.backend import get_backend
         from jaxlib import xla_client
@@ -63,8 +61,9 @@ class Program:
         jax.config.update("jax_enable_x64", True)  # The step counter and the random keys.
         self.description = read_json(folder / DESCRIPTION)
         self._put, device = jax.device_put, jax.devices()[0]
+        self.platform = device.platform
         self.device = f"{device.device_kind}, jaxlib {jax.lib.__version__}"
-        self._state = self._put(load_state(state))
+        self._state = self._put(state)
         self._compiled = {
             name: get_backend().compile_and_load(
                 program["text"], xla_client.DeviceList((device,)), xla_client.CompileOptions()

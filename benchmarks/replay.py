@@ -1,107 +1,111 @@
 """Trains and times an exported run through jaxlib, with the product's own sampler and evaluation.
 
-It stops at the run's end or after --minutes, and saves the state that --resume goes on from.
+It stops at the run's end or after --minutes, and the same command goes on. Each minute it saves its
+variables in OUTPUT/state.npz, and its reports and timings in OUTPUT/replayed.json.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import math
 import statistics
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.program import Program, identity, refuse_to_replace, save_state
+from benchmarks.program import DESCRIPTION, START, Program, load_data, save_arrays
 from libml import Model, UserError
 from libml.console import headed, say
-from libml.data.dataset import Dataset
+from libml.data.feed import Feed
 from libml.errors import as_command
 from libml.evaluation import Evaluator, describe
-from libml.files import digest, read_json, write_json
+from libml.files import digest, read_json, read_npz, write_json
 from libml.methods import load_method
 from libml.run_folder import summary
 from libml.workers import Workers
 
-_RESULT = "replayed.json"
-_BLOCK_SECONDS = 1.0
+RESULT, STATE = "replayed.json", "state.npz"
+_BLOCK_SECONDS, _SAVE_SECONDS = 1.0, 60.0
 
 
-def replay(
-    folder: Path, output: Path | None, resume: Path | None, minutes: float, data_dir: str
-) -> None:
-    """Go on from the state in `resume`, or else from the start."""
-    deadline = time.monotonic() + 60 * minutes
-    if output:
-        refuse_to_replace(output)
-    program = Program(folder, resume or folder)
-    description = program.description
-    model = load_method(description["method"])(**description["settings"], data_dir=data_dir)
-    data = model._load()
-    if identity(data) != description["data"]:
-        raise UserError(f"{folder} was exported for other data than this {data.name}.")
-    result = {name: description[name] for name in ("method", "settings")}
-    result |= {"program": digest(description), "reports": [], "starts": []}
-    if resume:
-        earlier = read_json(resume / _RESULT)
-        if earlier["program"] != result["program"]:
-            raise UserError(f"{resume} holds the state of another export than {folder}.")
-        result = earlier
+def replay(folder: Path, output: Path, minutes: float, timed_only: bool = False) -> None:
+    """Train on from what `output` holds, if anything. A `timed_only` run ends after its minutes."""
+    started, description = time.monotonic(), read_json(folder / DESCRIPTION)
+    state, result = _so_far(folder, output, description)
+    model = load_method(description["method"])(**description["settings"])
+    data, program = load_data(folder.parent / description["data"]), Program(folder, state)
+    evaluate = Evaluator(program.predict, description["predict_batch"], data, Workers())
     headed("Replayed", f"{description['method']} on {program.device}, {model.precision}")
-    result["starts"].append(_train(program, model, data, result["reports"], deadline))
-    if result["starts"][-1]["finished"]:
+    result |= {"device": program.device, "platform": program.platform, "precision": model.precision}
+    result["steps"] = total = model.last_step(len(data.unlabeled))
+    saved, rates = time.monotonic(), list[float]()
+    deadline = (saved if timed_only else started) + 60 * minutes
+
+    def save() -> None:
+        result["seconds_a_step"] = statistics.median(rates[1:] or rates)
         result["accuracy"] = summary(result["reports"])
-    for name, value in result["starts"][-1].items():
-        say(f"{name}: {value}")
-    if output:
-        save_state(output, program.state())
-        write_json(output / _RESULT, result)
+        save_arrays(output / STATE, program.state() | {RESULT: json.dumps(result)})
+        write_json(output / RESULT, result)
+
+    for end, scalars, seconds in _blocks(program, model, model._feed(data), result["step"], total):
+        if end in (total, model.next_due(result["step"], model.report_kimg)) and not timed_only:
+            result["reports"].append({"images": end * model.batch} | scalars | evaluate())
+            say(f"kimg {end * model.batch // 1024}  accuracy: {describe(result['reports'][-1])}")
+        rates.append(seconds / (end - result["step"]))
+        result |= {"step": end, "seconds": result["seconds"] + seconds}
+        over = len(rates) > 1 and time.monotonic() >= deadline
+        result["finished"] = end == total or (over and timed_only)
+        if over or result["finished"] or time.monotonic() - saved >= _SAVE_SECONDS:
+            save()
+            saved = time.monotonic()
+        if over:
+            break
+    write_json(output / RESULT, result)  # Also if a kill came between the two files of the end.
 
 
-def _train(
-    program: Program, model: Model, data: Dataset, reports: list[dict[str, float]], deadline: float
-) -> dict[str, Any]:
-    """Run blocks, each while the next is gathered, and add to the reports. Returns the timings."""
-    feed, total = model._feed(data), model.last_step(len(data.unlabeled))
-    evaluate = Evaluator(program.predict, program.description["predict_batch"], data, Workers())
-    step = int(program.state()["seen"]) // model.batch
-    times: list[tuple[int, float]] = []  # Each block's steps and seconds.
-    evaluations, count, length = [], 1, 1
+def _so_far(
+    folder: Path, output: Path, description: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The variables, and the result that goes with them."""
+    if not (output / STATE).exists():
+        run = {name: description[name] for name in ("method", "settings")}
+        fresh = {"program": digest(description), "reports": [], "step": 0, "seconds": 0.0}
+        return read_npz(folder / START), run | fresh
+    state = read_npz(output / STATE)
+    result = json.loads(state.pop(RESULT).item())
+    if result["program"] != digest(description):
+        raise UserError(f"{output} holds the state of another export than {folder}.")
+    return state, result
+
+
+def _blocks(
+    program: Program, model: Model, feed: Feed, step: int, total: int
+) -> Iterator[tuple[int, dict[str, float], float]]:
+    """Run each block while the next is gathered; yield its end, scalars and seconds."""
+    count, length = 1, 1
     with ThreadPoolExecutor(max_workers=1) as gatherer:
         upcoming = gatherer.submit(feed.block, step, count)
-        while step < total and (len(times) < 2 or time.monotonic() < deadline):
+        while step < total:
             started, arrays, end = time.monotonic(), upcoming.result(), step + count
             following = min(length, model.next_due(end, model.report_kimg) - end, total - end)
             upcoming = gatherer.submit(feed.block, end, following)
             scalars = program.block(arrays, count)
             if not math.isfinite(scalars["losses/total"]):
                 raise UserError(f"Training diverged by step {end}.")
-            times.append((count, time.monotonic() - started))
-            length = min(max(int(_BLOCK_SECONDS * count / times[-1][1]), 1), feed.capacity)
-            if end in (total, model.next_due(step, model.report_kimg)):
-                started, scores = time.monotonic(), evaluate()
-                evaluations.append(time.monotonic() - started)
-                reports.append({"images": end * model.batch} | scalars | scores)
-                say(f"kimg {end * model.batch // 1024}  accuracy: {describe(scores)}")
+            seconds = time.monotonic() - started
+            yield end, scalars, seconds
+            length = min(max(int(_BLOCK_SECONDS * count / seconds), 1), feed.capacity)
             step, count = end, following
-    rates = [seconds / steps for steps, seconds in times[1:]]
-    return {
-        "device": program.device,
-        "step": step,
-        "finished": step == total,
-        "seconds_a_step": statistics.median(rates) if rates else None,
-        "seconds_training": sum(seconds for _, seconds in times),
-        "seconds_an_evaluation": statistics.median(evaluations) if evaluations else None,
-    }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="what benchmarks.export wrote")
-    parser.add_argument("--output", type=Path, help="a new folder for the state and the results")
-    parser.add_argument("--resume", type=Path, help="the --output of an earlier command")
+    parser.add_argument("output", type=Path, help="a folder for the state and the results")
     parser.add_argument("--minutes", type=float, default=8, help="counted from the command")
-    parser.add_argument("--data_dir", default="", help="where the data set is on this machine")
+    parser.add_argument("--timed_only", action="store_true", help="no reports, and no compile time")
     with as_command():
         replay(**vars(parser.parse_args()))

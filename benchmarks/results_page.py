@@ -14,6 +14,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks import gpu, h100
 from benchmarks.record import RESULTS
 from libml import published
 from libml.files import read_json
@@ -122,6 +123,32 @@ def figure_counts() -> dict[str, int]:
     return collections.Counter(published.sources()[f.source]["title"] for f in published.figures())
 
 
+def gpu_results() -> dict[str, dict[str, Any]]:
+    """What `benchmarks.gpu` has recorded, by job."""
+    return read_json(gpu.REPLAYED) if gpu.REPLAYED.exists() else {}
+
+
+def step_time(result: dict[str, Any] | None) -> str:
+    """Of such a job, with its device."""
+    return f"{1000 * result['seconds_a_step']:.1f} ms ({result['device']})" if result else "Not run"
+
+
+def accuracies(result: dict[str, Any] | None) -> str:
+    """Of such a job, with how far it came."""
+    if not result:
+        return "Not run"
+    scores = " / ".join(f"{score:.2f}" for score in result["accuracy"].values()) or "No report"
+    done = f"**unfinished**, at step {result['step']:,} of {result['steps']:,}"
+    extent = f"{result['seconds'] / 60:.1f} minutes of steps" if result["finished"] else done
+    return f"{scores}; {extent}; a step takes {step_time(result)}"
+
+
+def modelled() -> dict[str, dict[str, Any]]:
+    """What `benchmarks.h100` has recorded, the methods first."""
+    recorded = read_json(h100.MODELLED)
+    return {name: recorded[name] for name in h100.cases() if name in recorded}
+
+
 def page() -> str:
     """The text of docs/results.md."""
     template = jinja2.Template(
@@ -130,8 +157,9 @@ def page() -> str:
         keep_trailing_newline=True,
         trim_blocks=True,
     )
-    helpers = table, experiments, mean, figure_counts
-    return template.render({helper.__name__: helper for helper in helpers})
+    helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
+    names = {helper.__name__: helper for helper in helpers}
+    return template.render(names, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 
 
 def curves_plot() -> Figure:

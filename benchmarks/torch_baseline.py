@@ -119,4 +119,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("method", choices=list(_UNLABELED))
     parser.add_argument("--channels_last", action="store_true")
-    print(json.dumps({"step": seconds_a_step(**vars(parser.parse_args()))}))
+    step, gpu = seconds_a_step(**vars(parser.parse_args())), torch.cuda.is_available()
+    device = f"{torch.cuda.get_device_name() if gpu else 'cpu'}, PyTorch {torch.__version__}"
+    print(json.dumps({"step": step, "device": device, "platform": "gpu" if gpu else "cpu"}))

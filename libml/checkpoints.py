@@ -61,7 +61,7 @@ class Checkpoint:
         raise UserError(f"There is no checkpoint at {text}.{hint}")
 
     def restore(self, variables: Variables) -> None:
-        """Assign every one of the variables, or none. Those newer than the file stay as they are."""
+        """Assign every one of the variables, or none. Those newer than the file are left."""
         variables = {
             name: variable
             for name, variable in variables.items()

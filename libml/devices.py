@@ -11,7 +11,7 @@ import numpy as np
 from libml import nvidia
 from libml.backend import tf
 from libml.blocks import CompiledBlock
-from libml.console import muted, warn
+from libml.console import muted
 from libml.data.dataset import Dataset
 from libml.learner import Learner
 from libml.replica import Replica

@@ -41,7 +41,7 @@ def locked(path: Path, what: str, wait: bool) -> Iterator[None]:
         yield
 
 
-def _flock(path: Path, what: str, wait: bool) -> filelock.AcquireReturnProxy:
+def _flock(path: Path, what: str, wait: bool) -> contextlib.AbstractContextManager[object]:
     lock = filelock.FileLock(path, fallback_to_soft=False)
     with contextlib.suppress(filelock.Timeout):
         return lock.acquire(blocking=False)

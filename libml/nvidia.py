@@ -65,7 +65,9 @@ def why_unseen() -> str:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return "TensorFlow supports NVIDIA cards only on Linux for x86-64. On Windows, use WSL 2."
     if not (listed := _smi("-L")).startswith("GPU "):
-        found = f"nvidia-smi says: {listed.splitlines()[0]}" if listed else "No NVIDIA driver answers"
+        found = (
+            f"nvidia-smi says: {listed.splitlines()[0]}" if listed else "No NVIDIA driver answers"
+        )
         return f"{found.rstrip('.')}. On a cluster, run this inside a job that asks for a GPU."
     if (driver := driver_version()) and int(driver.partition(".")[0]) < _OLDEST_DRIVER:
         return f"The driver is {driver}, and CUDA 12 needs {_OLDEST_DRIVER} or later. Update it."

@@ -1,4 +1,4 @@
-"""What TensorFlow could not run on a GPU, found from its registries of kernels. No card is needed."""
+"""What TensorFlow could not run on a GPU, found from its registries of kernels, with no card."""
 
 import collections
 import functools

@@ -13,8 +13,8 @@ from libml.cli import main
 from libml.doctor import trial
 from libml.methods import load_method
 
-# Two cards, of which the second computes half of the gradient if FAULTY is set. One method is enough
-# to see what the doctor makes of them.
+# Two cards, of which the second computes half of the gradient if FAULTY is set. One method is
+# enough to see what the doctor makes of them.
 TWO_CARDS = """
 import json, os, sys
 from libml import precision

@@ -61,7 +61,13 @@ def test_it_acts_as_tensorflows_own(name, traced):
 def test_python_and_numpy_can_read_it():
     count = tf.Variable(3)
     keep_off_the_host({"count": count})
-    assert (int(count), float(count), bool(count), count.shape, count.dtype) == (3, 3, 1, (), "int32")
+    assert (int(count), float(count), bool(count), count.shape, count.dtype) == (
+        3,
+        3,
+        1,
+        (),
+        "int32",
+    )
     assert_array_equal(np.asarray(count), np.int32(3), strict=True)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import results_page
+from benchmarks import gpu, results_page
 from benchmarks.record import RESULTS, record
 from libml.methods import load_method
 from libml.sweep_file import read_sweep
@@ -44,6 +44,18 @@ def test_a_result_file_has_its_recipes_runs_and_is_on_the_page(path):
     runs = read_sweep(ROOT / f"runs/{path.stem}.toml", [])
     assert set(json.loads(path.read_text())) == {run.command() for run in runs}
     assert f"fewlabels sweep runs/{path.stem}.toml" in results_page.page()
+
+
+def test_what_a_gpu_gives_is_on_the_page(tmp_path, monkeypatch):
+    timed = {"platform": "gpu", "device": "H100", "seconds_a_step": 0.0025, "finished": True}
+    run = timed | {"step": 9, "steps": 9, "seconds": 90, "accuracy": {"last01": 47.5, "last10": 47}}
+    results = {"torch_fixmatch": timed, "reference": run, "fast": run | {"finished": False}}
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    gpu.record(tmp_path, tmp_path / "replayed.json")
+    monkeypatch.setattr(gpu, "REPLAYED", tmp_path / "replayed.json")
+    page = results_page.page()
+    assert "| `fixmatch` | Not run | 2.5 ms (H100) |" in page and "Nothing has been run" not in page
+    assert "47.50 / 47.00; 1.5 minutes" in page and "47.00; **unfinished**, at step 9" in page
 
 
 def test_the_page_is_up_to_date():

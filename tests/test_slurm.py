@@ -5,8 +5,8 @@ import json
 import os
 import pty
 import re
-import signal
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -14,7 +14,15 @@ from pathlib import Path
 
 import pytest
 from helpers import only_run
-from processes import FEWLABELS, PATIENCE, assert_close_runs, free_ports, newest, outcome, wait_until
+from processes import (
+    FEWLABELS,
+    PATIENCE,
+    assert_close_runs,
+    free_ports,
+    newest,
+    outcome,
+    wait_until,
+)
 
 from libml.cli import main
 from libml.methods import load_method
