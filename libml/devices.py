@@ -14,6 +14,7 @@ from libml.blocks import CompiledBlock
 from libml.console import muted
 from libml.data.dataset import Dataset
 from libml.learner import Learner
+from libml.precision import capabilities
 from libml.replica import Replica
 from libml.settings import UNHASHED, Settings
 from libml.workers import Workers
@@ -94,12 +95,6 @@ class Devices:
             for name, variable in other.state().items():
                 variable.assign(arrays[name])
         return copies
-
-
-def capabilities() -> list[tuple[int, ...]]:
-    """The compute capability of each visible GPU that tells it."""
-    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    return [gpu["compute_capability"] for gpu in details if "compute_capability" in gpu]
 
 
 def hardware_concerns() -> list[str]:

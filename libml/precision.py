@@ -29,11 +29,14 @@ class PrecisionSettings(Settings):
         """`precision`, with auto decided by the oldest visible GPU."""
         if self.precision != "auto":
             return self.precision
-        details = map(
-            tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU")
-        )
-        oldest = min((gpu.get("compute_capability", (0, 0))[0] for gpu in details), default=0)
+        oldest, _ = min(capabilities(), default=(0, 0))
         return "bfloat16" if oldest >= 8 else "float16" if oldest == 7 else "float32"
+
+
+def capabilities() -> list[tuple[int, int]]:
+    """The compute capability of each visible GPU that tells it."""
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [gpu["compute_capability"] for gpu in details if "compute_capability" in gpu]
 
 
 def cpu_has_bfloat16() -> bool:
