@@ -13,8 +13,11 @@ setup(
     license="Apache-2.0",
     license_files=["LICENSE", "NOTICE"],
     python_requires=">=3.11",
-    packages=find_packages(include=["algorithms", "libml", "libml.*"]),
-    package_data={"libml.published": ["*.csv", "*.toml"], "libml.report": ["*.html"]},
+    packages=find_packages(include=["algorithms*", "fewlabels", "libml*"]),
+    package_data={
+        "libml.experiments.published": ["*.csv", "*.toml"],
+        "libml.use.report": ["*.html"],
+    },
     install_requires=[
         "absl-py",
         "filelock>=4.7",
@@ -38,7 +41,7 @@ setup(
         "gpu": ["tensorflow[and-cuda]>=2.22", "nvidia-cudnn-cu12<9.11"],
         "test": ["ai-edge-litert", "pytest", "pytest-xdist"],
         "bench": ["torch==2.13.0"],
-        "lint": ["mypy", "ruff"],
+        "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},
 )

@@ -26,18 +26,22 @@ class AdaMatch(FixMatch):
         self.p_model = tf.Variable(uniform, trainable=False)
         self.p_wanted = tf.Variable(uniform, trainable=False)
 
-    def _trust(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        aligned = self._aligned(guesses, labeled)
+    def refine_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
+        return self._aligned(guesses, labeled)
+
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
         threshold = self.confidence * tf.reduce_mean(tf.reduce_max(labeled, axis=1))
-        return aligned, tf.cast(tf.reduce_max(aligned, axis=1) >= threshold, tf.float32)
+        return tf.cast(tf.reduce_max(guesses, axis=1) >= threshold, tf.float32)
 
     def _aligned(self, guesses: tf.Tensor, labeled: tf.Tensor | None) -> tf.Tensor:
         """Aligned to the mean prediction for labelled images, or without them to equal classes."""
+        wanted = self.p_wanted
         if labeled is not None:
-            track(self.p_wanted, tf.reduce_mean(labeled, axis=0), self.ema_p)
+            wanted = track(wanted, tf.reduce_mean(labeled, axis=0), self.ema_p)
+            wanted *= self.sizes.class_weights  # Undoes --balance_classes.
         decay = tf.where(self.seen > 0, self.ema_p, 0.0)  # It starts as the first batch's mean.
         p_model = track(self.p_model, tf.reduce_mean(guesses, axis=0), decay)
-        return align(guesses, self.p_wanted, p_model)
+        return align(guesses, wanted, p_model)
 
 
 if __name__ == "__main__":

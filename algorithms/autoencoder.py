@@ -8,7 +8,6 @@ units, which the labels do not otherwise reach.
 from typing import Annotated
 
 from libml import Batch, Loss, Model, Range, Terms, UserError, Views, launch, tf
-from libml.losses import cross_entropy
 
 
 class Autoencoder(Model):
@@ -23,7 +22,7 @@ class Autoencoder(Model):
     optimizer = "adam"
     lr = 0.001
     wd = 0.0
-    views = Views(unlabeled=(1,))
+    views = Views(unlabeled=("weak",))
     omitted = ("warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape")
     presets = {
         "quick": {"optimizer": "adam", "lr": 0.003, "wd": 0, "uratio": 8},
@@ -41,7 +40,7 @@ class Autoencoder(Model):
         self.decoder_bias = tf.Variable(tf.zeros(self.sizes.image))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        weights, clean = self.classifier.weights, u.views[0]
+        weights, clean = self.classifier.weights, u.weak
         kept = self.draws.uniform("pixels", clean.shape) >= self.corruption
         hidden = self.embed(tf.where(kept, clean, -1.0))
         kept = self.draws.uniform("hidden", hidden.shape) >= self.dropout
@@ -50,10 +49,10 @@ class Autoencoder(Model):
         logits = tf.reshape(decoded, clean.shape) + self.decoder_bias
         errors = tf.nn.sigmoid_cross_entropy_with_logits((clean + 1) / 2, logits)
 
-        features = tf.stop_gradient(self.embed(x.views[0]))
+        features = tf.stop_gradient(self.embed(x.weak))
         labeled = features @ weights["dense/kernel"] + weights["dense/bias"]
         return {
-            "xe": Loss(cross_entropy(self.targets(x), labeled)),
+            "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
             "reconstruction": Loss(tf.reduce_sum(errors, axis=(1, 2, 3))),
         }
 

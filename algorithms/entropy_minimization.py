@@ -6,7 +6,7 @@ Yves Grandvalet and Yoshua Bengio, NeurIPS 2004.
 from typing import Annotated
 
 from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
-from libml.losses import cross_entropy, entropy, guess
+from libml.losses import entropy, guess
 
 
 class EntropyMinimization(Model):
@@ -15,13 +15,13 @@ class EntropyMinimization(Model):
     entmin_weight: Annotated[float, "Weight of the entropy.", Range(0)] = 0.06
 
     warmup_pos = 0.0
-    views = Views(unlabeled=(1,))
+    views = Views(unlabeled=("weak",))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        labeled = self.forward(x.views[0], update_stats=True)
-        unlabeled = self.forward(u.views[0], update_stats=False)
+        labeled = self.forward(x.weak, update_stats=True)
+        unlabeled = self.forward(u.weak, update_stats=False)
         return {
-            "xe": Loss(cross_entropy(self.targets(x), labeled)),
+            "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
             "entmin": Loss(entropy(unlabeled), self.entmin_weight * self.ramp()),
             "guesses": Guesses(guess(unlabeled)),
         }

@@ -25,7 +25,7 @@ class FlexMatch(FixMatch):
         self.sure_class = tf.Variable(tf.fill([self.sizes.examples], -1), trainable=False)
         self.learnt = tf.Variable(tf.zeros(self.sizes.classes), trainable=False)
 
-    def _trust(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
         confidence, label = tf.reduce_max(guesses, 1), tf.argmax(guesses, 1, output_type=tf.int32)
         learnt = tf.gather(self.learnt, label)
         mask = confidence >= self.confidence * learnt / (2 - learnt)
@@ -39,7 +39,7 @@ class FlexMatch(FixMatch):
         self.learnt.assign(
             tf.where(tf.maximum(most, unsure) < self.sizes.pool, shares, self.learnt)
         )
-        return guesses, tf.cast(mask, tf.float32)
+        return tf.cast(mask, tf.float32)
 
 
 if __name__ == "__main__":

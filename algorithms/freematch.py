@@ -31,7 +31,7 @@ class FreeMatch(FixMatch):
         self.p_model = tf.Variable(uniform, trainable=False)
         self.histogram = tf.Variable(uniform, trainable=False)
 
-    def _trust(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
         confidence = tf.reduce_max(guesses, axis=1)
         level = _quantile(confidence, 0.8) if self.use_quantile else tf.reduce_mean(confidence)
         track(self.threshold, level, self.ema_p)
@@ -40,7 +40,7 @@ class FreeMatch(FixMatch):
         p_model = track(self.p_model, tf.reduce_mean(guesses, axis=0), self.ema_p)
         track(self.histogram, tf.reduce_mean(harden(guesses), axis=0), self.ema_p)
         relative = tf.gather(p_model / tf.reduce_max(p_model), tf.argmax(guesses, axis=1))
-        return guesses, tf.cast(confidence >= self.threshold * relative, tf.float32)
+        return tf.cast(confidence >= self.threshold * relative, tf.float32)
 
     def _extra(self, mask: tf.Tensor, strong: tf.Tensor) -> Terms:
         passed = tf.nn.softmax(strong) * mask[:, None]

@@ -7,7 +7,7 @@ arXiv:1903.03825.
 from typing import Annotated
 
 from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
-from libml.losses import cross_entropy, guess, squared_error
+from libml.losses import guess, squared_error
 from libml.mixing import mix
 
 
@@ -18,21 +18,22 @@ class ICT(Model):
     beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.5
 
     optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
-    views = Views(unlabeled=(1,))
+    views = Views(unlabeled=("weak",))
     presets = {
         "lee2013": {"ema": 0.999},
         "laine2017": {"ema": 0.999},
     }  # A teacher needs an average.
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        labeled = self.forward(x.views[0], update_stats=True)
-        guesses = guess(self.teacher(u.views[0]))
-        images, targets = mix(u.views[0], guesses, self.draws.beta("u", u.index.shape, self.beta))
+        labeled = self.forward(x.weak, update_stats=True)
+        guesses, weights = self.assess_guesses(guess(self.teacher(u.weak)), u)
+        images, targets = mix(u.weak, guesses, self.draws.beta("u", u.index.shape, self.beta))
         student = self.forward(images, update_stats=False)
+        consistency = weights * squared_error(targets, student)
         return {
-            "xe": Loss(cross_entropy(self.targets(x), labeled)),
-            "mt": Loss(squared_error(targets, student), self.consistency_weight * self.ramp()),
-            "guesses": Guesses(guesses),
+            "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
+            "mt": Loss(consistency, self.consistency_weight * self.ramp()),
+            "guesses": Guesses(guesses, weights),
         }
 
 

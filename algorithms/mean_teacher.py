@@ -6,17 +6,15 @@ Antti Tarvainen and Harri Valpola, NeurIPS 2017, arXiv:1703.01780.
 
 from typing import Annotated
 
-from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch
-from libml.losses import cross_entropy, guess, squared_error
+from algorithms.options.joint_batch import OptionalJointBatch
+from libml import Batch, Guesses, Loss, Range, Terms, launch
+from libml.losses import guess, squared_error
 
 
-class MeanTeacher(Model):
+class MeanTeacher(OptionalJointBatch):
     """Predict what the average of past weights predicts for another view."""
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 50.0
-    joint_batch: Annotated[
-        bool, "Labelled images share the unlabelled ones' passes and consistency loss."
-    ] = False
 
     augment = "d.d.d"
     # The paper's weight is 1, beside a cross-entropy that its one labelled row divides by 100.
@@ -27,20 +25,15 @@ class MeanTeacher(Model):
         "laine2017": {"ema": 0.999},
     }
 
-    @property
-    def views(self) -> Views:
-        return Views(labeled=(0, 0) if self.joint_batch else (0,), unlabeled=(1, 2))
-
     def loss(self, x: Batch, u: Batch) -> Terms:
-        joint = self.joint_batch
-        u = x.joined(u) if joint else u
-        target = guess(self.teacher(u.views[0]))
-        student = self.forward(u.views[1], update_stats=joint)
-        labeled = student[: self.batch] if joint else self.forward(x.views[0], update_stats=True)
+        u = self.consistency_batch(x, u)
+        target, weights = self.assess_guesses(guess(self.teacher(u.weak)), u)
+        student = self.forward(u.strong, update_stats=self.joint_batch)
+        consistency = weights * squared_error(target, student)
         return {
-            "xe": Loss(cross_entropy(self.targets(x), labeled)),
-            "mt": Loss(squared_error(target, student), self.consistency_weight * self.ramp()),
-            "guesses": Guesses(target),
+            "xe": Loss(self.labeled_loss(self.targets(x), self.labeled_logits(x, student))),
+            "mt": Loss(consistency, self.consistency_weight * self.ramp()),
+            "guesses": Guesses(target, weights),
         }
 
 

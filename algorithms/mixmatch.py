@@ -7,7 +7,7 @@ NeurIPS 2019, arXiv:1905.02249.
 from typing import Annotated
 
 from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, tf
-from libml.losses import cross_entropy, guess, sharpen, squared_error
+from libml.losses import guess, sharpen, squared_error
 from libml.mixing import interleave, mix_pool
 
 
@@ -20,20 +20,22 @@ class MixMatch(Model):
 
     augment = "d.d.d"
     warmup_pos = 1 / 64  # The original's 1024 kimg of 65536.
-    views = Views(unlabeled=(1, 2))
+    views = Views(unlabeled=("weak", "strong"))
     presets = {"quick": {"warmup_pos": 0.8}}
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         guesses = [guess(self.forward(view, update_stats=False)) for view in u.views]
-        target = sharpen(tf.reduce_mean(guesses, axis=0), self.T)
+        mean, weights = self.assess_guesses(tf.reduce_mean(guesses, axis=0), u)
+        target = sharpen(mean, self.T)
         views, targets = [*x.views, *u.views], [self.targets(x), target, target]
         views, mixed = mix_pool(views, targets, self.draws, self.beta)
         passes = [self.forward(v, update_stats=i == 0) for i, v in enumerate(interleave(views))]
         logits, split = tf.concat(interleave(passes), axis=0), self.batch
+        match = tf.concat([weights] * 2, 0) * squared_error(mixed[split:], logits[split:])
         return {
-            "xe": Loss(cross_entropy(mixed[:split], logits[:split])),
-            "l2u": Loss(squared_error(mixed[split:], logits[split:]), self.w_match * self.ramp()),
-            "guesses": Guesses(target),
+            "xe": Loss(self.labeled_loss(mixed[:split], logits[:split])),
+            "l2u": Loss(match, self.w_match * self.ramp()),
+            "guesses": Guesses(target, weights),
         }
 
 

@@ -18,20 +18,20 @@ class Mixup(Model):
 
     optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
     warmup_pos = 0.0
-    views = Views(unlabeled=(1,))
+    views = Views(unlabeled=("weak",))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         shares = self.draws.beta("x", x.index.shape, self.beta)
-        images, targets = mix(x.views[0], self.targets(x), shares)
-        labeled = cross_entropy(targets, self.forward(images, update_stats=True))
+        images, targets = mix(x.weak, self.targets(x), shares)
+        labeled = self.labeled_loss(targets, self.forward(images, update_stats=True))
 
-        guesses = guess(self.forward(u.views[0], update_stats=False))
-        images, targets = mix(u.views[0], guesses, self.draws.beta("u", u.index.shape, self.beta))
+        guesses, weights = self.assess_guesses(guess(self.forward(u.weak, update_stats=False)), u)
+        images, targets = mix(u.weak, guesses, self.draws.beta("u", u.index.shape, self.beta))
         unlabeled = cross_entropy(targets, self.forward(images, update_stats=False))
         return {
             "xe": Loss(labeled),
-            "xeu": Loss(unlabeled, self.ramp()),
-            "guesses": Guesses(guesses),
+            "xeu": Loss(weights * unlabeled, self.ramp()),
+            "guesses": Guesses(guesses, weights),
         }
 
 

@@ -6,17 +6,15 @@ google-research/fixmatch, and `--preset=laine2017` is the paper.
 
 from typing import Annotated
 
-from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, tf
-from libml.losses import cross_entropy, guess, squared_error
+from algorithms.options.joint_batch import OptionalJointBatch
+from libml import Batch, Guesses, Loss, Range, Terms, launch, tf
+from libml.losses import guess, squared_error
 
 
-class PiModel(Model):
+class PiModel(OptionalJointBatch):
     """Predict the same for two random views of an image."""
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 10.0
-    joint_batch: Annotated[
-        bool, "Labelled images share the unlabelled ones' passes and consistency loss."
-    ] = False
     stop_gradient: Annotated[bool, "Train only one of the two passes toward the other."] = True
 
     augment = "d.d.d"
@@ -27,21 +25,17 @@ class PiModel(Model):
         | {"batch": 8, "uratio": 12, "report_kimg": 4}
     }
 
-    @property
-    def views(self) -> Views:
-        return Views(labeled=(0, 0) if self.joint_batch else (0,), unlabeled=(1, 2))
-
     def loss(self, x: Batch, u: Batch) -> Terms:
-        joint = self.joint_batch
-        u = x.joined(u) if joint else u
-        first = self.forward(u.views[0], update_stats=False)
-        second = self.forward(u.views[1], update_stats=joint)
-        labeled = first[: self.batch] if joint else self.forward(x.views[0], update_stats=True)
+        u = self.consistency_batch(x, u)
+        first = self.forward(u.weak, update_stats=False)
+        second = self.forward(u.strong, update_stats=self.joint_batch)
         target = guess(first) if self.stop_gradient else tf.nn.softmax(first)
+        target, weights = self.assess_guesses(target, u)
+        consistency = weights * squared_error(target, second)
         return {
-            "xe": Loss(cross_entropy(self.targets(x), labeled)),
-            "pm": Loss(squared_error(target, second), self.consistency_weight * self.ramp()),
-            "guesses": Guesses(target),
+            "xe": Loss(self.labeled_loss(self.targets(x), self.labeled_logits(x, first))),
+            "pm": Loss(consistency, self.consistency_weight * self.ramp()),
+            "guesses": Guesses(target, weights),
         }
 
 

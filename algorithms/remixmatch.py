@@ -38,7 +38,7 @@ class ReMixMatch(Model):
 
     @property
     def views(self) -> Views:
-        return Views(unlabeled=(1, *[2] * self.K))
+        return Views(unlabeled=("weak", *["strong"] * self.K))
 
     def create_state(self) -> None:
         classes, (height, width, _) = self.sizes.classes, self.sizes.image
@@ -54,22 +54,28 @@ class ReMixMatch(Model):
     def loss(self, x: Batch, u: Batch) -> Terms:
         needed = u.views[: 2 if self.w_kl else 1] if self.redux == "1st" else u.views
         unmixed = [self.forward(view, update_stats=False) for view in needed]
-        guesses = self._guesses(x, [guess(logits) for logits in unmixed])
+        aligned = self._guesses(x, [guess(logits) for logits in unmixed])
+        every_view = Batch((), tf.tile(u.index, [len(aligned)]))
+        refined, weights = self.assess_guesses(tf.concat(aligned, axis=0), every_view)
+        guesses = [sharpen(part, self.T) for part in tf.split(refined, len(aligned))]
+        first = tf.split(weights, len(aligned))[0]
         views, targets = [*x.views, *u.views], [self.targets(x), *guesses]
         views, mixed = mix_pool(views, targets, self.draws, self.beta)
         views = interleave(views)
         passes = [self.forward(view, update_stats=view is views[-1]) for view in views]
         logits, split, ramp = tf.concat(interleave(passes), axis=0), self.batch, self.ramp()
         name, match = ("xeu", cross_entropy) if self.use_xe else ("l2u", squared_error)
+        unlabeled = weights * match(mixed[split:], logits[split:])
         terms: Terms = {
-            "xe": Loss(cross_entropy(mixed[:split], logits[:split])),
-            name: Loss(match(mixed[split:], logits[split:]), self.w_match * ramp),
-            "guesses": Guesses(guesses[0]),
+            "xe": Loss(self.labeled_loss(mixed[:split], logits[:split])),
+            name: Loss(unlabeled, self.w_match * ramp),
+            "guesses": Guesses(guesses[0], first),
         }
         if self.w_kl:
-            terms["kl"] = Loss(cross_entropy(guesses[0], unmixed[1]), self.w_kl * ramp)
+            kl = first * cross_entropy(guesses[0], unmixed[1])
+            terms["kl"] = Loss(kl, self.w_kl * ramp)
         if self.w_rot:
-            terms["rot"] = Loss(self._rotation_loss(u.views[1]), self.w_rot)
+            terms["rot"] = Loss(self._rotation_loss(u.strong), self.w_rot)
         return terms
 
     def _guesses(self, x: Batch, raw: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -78,9 +84,10 @@ class ReMixMatch(Model):
         else:
             raw = [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * (self.K + 1)
         if not self.use_dm:
-            return [sharpen(guesses, self.T) for guesses in raw]
+            return raw
         p_model = normalize(tf.reduce_mean(self.recent, axis=0))
-        aligned = [sharpen(align(guesses, self.p_data, p_model), self.T) for guesses in raw]
+        wanted = self.p_data * (1.0 if self.p_unlabeled else self.sizes.class_weights)
+        aligned = [align(guesses, wanted, p_model) for guesses in raw]
         self.recent.assign(tf.concat([self.recent[1:], [tf.reduce_mean(raw, axis=(0, 1))]], axis=0))
         if not self.p_unlabeled:
             track(self.p_data, tf.reduce_mean(self.targets(x), axis=0), self.ema_p)

@@ -29,7 +29,10 @@ class SoftMatch(AdaMatch):
         self.mean = tf.Variable(1 / self.sizes.classes, trainable=False)
         self.variance = tf.Variable(1.0, trainable=False)
 
-    def _trust(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def refine_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
+        return guesses  # Only their weights are read off the aligned ones.
+
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
         aligned = guesses
         if self.dist_align:
             aligned = self._aligned(guesses, None if self.dist_uniform else labeled)
@@ -38,7 +41,7 @@ class SoftMatch(AdaMatch):
         unbiased = tf.math.reduce_variance(confidence) * rows / max(rows - 1, 1)
         variance = tf.maximum(track(self.variance, unbiased, self.ema_p), 1e-12)
         shortfall = self.n_sigma * tf.minimum(confidence - mean, 0.0)
-        return guesses, tf.exp(-(shortfall**2) / (2 * variance))
+        return tf.exp(-(shortfall**2) / (2 * variance))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ With `--dataset=NAME.SEED@LABELS-VALID` it sees only those labels; with `NAME-VA
 from typing import Annotated
 
 from libml import Batch, Loss, Model, OnlyWith, Range, Terms, launch
-from libml.losses import cross_entropy
 from libml.mixing import mix
 
 
@@ -25,10 +24,10 @@ class Supervised(Model):
     presets = {"lee2013": {"epochs": 125}}
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        images, targets = x.views[0], self.targets(x)
+        images, targets = x.weak, self.targets(x)
         if self.mixup:
             images, targets = mix(images, targets, self.draws.beta("x", x.index.shape, self.beta))
-        return {"xe": Loss(cross_entropy(targets, self.forward(images, update_stats=True)))}
+        return {"xe": Loss(self.labeled_loss(targets, self.forward(images, update_stats=True)))}
 
 
 if __name__ == "__main__":

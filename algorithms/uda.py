@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from libml import Batch, Guesses, Loss, Model, Monitor, OnlyWith, Range, Terms, Views, launch, tf
-from libml.losses import cross_entropy, divergence, entropy, guess
+from libml.losses import divergence, entropy, guess
 
 
 class UDA(Model):
@@ -29,7 +29,7 @@ class UDA(Model):
     ] = 8
 
     dataset, augment, uratio, warmup_pos = "cifar10.3@250-1", "d.d.rac", 7, 0.0
-    views = Views(unlabeled=(1, 2))
+    views = Views(unlabeled=("weak", "strong"))
     presets = {
         "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3, "augment": "dc.d.rac"}
         | {"temperature": 0.4, "wu": 2, "we": 0.1},
@@ -38,21 +38,24 @@ class UDA(Model):
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         labeled, weak, strong = self.forward([*x.views, *u.views], update_stats=True)
-        confidence = tf.reduce_max(guess(weak), axis=1)
-        mask = tf.cast(confidence >= self.confidence, tf.float32)
-        consistency = mask * divergence(tf.stop_gradient(weak) / self.temperature, strong)
+        guesses, mask = self.assess_guesses(raw := guess(weak), u, guess(labeled))
+        target = tf.stop_gradient(weak) if guesses is raw else tf.math.log(guesses + 1e-30)
+        consistency = mask * divergence(target / self.temperature, strong)
         kept = tf.cast(tf.gather(guess(labeled), x.labels, batch_dims=1) <= self._bar(), tf.float32)
         share = tf.math.divide_no_nan(kept, tf.reduce_mean(kept))  # For a mean over those kept.
         return {
-            "xe": Loss(share * cross_entropy(self.targets(x), labeled)),
+            "xe": Loss(share * self.labeled_loss(self.targets(x), labeled)),
             "xeu": Loss(consistency, self.wu * self.ramp()),
             "entropy": Loss(entropy(weak), self.we),
-            "guesses": Guesses(guess(weak), mask),
+            "guesses": Guesses(guesses, mask),
             "mask": Monitor(mask),
             "mask_sup": Monitor(kept),
-            "conf_weak": Monitor(confidence),
+            "conf_weak": Monitor(tf.reduce_max(raw, axis=1)),
             "conf_strong": Monitor(tf.reduce_max(guess(strong), axis=1)),
         }
+
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.reduce_max(guesses, axis=1) >= self.confidence, tf.float32)
 
     def _bar(self) -> tf.Tensor | float:
         """Training signal annealing: a label counts while its probability is at most this."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from libml import Batch, Guesses, Loss, Model, Range, Terms, Views, launch, tf
-from libml.losses import cross_entropy, divergence, entropy, guess
+from libml.losses import divergence, entropy, guess
 
 
 class VAT(Model):
@@ -23,16 +23,16 @@ class VAT(Model):
     entmin_weight: Annotated[float, "Weight of the entropy, which has no ramp.", Range(0)] = 0.06
 
     optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
-    views = Views(unlabeled=(1,))
+    views = Views(unlabeled=("weak",))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        labeled, images = self.forward(x.views[0], update_stats=True), u.views[0]
+        labeled, images = self.forward(x.weak, update_stats=True), u.weak
         clean = self._logits(images, exact=True)  # 16 bits would round the probe away.
         target = tf.stop_gradient(clean)
         changed = self._logits(images + self._adversary(images, target))
         kl = divergence(changed, target) if self.reverse_kl else divergence(target, changed)
         return {
-            "xe": Loss(cross_entropy(self.targets(x), labeled)),
+            "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
             "vat": Loss(kl, self.vat * self.ramp()),
             "entmin": Loss(entropy(clean), self.entmin_weight),
             "guesses": Guesses(guess(clean)),

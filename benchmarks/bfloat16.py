@@ -13,9 +13,9 @@ from typing import Any
 
 from benchmarks.speed import table
 from libml import tf
-from libml.console import muted
-from libml.methods import load_method
-from libml.precision import cpu_has_bfloat16
+from libml.core.console import muted
+from libml.core.hardware import cpu_has_bfloat16
+from libml.experiments.methods import load_method
 
 
 def in_float32(convolve: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,12 +17,13 @@ import numpy as np
 
 from benchmarks.program import DESCRIPTION, START, parameters, save_arrays, save_data
 from libml import UserError, tf
-from libml.blocks import CompiledBlock
-from libml.errors import as_command
-from libml.evaluation import batch_shape, predictor
-from libml.files import write_json
-from libml.launcher import parse_flags
-from libml.methods import load_method
+from libml.core.errors import as_command
+from libml.core.files import write_json
+from libml.experiments.flags import parse_flags
+from libml.experiments.methods import load_method
+from libml.model import trainer_of
+from libml.run.evaluation import batch_shape, compiled_predict
+from libml.step.blocks import CompiledBlock
 
 _LOCAL = "cache_dir", "data_dir", "train_dir"
 
@@ -30,17 +31,16 @@ _LOCAL = "cache_dir", "data_dir", "train_dir"
 def export(folder: Path, method: str, given: dict[str, Any], for_training: bool = True) -> None:
     """Export the run at its start. If it is not `for_training`, only the text of its block."""
     given = {"precision": "bfloat16"} | given
-    model = load_method(method)(**given)
-    data = model._load()
-    model._build(data)
-    example, shape = model._feed(data).block(0, 1), batch_shape(data, xla=True)
-    block = CompiledBlock(model._step, example, xla=True)
+    trainer = trainer_of(load_method(method)(**given))
+    step = trainer.build(data := trainer.load())
+    example, shape = trainer.feed(data).block(0, 1), batch_shape(data, xla=True)
+    block = CompiledBlock(step, example, xla=True)
     functions: dict[str, tuple[Any, ...]] = {"block": (block.function, example, np.int32(1))}
     if for_training:
-        model._initialize(data)
-        predict = predictor(model.classifier, shape, xla=True)
+        trainer.initialize(step, data)
+        predict = compiled_predict(step.classifier, shape, xla=True)
         functions["predict"] = predict, np.zeros(shape, np.uint8)
-    variables = model.state()
+    variables = step.variables()
     state = {name: variable.numpy() for name, variable in variables.items()}
     names = {id(variable.handle): name for name, variable in variables.items()}
     programs = {}

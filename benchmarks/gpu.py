@@ -19,9 +19,9 @@ from typing import Any
 
 from benchmarks import parts
 from benchmarks.replay import RESULT, STATE
-from libml.console import headed, say, warn
-from libml.errors import UserError, as_command
-from libml.files import read_json, write_json
+from libml.core.console import headed, say, warn
+from libml.core.errors import UserError, as_command
+from libml.core.files import read_json, write_json
 
 REPLAYED = Path(__file__).parents[1] / "results/gpu/replayed.json"
 _DATASET = "--dataset=cifar10.3@250-5000"
@@ -44,8 +44,8 @@ _LEAST_SECONDS = 60  # Not enough to compile another run.
 def prepare(folder: Path, flags: list[str]) -> None:
     """Export every run, and pack them with the images into the parts that are to be sent."""
     from benchmarks.export import export
-    from libml.launcher import parse_flags
-    from libml.methods import load_method
+    from libml.experiments.flags import parse_flags
+    from libml.experiments.methods import load_method
 
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty, and may hold a GPU's work. Name another folder.")

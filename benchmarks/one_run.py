@@ -18,12 +18,13 @@ from typing import Any
 from unittest import mock
 
 from libml import Model, tf
-from libml.blocks import CompiledBlock
+from libml.core.draws import Draws
 from libml.data.feed import Feed
-from libml.draws import Draws
-from libml.launcher import parse_flags
-from libml.loop import Loop
-from libml.methods import load_method
+from libml.distribute.devices import DeviceSettings, uses_xla
+from libml.experiments.flags import parse_flags
+from libml.experiments.methods import load_method
+from libml.run.loop import Loop
+from libml.step.blocks import CompiledBlock
 
 _FEWEST_BLOCKS = 3
 
@@ -80,16 +81,18 @@ def _evaluation_rate(loop: Loop) -> float:
 def _input_seconds(model: Model, feed: Feed) -> float:
     """A step's gathering and augmentation, with CTAugment's probe but for its network pass."""
 
+    augmenter, xla = model._step.augmenter, uses_xla(DeviceSettings.of(model.settings()))
+
     def classify(images: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(images, (1, 2, 3))[:, None] * tf.ones(model.sizes.classes)
 
     def step(raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        draws = Draws(model.seed, model.seen.assign_add(1))
-        views = tf.nest.flatten(model.augmenter(raw["x"], raw["u"], draws))
-        probed = model.augmenter.probe(raw["x"], raw["labels"], classify, draws.scope("probe"))
+        draws = Draws(0, model.seen.assign_add(1))
+        views = tf.nest.flatten(augmenter(raw["x"], raw["u"], draws))
+        probed = augmenter.probe(raw["x"], raw["labels"], classify, draws.scope("probe"))
         return probed | {"losses/total": tf.add_n([tf.reduce_sum(view) for view in views])}
 
-    block, count = CompiledBlock(step, feed.block(0, 1), model.uses_xla()), feed.capacity
+    block, count = CompiledBlock(step, feed.block(0, 1), xla), feed.capacity
     return fastest(lambda: block(feed.block(0, count), count), 2) / count
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from libml.core.files import digest, read_json, read_npz, replacing
 from libml.data.dataset import Dataset
 from libml.data.names import DatasetName
 from libml.data.source import Source
-from libml.files import digest, read_json, read_npz, replacing
 
 DESCRIPTION, START = "program.json", "start.npz"
 _SPLIT = "labeled", "unlabeled", "valid"
@@ -81,7 +81,7 @@ class Program:
         return dict(zip(self.description["scalars"], map(float, outputs), strict=False))
 
     def predict(self, pixels: np.ndarray) -> np.ndarray:
-        """As `predictor`."""
+        """As `compiled_predict`."""
         return np.asarray(self._call("predict", [pixels])[0])
 
     def _call(self, name: str, arguments: Sequence[Any]) -> list[Any]:

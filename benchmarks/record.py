@@ -14,14 +14,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from libml.errors import as_command
-from libml.files import read_json, write_json
-from libml.predictor import Predictor
-from libml.report.findings import logits_by_part, mean_entropy, tsne
-from libml.report.runs import Run
-from libml.run_folder import REPORTS_FILE
-from libml.sweep_file import read_sweep
-from libml.table import gather
+from libml.core.errors import as_command
+from libml.core.files import read_json, write_json
+from libml.experiments.sweep_file import read_sweep
+from libml.experiments.table import gather
+from libml.run.folder import REPORTS_FILE
+from libml.use.predictor import Predictor
+from libml.use.report.findings import logits_by_part, mean_entropy, tsne
+from libml.use.report.runs import StoredRun
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -35,13 +35,13 @@ def record(sweep: Path, folders: list[Path], outputs: bool, results: Path = RESU
         planned, command = run.planned(), run.command()
         entries[command] = earlier.get(command)
         for result in found:
-            if result.folder and not result.status and result.repeats(planned):
-                trained = Run.read(result.folder)
+            if result.folder and not result.status and planned.is_done_by(result):
+                trained = StoredRun.read(result.folder)
                 entries[command] = _entry(trained) | (_outputs(trained) if outputs else {})
     write_json(path, entries)
 
 
-def _entry(run: Run) -> dict[str, Any]:
+def _entry(run: StoredRun) -> dict[str, Any]:
     start, *resumed = run.record["starts"]
     began = datetime.datetime.fromisoformat(start["time"]).timestamp()
     minutes = ((run.folder / REPORTS_FILE).stat().st_mtime - began) / 60
@@ -54,7 +54,7 @@ def _entry(run: Run) -> dict[str, Any]:
     }
 
 
-def _outputs(run: Run) -> dict[str, Any]:
+def _outputs(run: StoredRun) -> dict[str, Any]:
     data = run.data("")
     logits = logits_by_part(Predictor(run.folder), data, "test")
     points, labels = tsne(logits["test"], data.source.test_labels) or ([], [])

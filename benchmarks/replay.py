@@ -17,15 +17,17 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.program import DESCRIPTION, START, Program, load_data, save_arrays
-from libml import Model, UserError
-from libml.console import headed, say
+from libml import UserError
+from libml.core.console import headed, say
+from libml.core.errors import as_command
+from libml.core.files import digest, read_json, read_npz, write_json
 from libml.data.feed import Feed
-from libml.errors import as_command
-from libml.evaluation import Evaluator, describe
-from libml.files import digest, read_json, read_npz, write_json
-from libml.methods import load_method
-from libml.run_folder import summary
-from libml.workers import Workers
+from libml.distribute.workers import Workers
+from libml.experiments.methods import load_method
+from libml.model import trainer_of
+from libml.run.evaluation import Evaluator, describe
+from libml.run.folder import summary
+from libml.step.length import LengthSettings
 
 RESULT, STATE = "replayed.json", "state.npz"
 _BLOCK_SECONDS, _SAVE_SECONDS = 1.0, 60.0
@@ -35,12 +37,13 @@ def replay(folder: Path, output: Path, minutes: float, timed_only: bool = False)
     """Train on from what `output` holds, if anything. A `timed_only` run ends after its minutes."""
     started, description = time.monotonic(), read_json(folder / DESCRIPTION)
     state, result = _so_far(folder, output, description)
-    model = load_method(description["method"])(**description["settings"])
+    trainer = trainer_of(load_method(description["method"])(**description["settings"]))
+    length, precision = trainer.settings.step.length, trainer.configuration.values["precision"]
     data, program = load_data(folder.parent / description["data"]), Program(folder, state)
     evaluate = Evaluator(program.predict, description["predict_batch"], data, Workers())
-    headed("Replayed", f"{description['method']} on {program.device}, {model.precision}")
-    result |= {"device": program.device, "platform": program.platform, "precision": model.precision}
-    result["steps"] = total = model.last_step(len(data.unlabeled))
+    headed("Replayed", f"{description['method']} on {program.device}, {precision}")
+    result |= {"device": program.device, "platform": program.platform, "precision": precision}
+    result["steps"] = total = length.last_step(len(data.unlabeled))
     saved, rates = time.monotonic(), list[float]()
     deadline = (saved if timed_only else started) + 60 * minutes
 
@@ -50,10 +53,12 @@ def replay(folder: Path, output: Path, minutes: float, timed_only: bool = False)
         save_arrays(output / STATE, program.state() | {RESULT: json.dumps(result)})
         write_json(output / RESULT, result)
 
-    for end, scalars, seconds in _blocks(program, model, model._feed(data), result["step"], total):
-        if end in (total, model.next_due(result["step"], model.report_kimg)) and not timed_only:
-            result["reports"].append({"images": end * model.batch} | scalars | evaluate())
-            say(f"kimg {end * model.batch // 1024}  accuracy: {describe(result['reports'][-1])}")
+    for end, scalars, seconds in _blocks(
+        program, length, trainer.feed(data), result["step"], total
+    ):
+        if end in (total, length.next_due(result["step"], length.report_kimg)) and not timed_only:
+            result["reports"].append({"images": end * length.batch} | scalars | evaluate())
+            say(f"kimg {end * length.batch // 1024}  accuracy: {describe(result['reports'][-1])}")
         rates.append(seconds / (end - result["step"]))
         result |= {"step": end, "seconds": result["seconds"] + seconds}
         over = len(rates) > 1 and time.monotonic() >= deadline
@@ -82,22 +87,22 @@ def _so_far(
 
 
 def _blocks(
-    program: Program, model: Model, feed: Feed, step: int, total: int
+    program: Program, length: LengthSettings, feed: Feed, step: int, total: int
 ) -> Iterator[tuple[int, dict[str, float], float]]:
     """Run each block while the next is gathered; yield its end, scalars and seconds."""
-    count, length = 1, 1
+    count, longest = 1, 1
     with ThreadPoolExecutor(max_workers=1) as gatherer:
         upcoming = gatherer.submit(feed.block, step, count)
         while step < total:
             started, arrays, end = time.monotonic(), upcoming.result(), step + count
-            following = min(length, model.next_due(end, model.report_kimg) - end, total - end)
+            following = min(longest, length.next_due(end, length.report_kimg) - end, total - end)
             upcoming = gatherer.submit(feed.block, end, following)
             scalars = program.block(arrays, count)
             if not math.isfinite(scalars["losses/total"]):
                 raise UserError(f"Training diverged by step {end}.")
             seconds = time.monotonic() - started
             yield end, scalars, seconds
-            length = min(max(int(_BLOCK_SECONDS * count / seconds), 1), feed.capacity)
+            longest = min(max(int(_BLOCK_SECONDS * count / seconds), 1), feed.capacity)
             step, count = end, following
 
 

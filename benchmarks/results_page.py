@@ -16,13 +16,15 @@ from matplotlib.figure import Figure
 
 from benchmarks import gpu, h100
 from benchmarks.record import RESULTS
-from libml import published
-from libml.files import read_json
-from libml.methods import load_method
-from libml.report.figures import colour
-from libml.results import Result
-from libml.settings import as_flags
-from libml.sweep_file import read_sweep
+from libml.core.console import muted
+from libml.core.fields import as_flags
+from libml.core.files import read_json
+from libml.experiments import published
+from libml.experiments.methods import load_method
+from libml.experiments.results import Result
+from libml.experiments.sweep_file import read_sweep
+from libml.step.length import LengthSettings
+from libml.use.report.figures import colour
 
 ROOT = RESULTS.parent
 _PLOTTED = {
@@ -68,7 +70,8 @@ def experiments(name: str) -> list[Experiment]:
         ]
         entries = [entry for run, _ in runs if (entry := recorded.get(run.command()))]
         (run, first), splits = runs[0], [planned.split for _, planned in runs]
-        settings = load_method(method).recalled(run.settings)
+        with muted():
+            settings = LengthSettings.of(load_method(method)(**run.settings).settings())
         period = settings.report_kimg * 1024 / settings.batch
         rows.append(Experiment(first, " ".join([method, *own]), entries, splits, period))
     return rows

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.console import muted
-from libml.data import DataSettings
+from libml.core.console import muted
+from libml.data.loading import DataSettings, load_data
 
 # Forward passes' worth of work in a default step. A trained image costs three.
 _PASSES = {"pseudo_label": 3 * 128, "mean_teacher": 3 * 128 + 64, "fixmatch": 3 * 960}
@@ -111,7 +111,7 @@ def _stand_in(folder: Path, count: int) -> list[str]:
     np.savez(path, x_train=x_train, y_train=labels, x_test=x_test, y_test=labels[:10_000])
     dataset = f"{path}.3@250-5000"
     with muted():
-        DataSettings(dataset=dataset, cache_dir=str(folder)).load_data()
+        load_data(DataSettings(dataset=dataset, cache_dir=str(folder)))
     return [f"--dataset={dataset}", f"--cache_dir={folder}"]
 
 

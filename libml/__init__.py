@@ -1,16 +1,20 @@
 """What a method is written and used with. The rest is internal, but for `losses` and `mixing`."""
 
-from libml.backend import tf
-from libml.batches import Batch, Views
-from libml.console import note
-from libml.errors import UserError
+from libml.augment.views import Views
+from libml.core.backend import tf
+from libml.core.console import note
+from libml.core.errors import UserError
+from libml.core.fields import OnlyWith, Range
 from libml.launcher import launch
 from libml.model import Model
-from libml.predictor import Predictor
-from libml.settings import OnlyWith, Range
-from libml.terms import Guesses, Loss, Monitor, Terms
+from libml.step.averages import Averaged
+from libml.step.batches import Batch
+from libml.step.queue import Queue
+from libml.step.terms import Guesses, Loss, Monitor, Terms
+from libml.use.predictor import Predictor
 
 __all__ = [
+    "Averaged",
     "Batch",
     "Guesses",
     "Loss",
@@ -18,6 +22,7 @@ __all__ = [
     "Monitor",
     "OnlyWith",
     "Predictor",
+    "Queue",
     "Range",
     "Terms",
     "UserError",

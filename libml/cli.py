@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from libml import export
-from libml.doctor import doctor
-from libml.errors import as_command
+from libml.checks.doctor import doctor
+from libml.core.errors import as_command
+from libml.experiments.flagfiles import expand_flagfiles
+from libml.experiments.flags import parse_flags
+from libml.experiments.methods import load_method, method_names
+from libml.experiments.sweep import sweep
+from libml.experiments.table import FORMATS, table
 from libml.launcher import launch
-from libml.methods import load_method, method_names
-from libml.precision import PrecisionSettings
-from libml.predict import predict
-from libml.sweep import sweep
-from libml.table import FORMATS, table
+from libml.networks.precision import PrecisionSettings
+from libml.use import export
+from libml.use.predict import predict
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -24,13 +26,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments[:1] == ["sweep"]:
         options, flags = parser.parse_known_args(arguments)
     else:  # All that follows a method is for its own parser.
-        flags = arguments[2:] if arguments[:1] == ["train"] else []
+        flags = arguments[2:] if arguments[:1] in (["train"], ["check"]) else []
         options = parser.parse_args(arguments[: len(arguments) - len(flags)])
     with as_command():
         if options.command == "train":
             launch(load_method(options.method), flags)
         elif options.command == "sweep":
             sweep(options.file, flags, options.index, options.dry_run, options.prefetch)
+        elif options.command == "check":
+            from libml.checks.contract import check  # It takes in unittest.
+
+            method = load_method(options.method)
+            check(method, parse_flags(method, list(expand_flagfiles(flags))))
         elif options.command == "doctor":
             doctor(options.xla, options.precision)
         elif options.command == "predict":
@@ -39,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         elif options.command == "export":
             export.export(options.run, options.output, options.format)
         elif options.command == "report":
-            from libml.report import report  # Its libraries take seconds to import.
+            from libml.use.report import report  # Its libraries take seconds to import.
 
             report(options.runs, options.output, options.dataset)
         else:
@@ -52,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     train = commands.add_parser("train", help="train a method, or resume its run")
-    train.add_argument("method", help=", ".join(method_names()))
+    train.add_argument("method", help=f"{', '.join(method_names())}; or module:Class")
     train.add_argument("flags", nargs="*", help="`fewlabels train METHOD --help` lists them")
     grid = commands.add_parser(
         "sweep",
@@ -70,11 +77,14 @@ def _parser() -> argparse.ArgumentParser:
     rows.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=where)
     rows.add_argument("--format", choices=FORMATS, default="markdown")
     _add_uses(commands.add_parser)
-    check = commands.add_parser("doctor", help="check that this machine trains, and how fast")
+    contract = commands.add_parser("check", help="test a method of your own, on a tiny network")
+    contract.add_argument("method", help="module:Class, or a name as in train")
+    contract.add_argument("flags", nargs="*", help="as in train, in place of the check's own")
+    machine = commands.add_parser("doctor", help="check that this machine trains, and how fast")
     for flag, action in ("--xla", "store_true"), ("--noxla", "store_false"):
-        check.add_argument(flag, action=action, dest="xla", default=None, help="as in training")
+        machine.add_argument(flag, action=action, dest="xla", default=None, help="as in training")
     precisions = PrecisionSettings.fields()["precision"].choices
-    check.add_argument("--precision", choices=precisions, default="auto", help="as in training")
+    machine.add_argument("--precision", choices=precisions, default="auto", help="as in training")
     return parser
 
 

@@ -1,29 +1,20 @@
-"""Turns a method's settings into absl flags, and runs it. Nothing else reads flags."""
+"""Runs a method from its command line, or prints its flags."""
 
 import sys
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from absl import flags
+from libml.core.console import headed
+from libml.core.errors import as_command
+from libml.core.fields import Field, as_flags
+from libml.core.settings import Settings
+from libml.experiments.flagfiles import expand_flagfiles
+from libml.experiments.flags import parse_flags
+from libml.model import Model, schema_of
+from libml.run.checkpoints import Checkpoint
+from libml.run.evaluation import describe
 
-from libml.checkpoints import Checkpoint
-from libml.console import headed, note
-from libml.errors import UserError, as_command
-from libml.evaluation import describe
-from libml.flagfiles import expand_flagfiles
-from libml.formats import current_name, former_names
-from libml.model import Model
-from libml.settings import Field, as_flags
-
-_DEFINE: dict[type, Any] = {
-    bool: flags.DEFINE_boolean,
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
-    str: flags.DEFINE_string,
-}
-# The original's command lines may carry these.
-_NOT_NEEDED = {"shuffle": int, "para_parse": int, "para_augment": int, "log_device_placement": bool}
 _OWN_FLAGS = {
     "--eval_ckpt=PATH": "Only evaluate this checkpoint, or the newest of this run folder. The "
     "settings default to that run's.",
@@ -42,10 +33,9 @@ def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
         if _HELP & set(arguments):
             print(_help(method, given.get("preset", "")))
         elif checkpoint := given.pop("eval_ckpt", ""):
-            saved = Checkpoint.find(checkpoint).settings
-            inherited = {
-                name: saved[name] for name in (saved.keys() - _LOCAL) & method.fields().keys()
-            }
+            saved = schema_of(method).recall(Checkpoint.find(checkpoint).settings)
+            local = set(map(schema_of(method).base_flag, _LOCAL))
+            inherited = {name: value for name, value in saved.items() if name not in local}
             scores = method(**inherited | given).evaluate(checkpoint)
             headed("Raw", describe(scores, "raw"))
             headed("Balanced", describe(scores, "balanced"))
@@ -54,34 +44,16 @@ def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
             method(**given).train()
 
 
-def parse_flags(method: type[Model], arguments: Sequence[str]) -> dict[str, Any]:
-    """The values of the flags that are present."""
-    values = flags.FlagValues()
-    kinds = {name: field.kind for name, field in method.fields().items()}
-    kinds |= {old: kinds[new] for old in former_names() if (new := current_name(old)) in kinds}
-    for name, kind in (kinds | _NOT_NEEDED | {"eval_ckpt": str}).items():
-        _DEFINE[kind](name, None, name, flag_values=values)
-    try:
-        stray = values(["train", *arguments])[1:]
-    except flags.Error as error:
-        raise UserError(f"{str(error).removesuffix('.')}. --help lists the flags.") from error
-    if stray:
-        raise UserError(f"{stray[0]!r} is not a flag. Write --name=value, or --name and --noname.")
-    given = {name: values[name].value for name in values if values[name].present}
-    for name in sorted(given.keys() & _NOT_NEEDED.keys()):
-        note(f"--{name} is not needed in fewlabels, and has no effect.")
-        del given[name]
-    return given
-
-
 def _help(method: type[Model], preset: str) -> str:
     defaults = method.defaults(preset) | {"preset": preset}
     groups: dict[str, dict[str, str]] = {}
     for name, field in method.fields().items():
         heading = (field.owner.__doc__ or field.owner.__name__).strip().splitlines()[0]
-        if issubclass(field.owner, Model) and field.owner is not Model:
+        if not issubclass(field.owner, Settings):
             heading = "This method"
-        groups.setdefault(heading, {})[_usage(field, defaults[name])] = _explanation(field)
+        choices = schema_of(method).presets() if name == "preset" else field.choices
+        text = field.help + (f" One of {', '.join(choices)}." if choices else "")
+        groups.setdefault(heading, {})[_usage(field, defaults[name])] = text
     groups["General"] |= _OWN_FLAGS
     lines = [(sys.modules[method.__module__].__doc__ or method.__name__).strip()]
     lines += ["", "Flags are shown with their defaults. --name and --noname switch on and off."]
@@ -96,8 +68,3 @@ def _help(method: type[Model], preset: str) -> str:
 
 def _usage(field: Field, default: Any) -> str:
     return f"--[no]{field.name}" if default is None else as_flags({field.name: default})[0]
-
-
-def _explanation(field: Field) -> str:
-    choices = f" One of {', '.join(field.choices)}." if field.choices else ""
-    return field.help + choices

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from libml.backend import tf
+from libml.core.backend import tf
 
 
 def cross_entropy(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from libml.backend import tf
-from libml.draws import Draws
+from libml.core.backend import tf
+from libml.core.draws import Draws
 
 
 def mix(

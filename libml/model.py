@@ -1,52 +1,98 @@
-"""The base model: takes a method's step through a whole run, from the data to the results."""
+"""The base model: what a method defines, what its loss may call, and what users call."""
 
 from __future__ import annotations
 
-import shlex
-import sys
-from functools import partial
+import abc
+import functools
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from libml.checkpoints import Checkpoint
-from libml.console import headed, muted, say, warn
-from libml.data import DataSettings
-from libml.data.census import class_counts, concerns, count_lines
-from libml.data.dataset import Dataset
-from libml.data.feed import Feed
-from libml.data.pictures import JPEG
-from libml.devices import Devices, DeviceSettings, hardware_concerns
-from libml.errors import UserError
-from libml.evaluation import Evaluator, outcome
-from libml.learner import Learner
-from libml.loop import Loop
-from libml.networks import PRETRAINED, NetworkSettings
-from libml.networks.inputs import InputSettings
-from libml.networks.probe import last_layer
-from libml.networks.timm import timm_weights
-from libml.precision import PrecisionSettings, suggest_bfloat16
-from libml.predictor import Predictor
-from libml.pseudo_labels import Review
-from libml.run_folder import Experiment, FolderSettings, RunFolder, summary
-from libml.settings import as_flags
-from libml.state import keep_off_the_host, variables_in
-from libml.workers import Workers, join_workers
+from libml.augment.views import Views
+from libml.core.backend import tf
+from libml.core.configuration import Configuration
+from libml.core.draws import Draws
+from libml.core.errors import UserError
+from libml.core.fields import Field
+from libml.core.formats import later_settings
+from libml.core.schema import Schema
+from libml.core.state import Variables
+from libml.data.loading import DataSettings, dataset_of_arrays
+from libml.distribute.devices import DeviceSettings
+from libml.losses import cross_entropy
+from libml.networks.classifier import ClassifierSettings
+from libml.run.folder import FolderSettings, summary
+from libml.run.trainer import RunSettings, Trainer, evaluate_checkpoint
+from libml.step.batches import Batch
+from libml.step.passes import Outputs
+from libml.step.step import Step
+from libml.step.terms import Terms
+from libml.use.predictor import Predictor
 
-Method = TypeVar("Method", bound="Model")
-_LOCAL = FolderSettings, DeviceSettings, PrecisionSettings
-_SHARED = DataSettings, InputSettings, NetworkSettings, *_LOCAL
+Kind = TypeVar("Kind", bound="Model")
+_MOST_STATE = 2_000_000_000  # 8 GB, in memory and in every checkpoint.
+_SHARED_WITH_COMPANIONS = DataSettings, ClassifierSettings, FolderSettings, DeviceSettings
 
 
-class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
-    """The base class of every method. `Learner` has what a loss is written with."""
+class _FromStep:
+    """An attribute that the step provides. A method's state of that name would hide it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Model | None, owner: type) -> Any:
+        return self if model is None else getattr(model._step, self._name)
+
+    def __set__(self, model: Model, value: Any) -> None:
+        raise UserError(f"self.{self._name} is the base model's. Give yours another name.")
+
+
+class Model(abc.ABC):
+    """The base class of every method. Its settings are keywords here, and flags in a command.
+
+    A subclass declares its own settings, and changes a default by plain assignment.
+    """
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    omitted: ClassVar[tuple[str, ...]] = ()  # Inherited settings that this class does not offer.
+
+    # The parts declare the base settings. These are the ones that methods read.
+    arch: str
+    augment: str
+    batch: int
+    dataset: str
+    dropout: float
+    epochs: float
+    train_kimg: int
+    uratio: int
 
     folder: Path | None = None  # The run's, once `train` has returned.
     _predictor: Predictor | None = None
 
-    # What a method may define.
+    def __init__(self, **given: Any) -> None:
+        schema = schema_of(type(self))
+        self._initial_settings = schema.resolve(given)
+        for name in schema.attributes:
+            setattr(self, name, self._initial_settings[name])
+        configuration_of(self).note_surprises(given)
+
+    # What a method defines.
+
+    @property
+    def views(self) -> Views:
+        """The views that `loss` gets. A plain class attribute will do."""
+        return Views()
+
+    @abc.abstractmethod
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        """The terms of the loss, from the labelled batch `x` and the unlabelled batch `u`."""
+
+    def create_state(self) -> None:
+        """Create variables as attributes. All are checkpointed, and the trainable ones trained."""
 
     def check(self) -> None:
         """Raise UserError for settings that do not go together."""
@@ -55,14 +101,109 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         """A run to finish first. Its weights, but for the last layer's, start this one."""
         return None
 
-    def companion(self, method: type[Method], **settings: Any) -> Method:
+    # Steps of a loss, which a variant or an add-on may replace.
+
+    def labeled_loss(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        """The loss of each labelled image."""
+        return cross_entropy(targets, logits)
+
+    def refine_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor | None) -> tf.Tensor:
+        """Better class probabilities for `u`. `labeled` has those of x, if the method has them."""
+        return guesses
+
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor | None) -> tf.Tensor:
+        """How much each refined guess counts, from 0 to 1."""
+        # Not tf.ones, an op that would change how the graph is simplified, and so its rounding.
+        return tf.constant(1.0, shape=guesses.shape[:1])
+
+    def assess_guesses(
+        self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The refined guesses, and their weights."""
+        guesses = self.refine_guesses(guesses, u, labeled)
+        return guesses, self.weigh_guesses(guesses, u, labeled)
+
+    # What a method may use.
+
+    classifier = _FromStep()
+    sizes = _FromStep()
+    seen = _FromStep()  # Labelled images so far.
+
+    @property
+    def draws(self) -> Draws:
+        """The random numbers of this step."""
+        return self._step.passes.draws
+
+    @draws.setter
+    def draws(self, draws: Draws) -> None:
+        if not isinstance(draws, Draws):
+            raise UserError("self.draws is the base model's. Give yours another name.")
+        self._step.passes.draws = draws
+
+    def forward(
+        self,
+        images: tf.Tensor | Sequence[tf.Tensor],
+        *,
+        update_stats: bool,
+        noise: str = "",
+        exact: bool = False,
+        with_embedding: bool = False,
+    ) -> tf.Tensor:
+        """Logits from one training pass; for a list of views, a list from one joint pass.
+
+        The pass normalises with its own batch statistics, and moves the running ones if asked. It
+        draws its own dropout and other noise, unless passes give that `noise` the same name. An
+        `exact` pass is in float32 whatever `precision` is. `with_embedding` makes each result a
+        pair: (logits, embedding).
+        """
+        outputs, statistics = self._step.passes(images, noise=noise, exact=exact)
+        if update_stats:
+            self._step.move_statistics(statistics)
+        return _arranged(images, outputs, with_embedding)
+
+    def teacher(
+        self,
+        images: tf.Tensor | Sequence[tf.Tensor],
+        *,
+        training: bool = True,
+        with_embedding: bool = False,
+    ) -> tf.Tensor:
+        """The same from the averaged weights, in training or inference mode. No statistics move."""
+        outputs, _ = self._step.passes(images, ema=True, training=training)
+        return _arranged(images, outputs, with_embedding)
+
+    def embed(self, images: tf.Tensor) -> tf.Tensor:
+        """What the last layer would get, before dropout, in a training pass. No statistics move."""
+        (outputs,), _ = self._step.passes(images)
+        return outputs.embedding
+
+    def targets(self, x: Batch) -> tf.Tensor:
+        """The true labels, one-hot and smoothed, (examples, classes)."""
+        classes, smoothing = self._step.sizes.classes, self._step.settings.training.smoothing
+        return (1 - smoothing) * tf.one_hot(x.labels, classes) + smoothing / classes
+
+    def ramp(self) -> tf.Tensor:
+        """Rises from 0 to 1 as the `warmup_*` settings say."""
+        return self._step.ramp()
+
+    def class_table(self) -> tf.Variable:
+        """For `create_state`: zeros, with a row for each image and a column for each class."""
+        shape = self._step.sizes.examples, self._step.sizes.classes
+        if math.prod(shape) > _MOST_STATE:
+            raise UserError(
+                f"This method keeps a number for each of {shape[0]:,} images and {shape[1]:,} "
+                f"classes, and the limit is {_MOST_STATE:,} in all. mean_teacher keeps none."
+            )
+        return tf.Variable(tf.zeros(shape), trainable=False)
+
+    def companion(self, method: type[Kind], **settings: Any) -> Kind:
         """A run of another method with this one's data, network, seed, folder and device."""
-        shared = {
-            name: getattr(self, name)
-            for name, field in self.fields().items()
-            if field.owner in _SHARED and not self._unmet(field)
-        }
-        return method(**shared | {"seed": self.seed} | settings)
+        names = {"seed", *(name for part in _SHARED_WITH_COMPANIONS for name in part.fields())}
+        own, schema = configuration_of(self), schema_of(method)
+        in_force = {flag: value for flag, value in own.values.items() if not own.unmet(flag)}
+        flags = {name: (own.schema.base_flag(name), schema.base_flag(name)) for name in names}
+        shared = {theirs: in_force[ours] for ours, theirs in flags.values() if ours in in_force}
+        return method(**shared | settings)
 
     # What users call.
 
@@ -72,8 +213,9 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
         Returns last01, last10, last20 and last50 in percent; none if there are no test images.
         """
         if arrays:
-            self._take_arrays(arrays)
-        folder = self._finish(wait=False)
+            data = DataSettings.of(configuration_of(self).for_parts())
+            self.dataset = dataset_of_arrays(data, arrays, default=type(self).dataset)
+        folder = trainer_of(self).run()
         self.folder, self._predictor = folder.path, None
         return summary(folder.reports)
 
@@ -86,122 +228,69 @@ class Model(DataSettings, Learner, FolderSettings, DeviceSettings):
 
     def evaluate(self, checkpoint: str) -> dict[str, float]:
         """The accuracies of a checkpoint, or of a run folder's newest, by TensorBoard tag."""
-        saved = Checkpoint.find(checkpoint)
-        data = self.load_data(self.seed)
-        headed("Data", data.describe(semi_supervised=False))
-        if (saved.classes, saved.shape) != (data.source.classes, data.shape):
-            raise UserError(f"{saved.path} was trained on other classes or another image size.")
-        classifier = self._new_classifier(data.shape, len(saved.classes), self.seed)
-        keep_off_the_host(classifier)
-        saved.restore(variables_in({"classifier": classifier}))
-        return Evaluator.of(classifier, data, self.uses_xla(), Workers())()
+        return evaluate_checkpoint(RunSettings.of(configuration_of(self).for_parts()), checkpoint)
 
-    # The run.
+    @classmethod
+    def fields(cls) -> dict[str, Field]:
+        """Every setting that this class offers, its own first."""
+        return schema_of(cls).fields
 
-    def _check(self) -> None:
-        self.check()
-        self.check_length()
-        self.check_network()
-        self.dataset_name()
-        self.check_augment(self.views)
-        if earlier := self.pretraining():
-            earlier.check()
+    @classmethod
+    def defaults(cls, preset: str = "") -> dict[str, Any]:
+        """The value of every setting when only the preset is given."""
+        return schema_of(cls).defaults(preset)
 
-    def _load(self) -> Dataset:
-        self._check()
-        return self.load_data(self.seed)
+    def settings(self) -> dict[str, Any]:
+        """The value of every setting."""
+        return dict(configuration_of(self).values)
 
-    def _finish(self, wait: bool) -> RunFolder:
-        """If another process has the run, either `wait` for it or refuse."""
-        workers = join_workers()
-        with muted(when=not workers.chief), workers.watched():
-            data = self._load()
-            experiment = self._experiment(data)
-            headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
-            headed("Data", data.describe(bool(self.views.unlabeled)))
-            say("\n".join(" " * 8 + line for line in count_lines(data)))
-            for concern in concerns(data, self.balance_classes):
-                warn(concern)
-            folder = RunFolder(self, experiment, workers)
-            if folder.finished():
-                headed("Finished", "by an earlier start; --rerun=NAME trains it again")
-            else:
-                for concern in hardware_concerns():  # Before the first op, which they may break.
-                    warn(concern)
-                self._build(data)
-                with folder.claimed(wait):
-                    self._train(data, folder, workers)
-            workers.gather([0])  # None leaves while the chief writes.
-            headed("Result", outcome(folder.reports[-1]))
-            headed("Folder", str(folder.path))
-        return folder
+    def changed(self, preset: str = "") -> dict[str, Any]:
+        """The settings that shape the result and differ from the defaults under that preset."""
+        return configuration_of(self).changed(preset)
 
-    def _train(self, data: Dataset, folder: RunFolder, workers: Workers) -> None:
-        devices = Devices(self, self.feature_type(), workers)
-        steps = self.last_step(self.sizes.pool)
-        self._introduce(devices.describe(), steps)
-        folder.record(devices.describe(), data.labeled, self._located())
-        if folder.resume(self.state()):
-            done, total = int(self.seen) / 1024, steps * self.batch / 1024
-            headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
-        else:
-            self._initialize(data)
-        feed = self._feed(data)
-        block = devices.block(self, data, feed.block(0, 1))
-        evaluate = Evaluator.of(self.classifier, data, self.uses_xla(), workers)
-        review, state = Review(self.pseudo_labels, data), self.state()
-        Loop(self, steps, feed, block, evaluate, review, self.seen, state, folder, workers).run()
+    def state(self) -> Variables:
+        """All the variables of the run, by their paths in a checkpoint."""
+        return self._step.variables()
 
-    def _feed(self, data: Dataset) -> Feed:
-        return Feed(data, self.batch, self._unlabeled_batch(), self.seed, self.balance_classes)
-
-    def _unlabeled_batch(self) -> int:
-        return self.batch * self.uratio if self.views.unlabeled else 0
-
-    def _initialize(self, data: Dataset) -> None:
-        images, pool = data.source.train_images, data.in_order(data.unlabeled)
-        self.classifier.calibrate(partial(self.augmenter.sample, images, pool, self.seed))
-        if PRETRAINED.holds(self) and join_workers().chief:
-            self.classifier.load(timm_weights(self.arch, self.weights))
-            self.classifier.load(last_layer(self.classifier, data), whole=False)
-        if earlier := self.pretraining():
-            headed("First", "pre-training, as a run of its own")
-            folder = earlier._finish(wait=True)  # Several runs of a sweep may share it.
-            if join_workers().chief:
-                self.classifier.start_from(Checkpoint.find(str(folder.path)).restore)
-            headed("Then", f"{_script_name(type(self))}, from those weights")
-
-    def _experiment(self, data: Dataset) -> Experiment:
-        return Experiment(
-            method=_script_name(type(self)),
-            dataset=str(data.name),
-            data=data.source.digest,
-            classes=data.source.classes,
-            counts=class_counts(data),
-            pool=len(data.unlabeled),
-            jpeg=any(name.lower().endswith(JPEG) for name in data.source.files),
-            shape=data.shape,
-            split=data.split_hash(),
-            changed=self.changed(),
-            flags=self.brief(),
-            images=self.last_step(len(data.unlabeled)) * self.batch,
-        )
-
-    def _introduce(self, devices: str, steps: int) -> None:
-        unlabeled = self._unlabeled_batch()
-        size = sum(weight.shape.num_elements() for weight in self.classifier.weights.values())
-        headed("Network", f"{self.arch}, {size:,} parameters, on {devices}")
-        if self.precision == "auto" and not self.own_network():
-            suggest_bfloat16(self.classifier.weights)
-        headed(
-            "Schedule",
-            f"{steps:,} steps of {self.batch} labelled"
-            + (f" and {unlabeled} unlabelled" if unlabeled else "")
-            + f" images; {self.optimizer}, {self.lr_schedule} rate from {self.lr}; {self.augment}",
-        )
+    def _attach(self, step: Step) -> None:
+        self._step, before = step, configuration_of(self).values
+        self.create_state()
+        for name, value in configuration_of(self).values.items():
+            if value is not before[name]:
+                raise UserError(
+                    f"create_state assigns self.{name}, which is the setting --{name}. Give your "
+                    "state another name, or change the setting in __init__."
+                )
 
 
-def _script_name(method: type) -> str:
-    """pi_model for PiModel in pi_model.py; the class's own name if its file is named otherwise."""
-    stem = Path(getattr(sys.modules[method.__module__], "__file__", "")).stem
-    return stem if stem.replace("_", "") == method.__name__.lower() else method.__name__
+for _name, _field in RunSettings.fields().items():  # The defaults that subclasses inherit.
+    if _name not in later_settings():
+        setattr(Model, _name, getattr(_field.owner, _name))
+
+
+@functools.cache
+def schema_of(method: type[Model]) -> Schema:
+    """The method's settings, and the base model's."""
+    return Schema(method, RunSettings.fields())
+
+
+def configuration_of(model: Model) -> Configuration:
+    """A model's settings as they are now."""
+    schema = schema_of(type(model))
+    values = model._initial_settings | {name: getattr(model, name) for name in schema.attributes}
+    return Configuration(schema, values, {name: getattr(model, name) for name in schema.fixed})
+
+
+def trainer_of(model: Model) -> Trainer:
+    """The run of a model with its settings as they are now. Raises UserError if they are wrong."""
+    model.check()
+    if earlier := model.pretraining():
+        earlier.check()
+    first = functools.partial(trainer_of, earlier) if earlier else None
+    return Trainer(model, configuration_of(model), first)
+
+
+def _arranged(images: Any, outputs: list[Outputs], with_embedding: bool) -> Any:
+    """One result for each view, in the structure of `images`."""
+    results = outputs if with_embedding else [one.logits for one in outputs]
+    return tf.nest.pack_sequence_as(images, results)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libml.errors import UserError, explained
+from libml.core.errors import UserError, explained
 
 
 def class_shares(flag: str, text: str, classes: int) -> np.ndarray:

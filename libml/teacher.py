@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from libml.backend import tf
+from libml.core.backend import tf
 from libml.model import Model
 
 
@@ -15,7 +15,7 @@ class OptionalTeacher(Model):
         Literal["no", "inference", "training"], "Guess with the averaged weights, in this mode."
     ] = "no"
 
-    def taught(self, images: tf.Tensor) -> tf.Tensor | None:
+    def teacher_logits(self, images: tf.Tensor) -> tf.Tensor | None:
         """The teacher's logits, if there is one.
 
         Call it first: in inference it reads the statistics that the other passes move.
@@ -23,3 +23,5 @@ class OptionalTeacher(Model):
         if self.ema_teacher == "no":
             return None
         return self.teacher(images, training=self.ema_teacher == "training")
+
+    taught = teacher_logits  # Copies of the first release's methods call it that.

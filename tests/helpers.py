@@ -4,12 +4,13 @@ import numpy as np
 from PIL import Image
 
 from libml import Batch, tf
-from libml.batches import to_unit_range
-from libml.data import DataSettings
+from libml.core.draws import Draws
 from libml.data.dataset import Dataset
+from libml.data.forms import to_unit_range
+from libml.data.loading import DataSettings, load_data
 from libml.data.names import DatasetName
 from libml.data.source import Source
-from libml.draws import Draws
+from libml.model import configuration_of, trainer_of
 
 SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
 
@@ -18,12 +19,12 @@ def stripes(train=90, test=30, shape=(8, 8, 3)):
     """Three classes that a tiny network learns in a few steps: rows, columns and neither."""
     generator = np.random.default_rng(0)
     arrays = {}
-    for part, count in ("train", train), ("test", test):
+    for name, count in ("train", train), ("test", test):
         labels = generator.permutation(count) % 3
         images = generator.integers(0, 100, (count, *shape), np.uint8)
         images[labels == 0, ::2] += 150
         images[labels == 1, :, ::2] += 150
-        arrays |= {f"x_{part}": images, f"y_{part}": labels}
+        arrays |= {f"x_{name}": images, f"y_{name}": labels}
     return arrays
 
 
@@ -43,13 +44,13 @@ def as_picture(image):
 
 
 def load(dataset, **settings):
-    return DataSettings(dataset=str(dataset), **settings).load_data()
+    return load_data(DataSettings(dataset=str(dataset), **settings))
 
 
 def assert_holds(source, arrays):
-    for part in "train", "test":
-        np.testing.assert_array_equal(getattr(source, f"{part}_images"), arrays[f"x_{part}"])
-        np.testing.assert_array_equal(getattr(source, f"{part}_labels"), arrays[f"y_{part}"])
+    for name in "train", "test":
+        np.testing.assert_array_equal(getattr(source, f"{name}_images"), arrays[f"x_{name}"])
+        np.testing.assert_array_equal(getattr(source, f"{name}_labels"), arrays[f"y_{name}"])
 
 
 def save_pictures(folder, images, names):
@@ -65,7 +66,7 @@ def built(method, shape=(8, 8, 3), classes=3, examples=8, **settings):
         classes=list(map(str, range(classes))),
         **{
             "train_images": images,
-            "train_labels": rows,
+            "train_labels": rows % classes,
             "test_images": images,
             "test_labels": rows,
         },
@@ -73,17 +74,22 @@ def built(method, shape=(8, 8, 3), classes=3, examples=8, **settings):
         digest="",
     )
     model = method(**settings)
-    model._build(Dataset(DatasetName("none"), source, rows, rows, rows[:0]))
+    trainer_of(model).build(Dataset(DatasetName("none"), source, rows, rows, rows[:0]))
     return model
 
 
 def prepared(method, **settings):
     """A model at the start of its run, and the feed of its steps."""
     model = method(**settings)
-    data = model._load()
-    model._build(data)
-    model._initialize(data)
-    return model, model._feed(data)
+    trainer = trainer_of(model)
+    data = trainer.load()
+    trainer.initialize(trainer.build(data), data)
+    return model, trainer.feed(data)
+
+
+def part(kind, model):
+    """The settings of that kind which the model's run would have."""
+    return kind.of(configuration_of(model).for_parts())
 
 
 def raw_step(feed, step):
@@ -115,7 +121,7 @@ def batch(*views, labels=None, index=None):
 def update(model, x, u, /, **draws):
     """One update on given views, and given draws if any; returns its scalars."""
     step = model.seed, model.seen // model.batch
-    scalars = model._update(x, u, GivenDraws(*step, given=draws) if draws else Draws(*step))
+    scalars = model._step.update(x, u, GivenDraws(*step, given=draws) if draws else Draws(*step))
     return {tag: float(value) for tag, value in scalars.items()}
 
 

@@ -26,3 +26,23 @@ def softmax(shape, classes):
 
 def too_wide(shape, classes):
     return keras.Sequential([layers.Flatten(), layers.Dense(classes + 1)])
+
+
+class Scaled(layers.Layer):
+    def build(self, shape):
+        self.scale = self.add_weight(shape[1:], "ones")
+
+    def call(self, values):
+        return self.scale * values
+
+
+class HeadFirst(keras.Model):
+    """Its layers are not listed in the order of their use, and one weight has no name."""
+
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.head = layers.Dense(classes)
+        self.body = keras.Sequential([layers.Flatten(), layers.Dense(classes), Scaled()])
+
+    def call(self, images):
+        return self.head(self.body(images))

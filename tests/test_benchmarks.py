@@ -14,13 +14,14 @@ from numpy.testing import assert_allclose
 from benchmarks import gpu, h100, hlo, parts
 from benchmarks.export import export
 from benchmarks.one_run import measure
-from libml import UserError, networks
-from libml.checkpoints import Checkpoint
-from libml.files import read_json, write_json
-from libml.launcher import parse_flags
-from libml.methods import load_method
-from libml.settings import as_flags
-from libml.sweep_file import read_sweep
+from libml import UserError
+from libml.core.fields import as_flags
+from libml.core.files import read_json, write_json
+from libml.experiments.flags import parse_flags
+from libml.experiments.methods import load_method
+from libml.experiments.sweep_file import read_sweep
+from libml.networks.settings import _ARCHITECTURES
+from libml.run.checkpoints import Checkpoint
 
 ROOT = Path(__file__).parents[1]
 
@@ -151,7 +152,7 @@ def test_the_default_step_compiles_for_an_h100_as_recorded(tmp_path):
 def test_every_method_and_network_is_recorded_with_no_inner_loop_or_trip_to_the_host():
     recorded = read_json(h100.MODELLED)
     assert {name for name, case in recorded.items() if case["loops"] or case["host_trips"]} == set()
-    assert set(networks._ARCHITECTURES) - {"resnet"} <= recorded.keys() <= h100.cases().keys()
+    assert set(_ARCHITECTURES) - {"resnet"} <= recorded.keys() <= h100.cases().keys()
 
 
 def test_the_count_of_a_compiled_step_against_hand_work():

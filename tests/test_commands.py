@@ -12,8 +12,8 @@ from algorithms.fixmatch import FixMatch
 from algorithms.pseudo_label import PseudoLabel
 from libml import Model, UserError, launch
 from libml.cli import main
-from libml.methods import load_method, method_names
-from libml.settings import as_flags
+from libml.core.fields import as_flags
+from libml.experiments.methods import load_method, method_names
 
 ROOT = Path(__file__).parents[1]
 

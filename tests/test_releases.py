@@ -17,10 +17,10 @@ from processes import assert_close_runs
 import libml
 from libml import Predictor, tf
 from libml.cli import main
-from libml.launcher import parse_flags
-from libml.methods import load_method
-from libml.settings import as_flags
-from libml.sweep_file import read_sweep
+from libml.core.fields import as_flags
+from libml.experiments.flags import parse_flags
+from libml.experiments.methods import load_method
+from libml.experiments.sweep_file import read_sweep
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("releases/*/surface.json"))
 RUNS = [run for release in RELEASES for run in sorted(release.glob("finished/*"))]

@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks import gpu, results_page
 from benchmarks.record import RESULTS, record
-from libml.methods import load_method
-from libml.sweep_file import read_sweep
+from libml.experiments.methods import load_method
+from libml.experiments.sweep_file import read_sweep
 
 ROOT = Path(__file__).parents[1]
 

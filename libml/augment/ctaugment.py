@@ -14,9 +14,9 @@ import numpy as np
 
 from libml.augment import geometry, ops
 from libml.augment.seating import Seating
-from libml.backend import tf
-from libml.draws import Draws
-from libml.state import Stateful
+from libml.core.backend import tf
+from libml.core.draws import Draws
+from libml.core.state import Stateful
 
 _BLACK, _CUTOUT_GREY = 0.0, 127.0
 _MOST_PARAMETERS, _MOST_BINS = 2, 17

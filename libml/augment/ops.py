@@ -6,7 +6,7 @@ float32, (images,).
 
 from __future__ import annotations
 
-from libml.backend import tf
+from libml.core.backend import tf
 
 
 def autocontrast(images: tf.Tensor) -> tf.Tensor:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from libml.backend import tf
-from libml.draws import Draws
+from libml.core.backend import tf
+from libml.core.draws import Draws
 
 
 class Seating:

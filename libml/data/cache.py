@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.console import say
+from libml.core.console import say
+from libml.core.errors import UserError, explained
+from libml.core.files import digest, read_json, write_json
+from libml.core.locks import locked
 from libml.data.source import Contents, Reader, Source
 from libml.data.store import PIXELS_FILE, Store
-from libml.errors import UserError, explained
-from libml.files import digest, read_json, write_json
-from libml.locks import locked
 
 _FORMAT = 2  # Raise it when the same files would decode differently; old entries are then unused.
-_AS_GIVEN = ("classes", "own_valid", "strangers", "files", "unreadable", "remark")
+_AS_GIVEN = ("classes", "own_valid", "files", "unreadable", "remark")
+_UNTRAINED = "strangers"  # The key of `untrained_classes` in entries of this format.
 
 
 def cache_root(cache_dir: str) -> Path:
@@ -68,9 +69,10 @@ def _write(store: Store, contents: Contents) -> None:
     np.save(store.folder / "keys.npy", store.keys)
     store.hash.update(labels.tobytes())
     meta = {"shape": store.shape, "classes": contents.classes, "train": len(contents.train_labels)}
-    held_out = [contents.own_valid] * bool(contents.own_valid) + contents.strangers
+    held_out = [contents.own_valid] * bool(contents.own_valid) + contents.untrained_classes
     meta["digest"] = digest([meta, store.hash.hexdigest(), *held_out])
     meta |= {name: getattr(contents, name) for name in _AS_GIVEN}
+    meta[_UNTRAINED] = contents.untrained_classes
     if store.resized:
         meta["remark"] = (
             f"{store.resized:,} images were resized (see --image_size). {meta['remark']}"
@@ -89,5 +91,6 @@ def _open(entry: Path) -> Source:
         test_images=images[train:],
         test_labels=labels[train:],
         keys=np.load(entry / "keys.npy"),
+        untrained_classes=meta[_UNTRAINED],
         **{name: meta[name] for name in ("digest", *_AS_GIVEN)},
     )

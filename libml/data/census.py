@@ -40,10 +40,10 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
     """Warnings, in words. `balanced` says that sampling makes up for uneven classes."""
     source, counts = data.source, class_counts(data)
     for part, found in counts.items():
-        if strangers := [name for name in source.strangers if found[name]]:
+        if names := [name for name in source.untrained_classes if found[name]]:
             yield (
-                f"No training image has the {part} set's {_some('class', strangers)}. Those "
-                f"images ({sum(found[name] for name in strangers):,}) count as mistakes."
+                f"No training image has the {part} set's {_some('class', names)}. Those "
+                f"images ({sum(found[name] for name in names):,}) count as mistakes."
             )
     spellings = collections.defaultdict(list)
     for name in counts["labelled"]:

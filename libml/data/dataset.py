@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.console import note
+from libml.core.console import note
+from libml.core.draws import stream_key
+from libml.core.errors import UserError
+from libml.core.files import digest
 from libml.data.names import DatasetName
 from libml.data.source import UNLABELED, Reader, Source
 from libml.data.splits import labeled_split, unlabeled_order
-from libml.draws import stream_key
-from libml.errors import UserError
-from libml.files import digest
 
 
 class Part(NamedTuple):
@@ -69,7 +69,7 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """An image's (height, width, channels)."""
+        """A stored example's: (height, width, channels) of an image, or (features,)."""
         return self.source.train_images.shape[1:]
 
     def parts(self) -> dict[str, Part]:
@@ -99,7 +99,9 @@ class Dataset:
 
     def describe(self, semi_supervised: bool) -> str:
         """The sizes of the parts, in a line."""
-        height, width, channels = self.shape
+        *sides, channels = self.shape
+        kind = "grey" if channels == 1 else "colour"
+        form = f"{sides[0]}x{sides[1]} {kind}" if sides else f"{channels:,} features"
         counts = {
             "labelled": len(self.labeled),
             "unlabelled": len(self.unlabeled) * semi_supervised,
@@ -108,8 +110,7 @@ class Dataset:
         }
         text = (
             f"{self.name}: {', '.join(f'{n:,} {part}' for part, n in counts.items() if n)}; "
-            f"{height}x{width} {'grey' if channels == 1 else 'colour'}, "
-            f"{len(self.source.classes)} classes."
+            f"{form}, {len(self.source.classes)} classes."
         )
         if overlap := self.name.valid + self.source.own_valid - len(self.valid):
             text += f" Validation leaves out {overlap:,} that the split labels."

@@ -1,7 +1,5 @@
 """Gathers the raw examples of a block of steps into arrays of a fixed shape."""
 
-import math
-
 import numpy as np
 
 from libml.data.dataset import Dataset
@@ -26,7 +24,7 @@ class Feed:
             members = [rows[labels == label] for label in np.unique(labels)]
             self._labeled = BalancedSampler(members, labeled, seed, "labeled")
         self._unlabeled = Sampler(data.in_order(data.unlabeled), unlabeled, seed, "unlabeled")
-        step_bytes = (labeled + unlabeled) * math.prod(data.shape)
+        step_bytes = (labeled + unlabeled) * data.source.train_images[0].nbytes
         self.capacity = min(max(_BLOCK_BYTES // step_bytes, 1), _BLOCK_STEPS)
 
     def block(self, step: int, count: int) -> dict[str, np.ndarray]:

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from libml.core.errors import UserError
 from libml.data.images import MOST_PIXELS, Shape, conform, size_of
-from libml.errors import UserError
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 JPEG = ".jpg", ".jpeg", ".jpe", ".jfif"

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from libml.core.errors import UserError
 from libml.data.store import Store
-from libml.errors import UserError
 
 UNLABELED = -1
 MOST_IMAGES, MOST_CLASSES = 20_000_000, 50_000
@@ -27,7 +27,7 @@ class Contents:
     test_labels: np.ndarray
     own_valid: int = 0  # The last training rows that came as a validation set.
     # Classes that no training image has. Their numbers follow those of `classes`.
-    strangers: list[str] = field(default_factory=list)
+    untrained_classes: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # Each row's, if it had one of its own.
     unreadable: dict[str, str] = field(default_factory=dict)  # The files left out, and why.
     remark: str = ""  # Shown at the start of every run.
@@ -35,7 +35,7 @@ class Contents:
     @property
     def all_classes(self) -> list[str]:
         """The name of every number that a label can have."""
-        return self.classes + self.strangers
+        return self.classes + self.untrained_classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,16 +106,16 @@ def number_classes(
     if len(classes) < 2:
         found = f"only {classes[0]!r}" if classes else "none"
         raise UserError(f"Training needs labelled images of at least two classes; found {found}.")
-    strangers = _in_order({*valid, *test}.difference(classes))
-    if (count := len(classes) + len(strangers)) > MOST_CLASSES:
+    untrained_classes = _in_order({*valid, *test}.difference(classes))
+    if (count := len(classes) + len(untrained_classes)) > MOST_CLASSES:
         raise UserError(f"The data set has {count:,} classes, and the limit is {MOST_CLASSES:,}.")
-    numbers = {None: UNLABELED} | {name: i for i, name in enumerate(classes + strangers)}
+    numbers = {None: UNLABELED} | {name: i for i, name in enumerate(classes + untrained_classes)}
     return Contents(
         classes=classes,
         train_labels=np.array([numbers[name] for name in (*train, *valid)], np.int32),
         test_labels=np.array([numbers[name] for name in test], np.int32),
         own_valid=len(valid),
-        strangers=strangers,
+        untrained_classes=untrained_classes,
     )
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.console import counted
+from libml.core.console import counted
+from libml.core.errors import UserError
 from libml.data.images import Picture, Shape, common_shape, conform, size_of
-from libml.errors import UserError
 
 PIXELS_FILE = "images.bin"
 

@@ -1,20 +1,24 @@
-"""Runs a Keras network as a pure function of its weights, images and random draws."""
+"""Runs a network as a pure function of its weights, images and random draws."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from libml.backend import tf
-from libml.draws import Draws
-from libml.errors import UserError
-from libml.networks import NetworkSettings, build_network
+from libml.core.backend import tf
+from libml.core.draws import Draws
+from libml.core.errors import UserError
+from libml.core.formats import unnumbered
+from libml.core.settings import Group
+from libml.core.state import Stateful, Variables
+from libml.data.forms import Form
 from libml.networks.inputs import Inputs, InputSettings, Sample
-from libml.precision import PrecisionSettings
-from libml.state import Stateful, Variables
+from libml.networks.network import Network, build_network
+from libml.networks.precision import PrecisionSettings, chosen_type, computing_in
+from libml.networks.settings import NetworkSettings
 
 _CALIBRATION_IMAGES = 100
 
@@ -27,19 +31,25 @@ class Pass(NamedTuple):
     statistics: dict[str, tf.Tensor]  # The batch's own; empty in inference.
 
 
-class ClassifierSettings(InputSettings, NetworkSettings, PrecisionSettings):
+@dataclass(frozen=True)
+class ClassifierSettings(Group):
     """All that it takes to build a classifier again."""
 
-    def feature_type(self) -> str:
-        if not self.own_network():
-            return super().feature_type()
-        if self.precision not in ("auto", "float32"):
-            raise UserError("--precision does not reach your own network. Set its layers' dtype.")
-        return "float32"
+    network: NetworkSettings
+    inputs: InputSettings
+    precision: PrecisionSettings
 
-    def _new_classifier(self, shape: tuple[int, ...], classes: int, seed: int) -> Classifier:
-        inputs = Inputs(self, shape)
-        return Classifier(build_network(self, shape, classes, seed), inputs, self.feature_type())
+
+def build_classifier(
+    settings: ClassifierSettings, shape: tuple[int, ...], classes: int, seed: int
+) -> Classifier:
+    """A new classifier for stored examples of that shape."""
+    network, precision = build_network(settings.network, shape, classes, seed), settings.precision
+    if not network.sixteen_bit and precision.precision not in ("auto", "float32"):
+        raise UserError("--precision does not reach your own network. Set its layers' dtype.")
+    feature_type = chosen_type(precision.precision) if network.sixteen_bit else "float32"
+    form = Form(shape, network.model.input_shape[1:])
+    return Classifier(network, form, Inputs(settings.inputs, form.shape), feature_type)
 
 
 class Classifier(Stateful):
@@ -49,22 +59,28 @@ class Classifier(Stateful):
     seed as state. Here a pass changes nothing, and returns its statistics for the caller to use.
     """
 
-    def __init__(self, network: tf.keras.Model, inputs: Inputs, feature_type: str) -> None:
-        self._network = network
-        self._feature_type = feature_type
-        self.inputs = inputs
-        self.embedding_size: int = network.outputs[1].shape[-1]
+    not_saved = ("_network",)
+
+    def __init__(self, network: Network, form: Form, inputs: Inputs, feature_type: str) -> None:
+        self.description, self.form, self.inputs = network, form, inputs
+        self.feature_type = feature_type
+        self._network = model = network.model
+        self.embedding_size: int = model.outputs[1].shape[-1]
         # Keras numbers unnamed layers through the process, so a user's go by their positions.
         self._names = {
-            id(v): f"{number}/{v.name}" if network.name == "own" else v.path
-            for number, v in enumerate(network.weights)
+            id(v): unnumbered(f"{number}/{v.name}") if network.own else v.path
+            for number, v in enumerate(model.weights)
         }
-        self.weights: Variables = self._named(network.trainable_weights)
-        self.statistics: Variables = self._named(network.non_trainable_weights)
-        self.ema: Variables = {
-            name: tf.Variable(weight, trainable=False) for name, weight in self.weights.items()
-        }
-        for layer in network._flatten_layers():  # No public call reaches nested ones.
+        frozen = self._named(network.frozen)
+        self.weights = self._named(model.trainable_weights)
+        self.statistics = _without(self._named(model.non_trainable_weights), frozen)
+        self.ema = {name: tf.Variable(v, trainable=False) for name, v in self.weights.items()}
+        self.head = list(self._named(network.head))  # These three go by the weights' names.
+        self.decayed = list(self._named(network.decayed))
+        self.rates = {name: rate for group, rate in network.rates for name in self._named(group)}
+        if frozen and network.pretrained:
+            _assign(frozen, network.pretrained())
+        for layer in model._flatten_layers():  # No public call reaches nested ones.
             if isinstance(layer, tf.keras.layers.BatchNormalization):
                 layer.momentum = 0.0  # Its "moving" statistics are then the batch's.
 
@@ -76,16 +92,34 @@ class Classifier(Stateful):
             for layer in layers:
                 layer.calibrating = True
             self._network(self.inputs(images), training=True)
-            self._start_average()
+            self.restart_average()
 
-    def load(self, arrays: Mapping[str, np.ndarray], whole: bool = True) -> None:
-        """Start from these weights and statistics. `whole` is all but the last layer."""
-        for name, variable in (self.weights | self.statistics).items():
-            if name in arrays or (whole and not name.startswith("dense/")):
-                if name not in arrays or arrays[name].shape != variable.shape:
-                    raise UserError(f"--weights are those of another network: {name} does not fit.")
-                variable.assign(arrays[name])
-        self._start_average()
+    def load_body(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Start from these weights and statistics, but for the head."""
+        _assign(_without(self.weights | self.statistics, self.head), arrays)
+        self.restart_average()
+
+    def load_head(self, arrays: Iterable[np.ndarray]) -> None:
+        """Start the head from these weights, in its own order."""
+        for name, array in zip(self.head, arrays, strict=True):
+            self.weights[name].assign(array)
+        self.restart_average()
+
+    def start_from(self, restore: Callable[[Variables], None]) -> None:
+        """Restore a saved run's averaged weights and its statistics, but for the head's."""
+        restore(
+            {
+                f"classifier/{saved_as}/{name}": variable
+                for saved_as, own in (("ema", self.weights), ("statistics", self.statistics))
+                for name, variable in _without(own, self.head).items()
+            }
+        )
+        self.restart_average()
+
+    def restart_average(self) -> None:
+        """Make the average equal to the weights."""
+        for name, weight in self.weights.items():
+            self.ema[name].assign(weight)
 
     def averaged(self) -> tf.keras.Model:
         """The network, with the average in place of its weights from now on."""
@@ -93,24 +127,12 @@ class Classifier(Stateful):
             weight.assign(self.ema[name])
         return self._network
 
-    def start_from(self, restore: Callable[[Variables], None]) -> None:
-        """Restore a saved run's averaged weights and its statistics, but for the last layer's."""
-        restore(
-            {
-                f"classifier/{saved_as}/{name}": variable
-                for saved_as, own in (("ema", self.weights), ("statistics", self.statistics))
-                for name, variable in own.items()
-                if not name.startswith("dense/")
-            }
-        )
-        self._start_average()
-
     def __call__(
         self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None, exact: bool = False
     ) -> Pass:
         """A pass in training mode if there are `draws` for its noise, else in inference mode.
 
-        Unless it is `exact`, feature maps have the classifier's type. All else is float32.
+        Unless it is `exact`, the layers that may be 16-bit have the classifier's type.
         """
         network = self._network
         values = (
@@ -124,7 +146,7 @@ class Classifier(Stateful):
         values = [(variable, tf.cast(value, variable.dtype)) for variable, value in values]
         with (
             tf.keras.StatelessScope(values, initialize_variables=False) as scope,
-            _feature_maps_in(network, "float32" if exact else self._feature_type),
+            computing_in(self.description.sixteen_bit, "float32" if exact else self.feature_type),
         ):
             logits, embedding = network(self.inputs(images, draws), training=draws is not None)
         written = {
@@ -133,25 +155,17 @@ class Classifier(Stateful):
         statistics = {name: value for name, value in written.items() if value is not None}
         return Pass(logits, embedding, statistics)
 
-    def _named(self, variables: list[tf.keras.Variable]) -> Variables:
+    def _named(self, variables: Iterable[tf.keras.Variable]) -> Variables:
         return {self._names[id(variable)]: variable.value for variable in variables}
 
-    def _start_average(self) -> None:
-        for name, weight in self.weights.items():
-            self.ema[name].assign(weight)
+
+def _without(variables: Variables, names: Iterable[str]) -> Variables:
+    left_out = set(names)
+    return {name: variable for name, variable in variables.items() if name not in left_out}
 
 
-@contextlib.contextmanager
-def _feature_maps_in(network: tf.keras.Model, dtype: str) -> Iterator[None]:
-    """One network serves passes of both precisions, and is a float32 model between them."""
-    if dtype == "float32":
-        yield
-        return
-    maps = [layer for layer in network.layers if layer.output.ndim == 4]
-    for layer in maps:
-        layer.dtype_policy = f"mixed_{dtype}"
-    try:
-        yield
-    finally:
-        for layer in maps:
-            layer.dtype_policy = "float32"
+def _assign(variables: Variables, arrays: Mapping[str, np.ndarray]) -> None:
+    for name, variable in variables.items():
+        if name not in arrays or arrays[name].shape != variable.shape:
+            raise UserError(f"--weights are those of another network: {name} does not fit.")
+        variable.assign(arrays[name])

@@ -3,9 +3,9 @@ normalisation. `convlarge` is the paper's own."""
 
 import keras
 
-from libml.backend import tf
-from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, head
+from libml.networks.layers import BatchNorm, with_head
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
 SMALLEST_SIDE = 12  # Two poolings must leave 3x3 for the unpadded convolution.
 
@@ -14,8 +14,9 @@ UNITS = 3 * [(1, 3, "same")] + 3 * [(2, 3, "same")]
 UNITS += [(4, 3, "valid"), (2, 1, "same"), (1, 1, "same")]
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding."""
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The network, with new weights."""
+    images = keras.Input(shape, name="images")
     x = images
     for number, (width, size, padding) in enumerate(UNITS, 1):
         filters = width * settings.filters
@@ -23,4 +24,4 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
         x = BatchNorm(name=f"bn{number}")(keras.ops.leaky_relu(x, 0.2))
         if number in (3, 6):
             x = keras.layers.MaxPooling2D(2)(x)
-    return head(x, classes, settings.dropout, "glorot_uniform")
+    return with_head(images, x, classes, settings.dropout, "glorot_uniform")

@@ -8,13 +8,14 @@ from typing import Any
 
 import keras
 
-from libml.backend import tf
-from libml.networks import NetworkSettings
+from libml.core.backend import tf
+from libml.core.shard import current_shard
 from libml.networks.cnn13 import SMALLEST_SIDE, UNITS
-from libml.networks.layers import Dropout
-from libml.networks.shard import current_shard
+from libml.networks.layers import Dropout, described
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
-__all__ = ["SMALLEST_SIDE", "outputs"]
+__all__ = ["SMALLEST_SIDE", "build"]
 
 
 class Normalized(keras.layers.Layer):
@@ -60,8 +61,9 @@ class Normalized(keras.layers.Layer):
         return x - mean + self.bias
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding."""
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The network, with new weights."""
+    images = keras.Input(shape, name="images")
     x = images
     for number, (width, size, padding) in enumerate(UNITS, 1):
         x = Normalized(width * settings.filters, size, padding, name=f"conv{number}")(x)
@@ -69,4 +71,5 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
         if number in (3, 6):
             x = Dropout(settings.dropout, name=f"dropout{number}")(keras.layers.MaxPooling2D(2)(x))
     embedding = keras.layers.GlobalAveragePooling2D(name="pool")(x)
-    return [Normalized(classes, name="dense")(embedding), embedding]
+    head = Normalized(classes, name="dense")
+    return described(keras.Model(images, [head(embedding), embedding]), head, maps=x)

@@ -1,13 +1,16 @@
 """ResNet-18 and ResNet-50 (He et al., 2016), with the layers and names of timm's weights."""
 
+import dataclasses
 import functools
 
 import keras
 import numpy as np
 
-from libml.backend import tf
-from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, head
+from libml.core.backend import tf
+from libml.networks.layers import BatchNorm, with_head
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
+from libml.networks.timm import timm_weights
 
 SMALLEST_SIDE = 1
 
@@ -19,8 +22,9 @@ _LAYOUTS = {
 }
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding."""
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The network, with new weights."""
+    images = keras.Input(shape, name="images")
     stages, units, strided = _LAYOUTS[settings.arch]
     unit = functools.partial(_unit, frozen=settings.freeze_bn)
     x = images if images.shape[-1] == 3 else keras.layers.Concatenate()([images] * 3)
@@ -39,7 +43,9 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
                 names = f"{name}.downsample.0", f"{name}.downsample.1"
                 x = unit(x, branch.shape[-1], 1, stride, *names)
             x = keras.ops.relu(x + branch)
-    return head(x, classes, settings.dropout, "zeros")
+    network = with_head(images, x, classes, settings.dropout, "zeros")
+    pretrained = functools.partial(timm_weights, settings.arch, settings.weights)
+    return dataclasses.replace(network, pretrained=pretrained)
 
 
 def _unit(

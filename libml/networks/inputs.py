@@ -8,12 +8,13 @@ from typing import Annotated
 
 import numpy as np
 
-from libml.backend import tf
-from libml.draws import Draws
-from libml.errors import UserError
-from libml.networks.shard import drawn
-from libml.settings import OnlyWith, Range, Settings
-from libml.state import Stateful
+from libml.core.backend import tf
+from libml.core.draws import Draws
+from libml.core.errors import UserError
+from libml.core.fields import OnlyWith, Range
+from libml.core.settings import Settings
+from libml.core.shard import drawn
+from libml.core.state import Stateful
 
 _MOST_ZCA_VALUES = 48 * 48 * 3  # The matrix is then 191 MB, in every checkpoint.
 _WHITEN_IMAGES, _ZCA_IMAGES = 10_000, 50_000

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import keras
 
-from libml.backend import tf
-from libml.draws import uniform
-from libml.networks import NetworkSettings
-from libml.networks.shard import current_shard, drawn
+from libml.core.backend import tf
+from libml.core.draws import uniform
+from libml.core.shard import current_shard, drawn
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
 
 class BatchNorm(keras.layers.BatchNormalization):
@@ -76,15 +77,33 @@ def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
     return drawn(lambda shape: uniform(key, position, shape), shape)
 
 
-def head(features: tf.Tensor, classes: int, dropout: float, initializer: str) -> list[tf.Tensor]:
-    """The logits and the embedding of a feature map, or of a vector of features."""
+def with_head(
+    images: tf.Tensor,
+    features: tf.Tensor,
+    classes: int,
+    dropout: float,
+    initializer: str,
+    maps: tf.Tensor | None = None,
+) -> Network:
+    """The network that ends in a dense layer on the features.
+
+    Feature maps are pooled first. If the features are a vector, give the last feature `maps` too.
+    """
     pool = keras.layers.GlobalAveragePooling2D(name="pool")
-    embedding = pool(features) if features.ndim == 4 else features
-    kept = Dropout(dropout, name="dropout")(embedding)
-    return [
-        keras.layers.Dense(classes, kernel_initializer=initializer, name="dense")(kept),
-        embedding,
-    ]
+    maps, embedding = (features, pool(features)) if maps is None else (maps, features)
+    kept = Dropout(dropout, name="dropout")(embedding)  # Layers take their seeds in this order.
+    head = keras.layers.Dense(classes, kernel_initializer=initializer, name="dense")
+    return described(keras.Model(images, [head(kept), embedding]), head, maps)
+
+
+def described(model: keras.Model, head: keras.Layer, maps: tf.Tensor) -> Network:
+    """A network whose kernels decay, and whose layers may be 16-bit as far as `maps`."""
+    return Network(
+        model=model,
+        head=head.weights,
+        decayed=[layer.kernel for layer in model.layers if hasattr(layer, "kernel")],
+        sixteen_bit=keras.Model(model.input, maps).layers,
+    )
 
 
 def conv(

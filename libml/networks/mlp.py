@@ -2,18 +2,20 @@
 
 import keras
 
-from libml.backend import tf
-from libml.networks import NetworkSettings
-from libml.networks.layers import Dropout, head
+from libml.networks.layers import Dropout, with_head
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
 SMALLEST_SIDE = 1
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding."""
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The network, with new weights."""
+    images = keras.Input(shape, name="images")
     # Back to [0, 1]: the paper's high rate relies on a background of zeros.
-    pixels = keras.layers.Flatten()(keras.layers.Rescaling(0.5, 0.5)(images))
+    maps = keras.layers.Rescaling(0.5, 0.5)(images)
+    pixels = keras.layers.Flatten()(maps)
     if settings.input_dropout:
         pixels = Dropout(settings.input_dropout, name="input_dropout")(pixels)
     hidden = keras.layers.Dense(settings.hidden, "relu", name="hidden")(pixels)
-    return head(hidden, classes, settings.dropout, "glorot_uniform")
+    return with_head(images, hidden, classes, settings.dropout, "glorot_uniform", maps)

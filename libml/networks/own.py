@@ -1,26 +1,21 @@
 """`--arch=package.module:function`: a Keras network of the user's."""
 
-import importlib
-import sys
-from pathlib import Path
-
 import keras
 import numpy as np
 
-from libml.backend import tf
-from libml.errors import UserError, explained
-from libml.networks import NetworkSettings
+from libml.core.backend import tf
+from libml.core.errors import UserError, explained
+from libml.core.imports import imported
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
 SMALLEST_SIDE = 1
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding. Of a network that gives no embedding, the logits twice."""
-    flag, (module, function) = f"--arch={settings.arch}", settings.arch.split(":")
-    if (here := str(Path.cwd())) not in sys.path:  # An installed command does not look there.
-        sys.path.append(here)
-    with explained(f"Cannot import {flag}, from here or $PYTHONPATH", Exception):
-        make = getattr(importlib.import_module(module), function)
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The user's model. If it gives no embedding, its logits serve as one."""
+    flag, images = f"--arch={settings.arch}", keras.Input(shape, name="images")
+    make = imported(settings.arch, flag)
     with explained(f"{flag} fails when called with {images.shape[1:]}, {classes}", Exception):
         network = make(images.shape[1:], classes)
         if not isinstance(network, keras.Model):
@@ -35,4 +30,21 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
     values = np.asarray(tf.nest.flatten(network(trial))[0], np.float32)
     if values.min() >= 0 and np.allclose(values.sum(axis=1), 1, atol=1e-3):
         raise UserError(f"{flag} gives probabilities. Remove its softmax: losses need logits.")
-    return [keras.ops.cast(output, "float32") for output in (found[0], found[-1])]
+    outputs = [keras.ops.cast(output, "float32") for output in (found[0], found[-1])]
+    model = keras.Model(images, outputs)
+    kernels = [weight for weight in model.weights if weight.name.endswith("kernel")]
+    return Network(model=model, head=_last_layer(model, trial), decayed=kernels, own=True)
+
+
+def _last_layer(model: keras.Model, images: np.ndarray) -> list[keras.Variable]:
+    """The weights of the last layer with a matrix on the way to the logits, and of any after it."""
+    with tf.GradientTape() as tape:
+        logits = model(images)[0]
+    weights = model.trainable_weights
+    gradients = tape.gradient(logits, [weight.value for weight in weights])
+    used = {id(w.value.handle): w for w, g in zip(weights, gradients, strict=True) if g is not None}
+    # A graph captures variables in the order of their use. A subclass lists them in any order.
+    graph = tf.function(lambda batch: model(batch), autograph=False).get_concrete_function(images)
+    ordered = [used[id(handle)] for handle in graph.captured_inputs if id(handle) in used]
+    start = max((i for i, weight in enumerate(ordered) if weight.ndim > 1), default=0)
+    return ordered[start:]

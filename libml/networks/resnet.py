@@ -1,14 +1,18 @@
 """Wide residual network (Zagoruyko and Komodakis, 2016). The defaults give WRN-28-2."""
 
-from libml.backend import tf
-from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, LeakyReLU, conv, head, residual_blocks
+import keras
+
+from libml.core.backend import tf
+from libml.networks.layers import BatchNorm, LeakyReLU, conv, residual_blocks, with_head
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
 SMALLEST_SIDE = 1
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding."""
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The network, with new weights."""
+    images = keras.Input(shape, name="images")
     x = conv(images, 16, 3, "stem")
     for number, (name, filters, stride) in enumerate(residual_blocks(settings, images.shape[2])):
         activated = _activate(x, f"{name}_bn1")
@@ -18,7 +22,7 @@ def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[
         if shortcut.shape[-1] != filters:
             shortcut = conv(shortcut, filters, 1, f"{name}_shortcut", stride)
         x = shortcut + branch
-    return head(_activate(x, "final_bn"), classes, settings.dropout, "glorot_normal")
+    return with_head(images, _activate(x, "final_bn"), classes, settings.dropout, "glorot_normal")
 
 
 def _activate(x: tf.Tensor, name: str) -> tf.Tensor:

@@ -7,9 +7,10 @@ from typing import Any
 
 import keras
 
-from libml.backend import tf
-from libml.networks import NetworkSettings
-from libml.networks.layers import BatchNorm, conv, head, noise, residual_blocks
+from libml.core.backend import tf
+from libml.networks.layers import BatchNorm, conv, noise, residual_blocks, with_head
+from libml.networks.network import Network
+from libml.networks.settings import NetworkSettings
 
 SMALLEST_SIDE = 1
 
@@ -30,13 +31,14 @@ class Shake(keras.layers.Layer):
         return first + share * (second - first)
 
 
-def outputs(images: tf.Tensor, classes: int, settings: NetworkSettings) -> list[tf.Tensor]:
-    """The logits and the embedding."""
+def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
+    """The network, with new weights."""
+    images = keras.Input(shape, name="images")
     x = conv(images, 16, 3, "stem", bias=False)
     for name, filters, stride in residual_blocks(settings, images.shape[2]):
         branches = [_branch(x, filters, stride, f"{name}_branch{i}") for i in (1, 2)]
         x = Shake(name=f"{name}_shake")(*branches) + _shortcut(x, filters, stride, name)
-    return head(x, classes, settings.dropout, "glorot_normal")
+    return with_head(images, x, classes, settings.dropout, "glorot_normal")
 
 
 def _branch(x: tf.Tensor, filters: int, stride: int, name: str) -> tf.Tensor:

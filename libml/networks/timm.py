@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.errors import explained
+from libml.core.errors import explained
 
 _FILE = "model.safetensors"
 _NAMES = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean"}

@@ -14,10 +14,10 @@ import numpy as np
 
 import libml
 from libml import cli, losses, mixing
-from libml.methods import load_method, method_names
-from libml.presets import PRESETS
-from libml.run_folder import RunFolder
-from libml.sweep_file import read_sweep
+from libml.core.presets import PRESETS
+from libml.experiments.methods import load_method, method_names
+from libml.experiments.sweep_file import read_sweep
+from libml.run.folder import RunFolder
 
 
 def surface():

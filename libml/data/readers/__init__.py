@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from libml.core.errors import UserError
 from libml.data.readers.folder import FolderReader
 from libml.data.readers.npz import DigitsReader, NpzReader
 from libml.data.readers.spreadsheet import CsvReader
 from libml.data.readers.tfrecords import TfRecordReader
 from libml.data.source import Reader
-from libml.errors import UserError
 
 
 def local_reader(name: str, data_dir: Path | None) -> Reader | None:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from libml.core.errors import UserError
 from libml.data.pictures import composed, files_under, is_picture, listing
 from libml.data.readers.listed import POOL, ROLES, TRAIN, Entry, ListedReader
-from libml.errors import UserError
 
 
 class FolderReader(ListedReader):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.errors import UserError, explained
+from libml.core.errors import UserError, explained
 
 FOLD_FILE = "stl10_fold_indices.txt"
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from libml.console import counted
+from libml.core.console import counted
+from libml.core.errors import UserError
+from libml.core.files import digest
 from libml.data.images import Shape
 from libml.data.pictures import Header, composed, header, listed, pixels_in, read_each
 from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
 from libml.data.store import Store
-from libml.errors import UserError
-from libml.files import digest
 
 TRAIN, POOL, VALID, TEST = range(4)
 ROLES = {

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from libml.core.errors import UserError, explained
+from libml.core.files import replacing
+from libml.core.locks import locked
 from libml.data.arrays import as_bytes, as_images, as_labels
 from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
 from libml.data.store import Store
-from libml.errors import UserError, explained
-from libml.files import replacing
-from libml.locks import locked
 
 _PARTS = ("train", "unlabeled", "valid", "test")
 _KEYS = [f"{kind}_{part}" for part in _PARTS for kind in "xy" if (kind, part) != ("y", "unlabeled")]

@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from libml.cells import unguarded
+from libml.core.cells import unguarded
+from libml.core.errors import UserError, explained
 from libml.data.pictures import composed
 from libml.data.readers.listed import POOL, ROLES, TRAIN, Entry, ListedReader
-from libml.errors import UserError, explained
 
 _COLUMNS = ("path", "label", "split")
 _HEADER_WITHIN = 20  # Lines: a sheet may have a title above its table.

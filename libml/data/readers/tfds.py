@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from libml.backend import load_tensorflow, tf
+from libml.core.backend import load_tensorflow, tf
+from libml.core.errors import UserError, explained
+from libml.core.fields import suggestion
 from libml.data.readers.folds import FOLD_FILE, stl10_fold
 from libml.data.source import Contents, Reader
 from libml.data.store import Store
-from libml.errors import UserError, explained
-from libml.settings import suggestion
 
 # Our name: the builder, and the splits that make the training set.
 _KNOWN = {

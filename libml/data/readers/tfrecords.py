@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from libml.backend import tf
+from libml.core.backend import tf
+from libml.core.errors import UserError, explained
+from libml.core.files import read_json
 from libml.data.images import size_of
 from libml.data.readers.folds import FOLD_FILE, stl10_fold
 from libml.data.source import (
@@ -20,8 +22,6 @@ from libml.data.source import (
     number_classes,
 )
 from libml.data.store import Store
-from libml.errors import UserError, explained
-from libml.files import read_json
 
 _TRAIN_FILES = {
     "svhn": ("svhn-train", "svhn-extra"),

@@ -1,0 +1,3 @@
+"""`libml.losses`, under the package's own name."""
+
+from libml.losses import *  # noqa: F403

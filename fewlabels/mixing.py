@@ -1,0 +1,3 @@
+"""`libml.mixing`, under the package's own name."""
+
+from libml.mixing import *  # noqa: F403

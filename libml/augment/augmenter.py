@@ -1,0 +1,84 @@
+"""Makes the views of a step's examples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from libml.augment.ctaugment import CTAugment
+from libml.augment.policies import Policy
+from libml.augment.views import AugmentSettings, Views
+from libml.core.backend import tf
+from libml.core.draws import Draws
+from libml.core.state import Stateful
+from libml.data.forms import Form, to_unit_range
+
+_SAMPLE_BATCH_VALUES = 1 << 22
+
+
+class Augmenter(Stateful):
+    """Makes a method's views of each batch, and keeps CTAugment's rates if one needs them."""
+
+    def __init__(self, settings: AugmentSettings, views: Views, dataset: str, form: Form) -> None:
+        self._form = form
+        policies = settings.policies(dataset)
+        self._labeled = [policies[token] for token in views.labeled]
+        self._unlabeled = [policies[token] for token in views.unlabeled]
+        self._learnt = [policy for policy in self._labeled + self._unlabeled if policy.learnt]
+        self.cta = None
+        if self._learnt and form.is_image:
+            self.cta = CTAugment(
+                settings.adepth, settings.ath, settings.adecay, settings.cta_translate
+            )
+
+    def __call__(
+        self, x: tf.Tensor, u: tf.Tensor, draws: Draws
+    ) -> tuple[tuple[tf.Tensor, ...], tuple[tf.Tensor, ...]]:
+        """The views of the labelled and of the unlabelled examples. Vectors stay as they are."""
+        if not self._form.is_image:
+            return (x,) * len(self._labeled), (u,) * len(self._unlabeled)
+        wanted = [(policy, x) for policy in self._labeled] + [(p, u) for p in self._unlabeled]
+        made = {}
+        # All views of one policy are made as one batch, so its ops are in the graph once.
+        for number, policy in enumerate(dict.fromkeys(policy for policy, _ in wanted)):
+            batches = [pixels for other, pixels in wanted if other == policy]
+            own = draws.scope(f"policy{number}")
+            images = policy(self._form.random_crops(tf.concat(batches, axis=0), own), own, self.cta)
+            made[policy] = iter(tf.split(images, [batch.shape[0] for batch in batches]))
+        views = tuple(next(made[policy]) for policy, _ in wanted)
+        return views[: len(self._labeled)], views[len(self._labeled) :]
+
+    def sample(
+        self, pixels: np.ndarray, pool: np.ndarray, seed: int, count: int
+    ) -> Iterator[tf.Tensor]:
+        """Batches of `count` flipped and shifted views in all, spread evenly over the pool."""
+        rows = pool[np.arange(count) * len(pool) // count]
+        size = max(_SAMPLE_BATCH_VALUES // pixels[0].size, 1)
+        for start in range(0, count, size):
+            batch, draws = pixels[rows[start : start + size]], Draws(seed, start, "sample/")
+            if self._form.is_image:
+                yield to_unit_range(self._weak(self._labeled[0], batch, draws))
+            else:
+                yield self._form.plain(batch)
+
+    def probe(
+        self,
+        x: tf.Tensor,
+        labels: tf.Tensor,
+        classify: Callable[[tf.Tensor], tf.Tensor],
+        draws: Draws,
+    ) -> dict[str, tf.Tensor]:
+        """Rate CTAugment's levels by the true class's probability. Returns scalars to log."""
+        if self.cta is None:
+            return {}
+        images, choices = self.cta(self._weak(self._learnt[0], x, draws), draws, probe=True)
+        scores = tf.gather(tf.nn.softmax(classify(to_unit_range(images))), labels, batch_dims=1)
+        self.cta.update(choices, scores)
+        return {
+            "monitors/cta_score": tf.reduce_mean(scores),
+            "monitors/cta_levels": self.cta.share_in_use(),
+        }
+
+    def _weak(self, policy: Policy, pixels: tf.Tensor, draws: Draws) -> tf.Tensor:
+        return policy.weak(self._form.random_crops(pixels, draws), draws)

@@ -1,0 +1,90 @@
+"""Which views of each batch a method asks for, and the settings that say how they are made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from libml.augment.policies import SHIFT, TOKENS, Policy
+from libml.core.console import note
+from libml.core.errors import UserError
+from libml.core.fields import OnlyWith, Range
+from libml.core.settings import Settings
+
+_POSITIONS = {"weak": 1, "strong": 2}
+_NOT_FLIPPED = ("digits", "mnist", "svhn", "svhn_noextra")
+_FLIPS = OnlyWith("augment", lambda augment: set(augment.split(".")) != {"x"})
+_SHIFTS = OnlyWith("augment", lambda augment: not set(augment.split(".")) <= {"x", "m"})
+_LEARNS = OnlyWith("augment", lambda augment: "cta" in augment)
+
+
+@dataclass(frozen=True, init=False)
+class Views:
+    """The views that a method needs of each batch, as positions of tokens in `--augment`.
+
+    The first token is for labelled images. "weak" stands for the second, and "strong" for the
+    third. So with `--augment=d.d.rac`, `Views(unlabeled=("weak", "strong"))` is a `d` view of the
+    labelled batch, and a `d` and a `rac` view of the unlabelled one. Each has its own random draws.
+    """
+
+    labeled: tuple[int, ...]
+    unlabeled: tuple[int, ...]
+
+    def __init__(
+        self, labeled: Sequence[int | str] = (0,), unlabeled: Sequence[int | str] = ()
+    ) -> None:
+        vars(self).update(labeled=_positions(labeled), unlabeled=_positions(unlabeled))
+
+
+def _positions(views: Sequence[int | str]) -> tuple[int, ...]:
+    if any(isinstance(view, str) and view not in _POSITIONS for view in views):
+        raise UserError(f'Views takes tuples of "weak", "strong" or numbers, not {views!r}.')
+    return tuple(_POSITIONS[view] if isinstance(view, str) else view for view in views)
+
+
+class AugmentSettings(Settings):
+    """Augmentation"""
+
+    augment: Annotated[
+        str, f"A token for labelled images, then one per unlabelled view, joined by dots: {TOKENS}."
+    ] = "d.d"
+    flip: Annotated[
+        bool | None,
+        f"Mirror images at random. On by default, but for {', '.join(_NOT_FLIPPED)}.",
+        _FLIPS,
+    ] = None
+    shift: Annotated[
+        float, "The largest random shift, as a share of the side.", Range(0, 0.5), _SHIFTS
+    ] = SHIFT
+    adepth: Annotated[int, "CTAugment: ops per image.", Range(1, 8), _LEARNS] = 2
+    ath: Annotated[
+        float, "CTAugment: use the levels rated this share of the best.", Range(0, 1), _LEARNS
+    ] = 0.8
+    adecay: Annotated[
+        float, "CTAugment: decay of a level's rate, per probe.", Range(0, below=1), _LEARNS
+    ] = 0.99
+    cta_translate: Annotated[
+        bool, "CTAugment: off, as in the original, its translations do nothing.", _LEARNS
+    ] = True
+
+    def check(self, views: Views, default: str) -> None:
+        """Refuse an `augment` that does not give these views. `default` is the method's own."""
+        tokens, usual = self.augment.split("."), default.split(".")
+        for token in tokens:
+            Policy.parse(token, flip=True)
+        used = set(views.labeled + views.unlabeled)
+        if len(tokens) <= max(used):
+            raise UserError(
+                f"--augment={self.augment} has {len(tokens)} tokens, and this method needs "
+                f"{max(used) + 1}, such as {default}."
+            )
+        for position in sorted(set(range(len(tokens))) - used):
+            unused = f"token {position + 1} of --augment={self.augment}"
+            # The original's command lines carry a d for views that are never used.
+            if tokens[position] not in ("d", *usual[position : position + 1]):
+                raise UserError(f"This run has no view for {unused}. Try {default}.")
+            note(f"This run has no view for {unused}, which has no effect.")
+
+    def policies(self, dataset: str) -> list[Policy]:
+        """The policy of each token of `augment`, for the data set of that name."""
+        flip = dataset.lower() not in _NOT_FLIPPED if self.flip is None else self.flip
+        return [Policy.parse(token, flip, self.shift) for token in self.augment.split(".")]

@@ -1,0 +1,1 @@
+"""Checks of a machine (`fewlabels doctor`) and of a method (`fewlabels check`)."""

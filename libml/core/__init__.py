@@ -1,0 +1,1 @@
+"""What every layer builds on: TensorFlow, errors, files, settings, state and random draws."""

@@ -1,0 +1,60 @@
+"""The values of all a run's settings, and how they differ from the defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from libml.core.console import note
+from libml.core.fields import as_flags
+from libml.core.formats import BASE, current_name, later_settings
+from libml.core.schema import Schema
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A model's settings at one moment."""
+
+    schema: Schema
+    values: Mapping[str, Any]  # By flag.
+    fixed: Mapping[str, Any]  # What the schema lists as read like a setting, but no flag.
+
+    def for_parts(self) -> dict[str, Any]:
+        """What `Settings.of` takes."""
+        return {**self.fixed, **self.values}
+
+    def changed(self, preset: str = "") -> dict[str, Any]:
+        """The settings that shape the result and differ from the defaults under that preset."""
+        return self.differences(self.schema.defaults(preset))
+
+    def brief(self) -> dict[str, Any]:
+        """The same, as one would type them: the preset, and what differs from it."""
+        preset = self.values["preset"]
+        return ({"preset": preset} if preset else {}) | self.changed(preset)
+
+    def differences(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that shape the result and have another value in `other`."""
+        return {
+            flag: value
+            for flag, field in sorted(self.schema.fields.items())
+            if field.hashed and not self.unmet(flag)
+            if (value := self.values[flag]) != other.get(flag, value)
+        }
+
+    def unmet(self, flag: str) -> dict[str, Any]:
+        """The settings whose values keep this one from being read."""
+        values, marks = self.for_parts(), self.schema.fields[flag].only_with
+        return {
+            mark.name: values[mark.name] for mark in marks if not mark.admits(values[mark.name])
+        }
+
+    def note_surprises(self, given: Mapping[str, Any]) -> None:
+        """Tell the user of given settings that have no effect, and of names with two meanings."""
+        defaults = self.schema.defaults(self.values["preset"])
+        for name, value in given.items():
+            flag = name if name in defaults else current_name(name)
+            if value != defaults[flag] and (unmet := self.unmet(flag)):
+                note(f"--{flag} has no effect with {' '.join(as_flags(unmet))}.")
+        for name, owner in self.schema.taken.items():
+            if name not in later_settings() and not self.unmet(flag := BASE + name):
+                (base,) = as_flags({flag: self.values[flag]})
+                note(f"--{name} is {owner.__name__}'s own setting. The base model has {base}.")

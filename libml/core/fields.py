@@ -1,0 +1,131 @@
+"""One setting: a typed class attribute that is a keyword in Python and a flag in a command."""
+
+import difflib
+import inspect
+import math
+import numbers
+import os
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from libml.core.errors import UserError
+
+UNHASHED = object()
+"""Marks a setting that is recorded with a run but is not part of the experiment's identity."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that a number may take: from `low` to `high`, or to just `below` a bound."""
+
+    low: float
+    high: float = math.inf
+    below: float = math.inf
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high and value < self.below
+
+    def __str__(self) -> str:
+        if self.below < math.inf:
+            return f"at least {self.low} and below {self.below}"
+        return f"from {self.low} to {self.high}" if self.high < math.inf else f"at least {self.low}"
+
+
+@dataclass(frozen=True)
+class OnlyWith:
+    """Marks a setting that is read only while the setting `name` is one of `values`.
+
+    `values` may also be a test of the value. By default any but 0 and False passes.
+    """
+
+    name: str
+    values: tuple[Any, ...] | Callable[[Any], bool] = bool
+
+    def admits(self, value: Any) -> bool:
+        return self.values(value) if callable(self.values) else value in self.values
+
+
+@dataclass(frozen=True)
+class InPlaceOf:
+    """Marks a setting that is `name` in other units. Giving either one sets the other to 0."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Field:
+    """One setting, as declared by `name: Annotated[kind, "Help.", *marks] = default`."""
+
+    name: str
+    kind: type
+    help: str
+    choices: tuple[str, ...]
+    optional: bool
+    range: Range | None
+    only_with: tuple[OnlyWith, ...]
+    in_place_of: str
+    hashed: bool
+    owner: type
+
+    @classmethod
+    def parse(cls, owner: type, name: str, annotation: Any) -> "Field":
+        kind, text, *marks = get_args(annotation)
+        choices = get_args(kind) if get_origin(kind) is Literal else ()
+        optional = isinstance(kind, types.UnionType)
+        return cls(
+            name=name,
+            kind=str if choices else get_args(kind)[0] if optional else kind,
+            help=text,
+            choices=choices,
+            optional=optional,
+            range=next((mark for mark in marks if isinstance(mark, Range)), None),
+            only_with=tuple(mark for mark in marks if isinstance(mark, OnlyWith)),
+            in_place_of=next((mark.name for mark in marks if isinstance(mark, InPlaceOf)), ""),
+            hashed=UNHASHED not in marks,
+            owner=owner,
+        )
+
+    def check(self, value: Any) -> Any:
+        """The value in this setting's own type, so that `wu=1` and `wu=1.0` are one experiment."""
+        if value is None and self.optional:
+            return None
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
+        if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
+            problem = f"of type {self.kind.__name__}"
+        elif self.choices and value not in self.choices:
+            problem = f"one of {', '.join(self.choices)}"
+        elif self.kind is float and not math.isfinite(value):
+            problem = "a finite number"
+        elif self.range and value not in self.range:
+            problem = str(self.range)
+        else:
+            return self.kind(value)
+        raise UserError(f"--{self.name} must be {problem}, not {value!r}.")
+
+
+def declared(cls: type) -> dict[str, Field]:
+    """The settings that a class and its bases declare, its own first."""
+    fields: dict[str, Field] = {}
+    for owner in cls.__mro__:
+        for name, annotation in inspect.get_annotations(owner, eval_str=True).items():
+            if hasattr(annotation, "__metadata__"):
+                fields.setdefault(name, Field.parse(owner, name, annotation))
+    return fields
+
+
+def as_flags(settings: Mapping[str, Any]) -> list[str]:
+    """The flags that give these settings."""
+    return [
+        f"--{'' if value else 'no'}{name}" if isinstance(value, bool) else f"--{name}={value}"
+        for name, value in settings.items()
+    ]
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """A sentence to append to the message about a misspelt name, if any name is close."""
+    close = difflib.get_close_matches(word, known)
+    return f" Did you mean {' or '.join(close)}?" if close else ""

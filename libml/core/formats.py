@@ -1,0 +1,109 @@
+"""How stored runs differ from one format to the next. Older ones are upgraded as they are read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from libml.core.errors import LaterFormat
+
+Value = TypeVar("Value")
+
+BASE = "base."  # Goes before a base model's setting whose name a method uses for one of its own.
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a format altered. A variable's path also stands for all the paths under it."""
+
+    # Old name to new. The old one stays a flag and a keyword, and stays in the folders' hashes.
+    renamed_settings: Mapping[str, str] = field(default_factory=dict)
+    # Each with the value that does what earlier runs did.
+    new_settings: Mapping[str, Any] = field(default_factory=dict)
+    renamed_variables: Mapping[str, str] = field(default_factory=dict)
+    # An earlier run resumes with these at the values that they are created with.
+    new_variables: tuple[str, ...] = ()
+
+
+CHANGES: list[Change] = []  # The first leads from format 1 to 2. Never edit a released one.
+
+
+def current_format() -> int:
+    """The format in which run folders and checkpoints are written."""
+    return 1 + len(CHANGES)
+
+
+def current_name(setting: str) -> str:
+    """What a setting of any format is called today."""
+    for change in CHANGES:
+        setting = change.renamed_settings.get(setting, setting)
+    return setting
+
+
+def first_name(setting: str) -> str:
+    """What one of today's settings was called when it was introduced."""
+    for change in reversed(CHANGES):
+        setting = {new: old for old, new in change.renamed_settings.items()}.get(setting, setting)
+    return setting
+
+
+def later_settings() -> set[str]:
+    """The names that came after format 1, and that a method may therefore be using already."""
+    added = (name for change in CHANGES for name in change.new_settings)
+    return {*map(current_name, added), *map(current_name, former_names())}
+
+
+def former_names() -> list[str]:
+    """The names that settings once had."""
+    return [name for change in CHANGES for name in change.renamed_settings]
+
+
+def with_current_names(settings: Mapping[str, Value]) -> dict[str, Value]:
+    """Some settings of any format, under today's names."""
+    return {current_name(name): value for name, value in settings.items()}
+
+
+class Upgrade:
+    """From the format of a stored file to today's. Refuses a later one."""
+
+    def __init__(self, stored_format: int, path: Path) -> None:
+        if stored_format > current_format():
+            raise LaterFormat(path)
+        self._changes = CHANGES[stored_format - 1 :]
+
+    def settings(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """All the settings of a run."""
+        added = {k: v for change in self._changes for k, v in change.new_settings.items()}
+        added, stored = with_current_names(added), with_current_names(stored)
+        # A stored setting with a newer one's name was the method's own.
+        return {BASE * (name in stored) + name: value for name, value in added.items()} | stored
+
+    def variables(self, stored: Mapping[str, Value]) -> dict[str, Value]:
+        """A checkpoint's arrays."""
+        return {_moved(unnumbered(path), self._changes): array for path, array in stored.items()}
+
+    def lacking(self) -> tuple[str, ...]:
+        """The paths of the variables that have been added since."""
+        return tuple(
+            _moved(path, self._changes[number + 1 :])
+            for number, change in enumerate(self._changes)
+            for path in change.new_variables
+        )
+
+
+def unnumbered(path: str) -> str:
+    """Without the number that Keras gives an unnamed weight, which differs between processes."""
+    return re.sub(r"(\b[0-9]+/variable)_[0-9]+$", r"\1", path)
+
+
+def is_under(path: str, root: str) -> bool:
+    """Whether a variable's path is `root` or lies below it."""
+    return f"{path}/".startswith(f"{root}/")
+
+
+def _moved(path: str, changes: list[Change]) -> str:
+    for change in changes:
+        if old := next((old for old in change.renamed_variables if is_under(path, old)), ""):
+            path = change.renamed_variables[old] + path.removeprefix(old)
+    return path

@@ -1,0 +1,37 @@
+"""What this machine's GPUs and processor can do."""
+
+import os
+from pathlib import Path
+
+from libml.core import nvidia
+from libml.core.backend import tf
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def capabilities() -> list[tuple[int, int]]:
+    """The compute capability of each visible GPU that tells it."""
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [gpu["compute_capability"] for gpu in details if "compute_capability" in gpu]
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Only Linux is asked."""
+    words = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+    return "avx512_bf16" in words or "amx_bf16" in words
+
+
+def hardware_concerns() -> list[str]:
+    """What may keep this machine's GPUs from training, or slow them down."""
+    if not tf.config.get_visible_devices("GPU"):
+        if not nvidia.card_expected():
+            return []
+        unseen = "This machine has an NVIDIA GPU that TensorFlow cannot see, so it uses the CPU."
+        return [f"{unseen} {nvidia.why_unseen()}"]
+    concerns = [nvidia.card_concern(capability) for capability in sorted(set(capabilities()))]
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == 1:
+        concerns.append(
+            "This process has one CPU to compile, gather images and drive the GPU. Under Slurm, "
+            "ask for four a GPU with --cpus-per-task."
+        )
+    return list(filter(None, concerns))

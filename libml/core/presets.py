@@ -1,0 +1,115 @@
+"""Named sets of defaults. A method adjusts one for itself in its own `presets`.
+
+Every ramp is a share of the run, so it shrinks with `--train_kimg` or `--epochs`.
+"""
+
+from typing import Annotated, Any
+
+from libml.core.fields import UNHASHED
+from libml.core.settings import Settings
+
+# What Laine and Aila (2017) and Tarvainen and Valpola (2017) have in common.
+_CONVLARGE: dict[str, Any] = {
+    "arch": "convlarge",
+    "filters": 128,
+    "dropout": 0.5,
+    "input_noise": 0.15,
+    "shift": 2 / 32,
+    "batch": 100,
+    "uratio": 1,
+    "optimizer": "adam",
+    "lr": 0.003,
+    "lr_schedule": "constant",
+    "wd": 0.0,
+    "warmup_shape": "gaussian",
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    # 1024 steps of a one-block-per-stage ResNet, with one optimizer for all methods. The averages
+    # of the weights are capped by the step. 16 channels fill a CPU's vector registers.
+    "quick": {
+        "filters": 16,
+        "repeat": 1,
+        "hidden": 512,
+        "batch": 16,
+        "optimizer": "sgd",
+        "lr": 0.03,
+        "lr_schedule": "cosine",
+        "wd": 0.002,
+        "decoupled_wd": False,
+        "adecay": 0.9,
+        "train_kimg": 16,
+        "report_kimg": 4,
+        "save_kimg": 4,
+    },
+    # The most accuracy per minute that we have found. It builds on quick.
+    "fast": {"wd": 0.003, "train_kimg": 48, "report_kimg": 16, "save_kimg": 16},
+    # From ImageNet weights, in minutes on a CPU.
+    "finetune": {
+        "arch": "resnet18",
+        "image_size": 96,
+        "optimizer": "adam",
+        "lr": 0.0005,
+        "lr_rampup": 0.1,
+        "wd": 0.0,
+        "train_kimg": 6,
+        "report_kimg": 3,
+        "save_kimg": 3,
+        "keep_ckpt": 2,
+    },
+    "lee2013": {
+        "arch": "mlp",
+        "dropout": 0.5,
+        "input_dropout": 0.2,
+        "flip": False,
+        "shift": 0.0,
+        "batch": 32,
+        "uratio": 8,
+        "train_kimg": 0,
+        "epochs": 1000,
+        "warmup_start": 100 / 1000,
+        "warmup_pos": 600 / 1000,
+        "optimizer": "sgd",
+        "lr": 0.3,  # At the paper's 1.5, accuracy falls as the pseudo-labels come in.
+        "lr_schedule": "exponential",
+        "lr_end": 0.04052,  # 0.3 * 0.998^1000.
+        "momentum": 0.99,
+        "momentum_rampup": 500 / 1000,
+        "dampening": True,
+        "nesterov": False,
+        "wd": 0.0,
+        "ema": 0.0,
+    },
+    # The paper's CIFAR-10 setting.
+    "laine2017": _CONVLARGE
+    | {
+        "zca": True,
+        "train_kimg": 0,
+        "epochs": 300,
+        "warmup_start": 1 / 300,
+        "warmup_pos": 80 / 300,
+        "lr_rampup": 80 / 300,
+        "lr_rampdown": 50 / 300,
+        "ema": 0.0,
+    },
+    # The paper's SVHN setting: 180,000 steps.
+    "tarvainen2017": _CONVLARGE
+    | {
+        "standardize": True,
+        "train_kimg": 17579,
+        "warmup_pos": 40 / 180,
+        "lr_rampup": 40 / 180,
+        "lr_rampdown": 25 / 180,
+        "early_beta2": 0.99,
+        "early_ema": 0.99,
+    },
+}
+
+# A preset that builds on another gets all its values first, with each method's own entry for it.
+BUILDS_ON = {"fast": "quick", "finetune": "quick"}
+
+
+class PresetSettings(Settings):
+    """General"""
+
+    preset: Annotated[str, "A named set of defaults.", UNHASHED] = ""

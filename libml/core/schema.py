@@ -1,0 +1,148 @@
+"""A method's settings and those of the base model's parts, as one flat set of flags."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
+from types import CodeType
+from typing import Any
+
+from libml.core.errors import UserError
+from libml.core.fields import Field, declared, suggestion
+from libml.core.formats import BASE, current_name, later_settings
+from libml.core.presets import BUILDS_ON, PRESETS
+from libml.core.settings import Settings, base_values
+
+# A loss reads these to learn what the base model does, so they cannot be a method's own.
+_ALWAYS_SHARED = ("preset", "dataset", "augment", "batch", "uratio", "seed")
+
+
+class Schema:
+    """Which flags a method has, and their defaults.
+
+    A method may declare a setting under a name that a part has too. The name is then the method's,
+    and the part's flag is `base.NAME`.
+    """
+
+    def __init__(self, method: Any, base: Mapping[str, Field]) -> None:
+        self._method, self._later = method, later_settings()
+        own = {name: f for name, f in declared(method).items() if name not in method.omitted}
+        # Each name that the method has taken from a part, and the class that took it.
+        self.taken = {n: f.owner for n, f in own.items() if n in base and self._is_own(f)}
+        self.fields = dict(own)
+        for name, field in base.items():
+            if name in self.taken or name not in (*own, *method.omitted):
+                self.fields[self.base_flag(name)] = self._renamed(field)
+        self._known = {*base, *declared(method)}
+        # The settings that are attributes of a model. A later one could hide one of the method's.
+        self.attributes = [n for n in self.fields if n in own or n in base.keys() - self._later]
+        conditions = {mark.name for field in own.values() for mark in field.only_with}
+        # What is read like a setting, but is no flag.
+        self.fixed = ((base.keys() - self._later) | conditions) - self.fields.keys()
+
+    def presets(self) -> list[str]:
+        """The names of the built-in presets, and of the method's own."""
+        own = (name for owner in self._method.__mro__ for name in vars(owner).get("presets", {}))
+        return list(filter(None, dict.fromkeys([*PRESETS, *own])))
+
+    def alternatives(self) -> list[tuple[str, str]]:
+        """The pairs of settings that say one thing in two units."""
+        return [(n, f.in_place_of) for n, f in self.fields.items() if f.in_place_of in self.fields]
+
+    def defaults(self, preset: str = "") -> dict[str, Any]:
+        """The value of every setting when only the preset is given.
+
+        Later wins: base classes, the class itself, the preset, and the entries for it in `presets`
+        of the base classes and then of the class.
+        """
+        changes: dict[str, Any] = {}
+        for layer in self._layers(preset):
+            changes |= {
+                self.base_flag(name): value for name, value in PRESETS.get(layer, {}).items()
+            }
+            for owner, entry in self._entries(layer):
+                for name in entry.keys() - self._known - self.fields.keys():
+                    raise UserError(
+                        f"The preset {layer!r} of {owner.__name__} sets {name}, and there is no "
+                        f"such setting.{suggestion(name, list(self.fields))}"
+                    )
+                changes |= {self._flag(k, owner): v for k, v in entry.items() if k != "preset"}
+        return {flag: changes.get(flag, self._default(flag)) for flag in self.fields}
+
+    def resolve(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every setting, checked: as given, or else its default."""
+        given = {k if k in self.fields else current_name(k): value for k, value in given.items()}
+        for name in given.keys() - self.fields.keys():
+            raise UserError(f"There is no setting {name}.{suggestion(name, list(self.fields))}")
+        values = self.defaults(self.fields["preset"].check(given.get("preset", ""))) | given
+        for pair in self.alternatives():
+            if any(name in given for name in pair):
+                values |= {name: given.get(name, 0) for name in pair}
+            if all(values[name] for name in pair):
+                raise UserError(f"Give --{pair[0]} or --{pair[1]}, not both.")
+        return {name: self.fields[name].check(value) for name, value in values.items()}
+
+    def recall(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a run's saved settings that this method has, under its flags."""
+        found, for_parts = {}, base_values(saved)
+        for flag, field in self.fields.items():
+            values = for_parts if issubclass(field.owner, Settings) else saved
+            if (name := flag.removeprefix(BASE)) in values:
+                found[flag] = values[name]
+        return found
+
+    def base_flag(self, name: str) -> str:
+        """The flag of a part's setting."""
+        return BASE * (name in self.taken) + name
+
+    def _is_own(self, field: Field) -> bool:
+        """A declaration that the method never reads can only be meant for the part."""
+        if field.name in self._later or field.name in _ALWAYS_SHARED:
+            return field.name in self._later
+        owners = [owner for owner in self._method.__mro__ if issubclass(owner, field.owner)]
+        members = [member for owner in owners for member in vars(owner).values()]
+        return any(field.name in _names_in(member) for member in members)
+
+    def _flag(self, name: str, user: type) -> str:
+        """The flag that the class `user` means by the name."""
+        return name if issubclass(user, self.taken.get(name, object)) else BASE + name
+
+    def _renamed(self, field: Field) -> Field:
+        marks = (
+            dataclasses.replace(mark, name=self.base_flag(mark.name)) for mark in field.only_with
+        )
+        name, other = self.base_flag(field.name), self.base_flag(field.in_place_of)
+        return dataclasses.replace(field, name=name, only_with=tuple(marks), in_place_of=other)
+
+    def _default(self, flag: str) -> Any:
+        name, part = flag.removeprefix(BASE), self.fields[flag].owner
+        if flag in self.attributes:
+            return getattr(self._method, name)
+        owners = [] if name in self._later else self._method.__mro__
+        setters = (c for c in owners if name in vars(c) and self._flag(name, c) == flag)
+        return getattr(next(setters, part), name)
+
+    def _entries(self, preset: str) -> Iterator[tuple[type, Mapping[str, Any]]]:
+        for owner in reversed(self._method.__mro__):
+            yield owner, vars(owner).get("presets", {}).get(preset, {})
+
+    def _layers(self, preset: str) -> list[str]:
+        """The presets that this one builds on, and then itself. All build on ""."""
+        layers = [preset]
+        while name := layers[0]:
+            if name not in (known := self.presets()):
+                raise UserError(f"--preset must be one of {', '.join(known)}, not {name!r}.")
+            own = [entry["preset"] for _, entry in self._entries(name) if "preset" in entry]
+            below = own[-1] if own else BUILDS_ON.get(name, "")
+            if below in layers:
+                raise UserError(f"The preset {below!r} builds on itself.")
+            layers.insert(0, below)
+        return layers
+
+
+def _names_in(member: Any) -> set[str]:
+    """The names that a method or a property uses, also in its inner functions."""
+    function = inspect.unwrap(getattr(member, "fget", getattr(member, "func", member)))
+    code = getattr(function, "__code__", function)
+    if not isinstance(code, CodeType):
+        return set()
+    return set(code.co_names).union(*map(_names_in, code.co_consts))

@@ -1,0 +1,106 @@
+"""Finds, decodes and splits the data set that the settings name."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+from numpy.typing import ArrayLike
+
+from libml.core.console import warn
+from libml.core.errors import UserError, explained
+from libml.core.fields import UNHASHED, Range
+from libml.core.settings import Settings
+from libml.data.cache import cache_root, cached
+from libml.data.dataset import Dataset
+from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE
+from libml.data.names import DatasetName
+from libml.data.pictures import listed
+from libml.data.readers import local_reader
+from libml.data.readers.npz import save_arrays
+from libml.data.readers.tfds import TfdsReader
+from libml.data.source import Reader
+
+
+class DataSettings(Settings):
+    """Data"""
+
+    # The run's name holds a hash of the images and the split, in place of these settings.
+    dataset: Annotated[
+        str,
+        "NAME.SEED@LABELS-VALID keeps that many labels; NAME-VALID and NAME keep all. NAME is a "
+        "folder, a .csv or .npz file, digits, something under --data_dir, or a set of "
+        "tensorflow-datasets.",
+        UNHASHED,
+    ] = "cifar10.3@250-5000"
+    data_dir: Annotated[
+        str, "Where TFRecords, NAME.npz or NAME/ are looked for. Default: $ML_DATA.", UNHASHED
+    ] = ""
+    cache_dir: Annotated[
+        str, "Where decoded images are kept. Default: ~/.cache/fewlabels.", UNHASHED
+    ] = ""
+    image_size: Annotated[
+        int,
+        "Crop and resize images to this side. 0 keeps a size that all share, up to "
+        f"{LARGEST_KEPT_SIDE}, and is {FALLBACK_SIDE} otherwise.",
+        Range(0, 1024),
+        UNHASHED,
+    ] = 0
+    skip_unreadable: Annotated[bool, "Leave out the images that cannot be read.", UNHASHED] = False
+    corrupt_labels: Annotated[
+        float, "Share of the training labels to redraw at random, to test label noise.", Range(0, 1)
+    ] = 0.0
+
+
+def dataset_name(settings: DataSettings) -> DatasetName:
+    """The parts of `dataset`. Nothing is decoded or fetched."""
+    data_dir = _data_dir(settings)
+    with explained(f"Cannot read --dataset={settings.dataset}"):
+        return DatasetName.parse(settings.dataset, lambda text: bool(local_reader(text, data_dir)))
+
+
+def load_data(settings: DataSettings, seed: int = 0) -> Dataset:
+    """Find, decode and split the data. `seed` chooses the labels to corrupt."""
+    name, reader = find_reader(settings)
+    source = cached(reader, settings.image_size, settings.cache_dir)
+    if source.unreadable:
+        problem = f"In {dataset_name(settings).name}, {listed(source.unreadable)}"
+        if not settings.skip_unreadable:
+            raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
+        warn(f"{problem}\nThey are left out.")
+    data = Dataset.split(name, source, reader)
+    return data.corrupted(settings.corrupt_labels, seed) if settings.corrupt_labels else data
+
+
+def find_reader(settings: DataSettings) -> tuple[DatasetName, Reader]:
+    """The name with no path in it, as a run has it, and what would read the data."""
+    name, data_dir = dataset_name(settings), _data_dir(settings)
+    with explained(f"Cannot read --dataset={settings.dataset}"):
+        reader = local_reader(name.name, data_dir) or TfdsReader(name.name, data_dir)
+    return dataclasses.replace(name, name=reader.name), reader
+
+
+def absolute_paths(settings: DataSettings) -> dict[str, str]:
+    """The settings that find the same data from any folder."""
+    name = dataset_name(settings).name
+    path, data_dir = Path(name).expanduser(), _data_dir(settings)
+    whole = str(path.resolve()) if local_reader(name, None) and path.exists() else name
+    return {
+        "dataset": whole + settings.dataset.removeprefix(name),
+        "data_dir": str(data_dir.resolve()) if data_dir else "",
+        "cache_dir": str(cache_root(settings.cache_dir).resolve()) if settings.cache_dir else "",
+    }
+
+
+def dataset_of_arrays(settings: DataSettings, arrays: Mapping[str, ArrayLike], default: str) -> str:
+    """Save them in the cache, where later commands can find them. Returns the new `dataset`."""
+    root = cache_root(settings.cache_dir) / "arrays"
+    if settings.dataset != default and not Path(settings.dataset).is_relative_to(root):
+        raise UserError("Give arrays or a dataset, not both.")
+    return str(save_arrays(arrays, root))
+
+
+def _data_dir(settings: DataSettings) -> Path | None:
+    folder = settings.data_dir or os.environ.get("ML_DATA")
+    return Path(folder).expanduser() if folder else None

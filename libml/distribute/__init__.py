@@ -1,0 +1,1 @@
+"""Runs a step on several devices and machines."""

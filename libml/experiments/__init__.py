@@ -1,0 +1,1 @@
+"""Many runs: methods by name, sweeps, tables and published figures."""

@@ -1,0 +1,38 @@
+"""Finds a method by name: a script in algorithms/, or `package.module:Class`."""
+
+import importlib
+import inspect
+import pkgutil
+
+from libml.core.errors import UserError
+from libml.core.imports import imported, is_import_path
+from libml.model import Model
+
+
+def method_names() -> list[str]:
+    """The scripts in algorithms/."""
+    modules = pkgutil.iter_modules(importlib.import_module("algorithms").__path__)
+    return sorted(module.name for module in modules if not module.ispkg)
+
+
+def load_method(name: str) -> type[Model]:
+    """The class that the name stands for."""
+    if is_import_path(str(name)):
+        return _own(name)
+    if name not in method_names():
+        raise UserError(
+            f"There is no method {name!r}. The methods are {', '.join(method_names())}. "
+            "Name one of your own as module:Class."
+        )
+    module = importlib.import_module(f"algorithms.{name}")
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    return [c for c in classes if issubclass(c, Model) and c.__module__ == module.__name__][-1]
+
+
+def _own(name: str) -> type[Model]:
+    method = imported(name, f"the method {name}")
+    if not (isinstance(method, type) and issubclass(method, Model)):
+        raise UserError(f"{name} is not a subclass of fewlabels.Model.")
+    if inspect.isabstract(method):
+        raise UserError(f"{name} must define loss(self, x, u).")
+    return method

@@ -1,0 +1,147 @@
+"""Reads the accuracies of runs: ours, and the original's experiment folders."""
+
+import dataclasses
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from libml.core.backend import tf
+from libml.core.files import read_json
+from libml.core.formats import BASE
+from libml.core.settings import base_values, in_force
+from libml.data.names import DatasetName
+from libml.run.folder import (
+    ACCURACY_FILE,
+    ARGS_FILE,
+    ARITHMETIC,
+    RUN_FILE,
+    medians,
+    read_record,
+    summary,
+)
+from libml.run.records import damage_named, records, run_folders, status
+from libml.run.trainer import RunSettings
+
+NOT_RUN = "not run"
+# The original's data folder: name, augmentation tokens, optional split, validation size.
+_ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
+
+
+class Extent(NamedTuple):
+    """What a run's settings do not tell."""
+
+    images: int  # Labelled images in the whole run.
+    pool: int
+    test: int
+    jpeg: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run. Runs that differ only in `split`, `seed` and `scores` repeat one experiment."""
+
+    dataset: str  # Without the split's seed.
+    data: str  # Hash of the images; empty for the original's runs.
+    method: str
+    settings: dict[str, Any]  # All that set it apart, but the seed.
+    shown: dict[str, Any] | None  # The same in brief, if the run recorded that.
+    status: str  # "", "unfinished", "original", or why there are no scores.
+    split: int | None
+    scores: dict[str, float]  # last01 and the rest; empty if `status` says why.
+    seed: int = 0
+    extent: Extent | None = None  # Of our own runs, once they have started.
+    folder: Path | None = None
+    # The settings in its args.json that shape the result, whether or not they were the defaults.
+    recorded: dict[str, Any] = dataclasses.field(default_factory=dict)
+    rerun: str = ""
+
+    @classmethod
+    def of(cls, run: dict[str, Any], status: str, **more: Any) -> "Result":
+        """From the method, dataset, data, changed and flags of a run.json."""
+        name = DatasetName.parse(run["dataset"])
+        changed, flags = (
+            {k: v for k, v in run[key].items() if k != "seed"} for key in ("changed", "flags")
+        )
+        dataset, seed = str(dataclasses.replace(name, seed=None)), run["changed"].get("seed", 0)
+        known = dataset, run["data"], run["method"], changed, flags, status, name.seed
+        return cls(*known, **{"scores": {}, "seed": seed} | more)
+
+    def is_done_by(self, other: "Result") -> bool:
+        """Whether this planned run is the other, on data of the same name."""
+        names = "dataset", "method", "settings", "split", "seed"
+        return all(getattr(self, name) == getattr(other, name) for name in names) and all(
+            other.recorded.get(name, value) == value for name, value in self.recorded.items()
+        )
+
+
+def find_results(roots: Sequence[Path]) -> list[Result]:
+    """The result of each of the `run_folders`."""
+    results = []
+    for folder in run_folders(roots):
+        with damage_named(folder):
+            results.append(_ours(folder) if (folder / RUN_FILE).exists() else _original(folder))
+    return results
+
+
+def _ours(folder: Path) -> Result:
+    run, reports = records(folder)
+    if scores := summary(reports):
+        scores["best"] = max(report["accuracy"] for report in reports)
+    test = sum(run["counts"].get("test", {}).values())
+    extent = Extent(run["images"], run["pool"], test, run["jpeg"])
+    stored = read_record(folder)[1]
+    more: dict[str, Any] = {
+        name: base_values(stored)[name] for name in ("seed", "rerun") if name in stored
+    }
+    more |= {"scores": scores, "extent": extent, "folder": folder, "recorded": _shaping(stored)}
+    return Result.of(run, status(run, reports), **more)
+
+
+def _shaping(stored: dict[str, Any]) -> dict[str, Any]:
+    """Without the seed, places on the disk, and settings that others keep from being read."""
+    fields = RunSettings.fields()
+    hashed = {name for name in in_force(fields, base_values(stored)) if fields[name].hashed}
+    kept = (hashed - {"seed"}) | {"image_size", *ARITHMETIC}
+    return {
+        flag: value
+        for flag, value in stored.items()
+        if (name := flag.removeprefix(BASE)) in kept or name not in fields or BASE + flag in stored
+    }
+
+
+def _original(folder: Path) -> Result:
+    settings = read_json(folder / ARGS_FILE)
+    method = folder.name.split(f"_{min(settings)}")[0]  # The rest of the name is the settings.
+    dataset, split = f"? ({folder.parent.name})", None  # If moved, it has lost its data's name.
+    for parent in folder.parents:
+        if match := _ORIGINAL_DATA.fullmatch(parent.name):
+            name, augment, seed, labels, valid = match.groups("")
+            dataset, split = name + labels + valid, int(seed) if seed else None
+            settings |= {"augment": augment, "under": folder.parent.relative_to(parent).as_posix()}
+            break
+    if accuracies := list(_event_accuracies(folder / "tf")):
+        scores = medians(accuracies)
+    else:
+        stored = read_json(folder / ACCURACY_FILE) if (folder / ACCURACY_FILE).exists() else {}
+        scores = {name: float(value) for name, value in stored.items()}
+    state = "original" if scores else "no report yet"
+    return Result(dataset, "", method, settings, None, state, split, scores)
+
+
+def _event_accuracies(folder: Path) -> Iterator[float]:
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        try:
+            for event in tf.compat.v1.train.summary_iterator(str(path)):
+                for value in event.summary.value:
+                    if value.tag == "accuracy":
+                        in_tensor = value.HasField("tensor")
+                        yield (
+                            float(tf.make_ndarray(value.tensor))
+                            if in_tensor
+                            else value.simple_value
+                        )
+        except tf.errors.OpError:  # A killed job leaves half a record at the end.
+            print(f"note: {path} is damaged; it counts up to that point.", file=sys.stderr)

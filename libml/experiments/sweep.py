@@ -1,0 +1,90 @@
+"""`fewlabels sweep`: trains the runs of a sweep file one after another."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from libml.core.console import headed, muted, say
+from libml.core.errors import UserError
+from libml.core.fields import as_flags
+from libml.data.loading import dataset_name, load_data
+from libml.experiments.flagfiles import expand_flagfiles
+from libml.experiments.methods import load_method
+from libml.experiments.sweep_file import PlannedRun, read_sweep
+from libml.experiments.table import FORMATS, gather, tabulate
+from libml.model import trainer_of
+from libml.networks.timm import timm_weights
+from libml.run.signals import HeldSignals
+
+
+def sweep(
+    path: Path, flags: Sequence[str], index: int | None, dry_run: bool, prefetch: bool = False
+) -> None:
+    """Train, print or prefetch for all runs, or for the one at `index`."""
+    runs = read_sweep(path, list(expand_flagfiles(flags)))
+    if index is not None:
+        if not 0 <= index < len(runs):
+            raise UserError(f"--index must be from 0 to {len(runs) - 1} for {path}, not {index}.")
+        runs = [runs[index]]
+    if dry_run:
+        say("\n".join(run.command() for run in runs))
+    elif prefetch:
+        _prefetch(runs)
+    elif index is not None:
+        load_method(runs[0].method)(**runs[0].settings).train()
+    else:
+        _train_all(runs)
+
+
+def _prefetch(runs: list[PlannedRun]) -> None:
+    """Download and decode what the runs would, once each."""
+    with muted():
+        every = [trainer_of(load_method(run.method)(**run.settings)).settings for run in runs]
+    sources = {
+        (dataset_name(data).name, data.data_dir, data.cache_dir, data.image_size): data
+        for data in (settings.data for settings in every)
+    }
+    for source in sources.values():
+        data = load_data(source)
+        headed("Data", f"{data.name.name} at {data.shape[0]}x{data.shape[1]} is in the cache")
+    networks = [settings.step.classifier.network for settings in every]
+    for arch, weights in sorted({(one.arch, one.weights) for one in networks if one.pretrained()}):
+        timm_weights(arch, weights)
+        headed("Weights", f"{weights or arch} can be read without the internet")
+
+
+def _train_all(runs: list[PlannedRun]) -> None:
+    failed = []
+    for index, run in enumerate(runs):
+        headed("Run", f"{index + 1} of {len(runs)} (--index={index})")
+        with _Child() as child:
+            status = child.train(run)
+        if status:
+            cause = f"status {status}" if status > 0 else f"signal {-status}"
+            failed.append(f"  --index={index}, {cause}: {run.command()}")
+        say("")
+    say(FORMATS["markdown"](tabulate(gather([], runs))))
+    if failed:
+        raise UserError("\n".join([f"{len(failed)} of {len(runs)} runs failed:", *failed]))
+
+
+class _Child(HeldSignals):
+    """A run in a process of its own, so that a crash ends only that run. It gets our signals."""
+
+    _process: subprocess.Popen[bytes] | None = None
+
+    def train(self, run: PlannedRun) -> int:
+        """The run's exit status."""
+        self.hold()
+        # -P keeps the current folder, which may be the original's checkout, off the import path.
+        script = [sys.executable, "-P", "-m", "fewlabels", "train", run.method]
+        self._process = subprocess.Popen([*script, *as_flags(run.settings)])
+        if self.number:
+            self._process.send_signal(self.number)
+        return self._process.wait()
+
+    def receive(self, number: int, _frame: object = None) -> None:
+        if self._process:
+            self._process.send_signal(number)
+        super().receive(number)

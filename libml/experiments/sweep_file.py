@@ -1,0 +1,170 @@
+"""Sweep files: common flags and grids in TOML, read into a list of checked runs."""
+
+import contextlib
+import itertools
+import math
+import os
+import shlex
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from libml.core.console import muted
+from libml.core.errors import UserError, explained
+from libml.core.fields import as_flags
+from libml.core.files import digest
+from libml.core.settings import base_values
+from libml.data.loading import DataSettings, dataset_name, find_reader
+from libml.experiments.flags import parse_flags
+from libml.experiments.methods import load_method
+from libml.experiments.results import NOT_RUN, Result
+from libml.model import configuration_of, schema_of, trainer_of
+from libml.run.folder import ARITHMETIC
+from libml.run.trainer import RunSettings, method_name
+
+_MOST_RUNS, _MOST_BYTES = 10_000, 1 << 20
+_SPLIT = "{split}"
+
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """A method and the settings that it is given."""
+
+    method: str
+    settings: Table
+    varied: tuple[str, ...] = ()  # Those of ARITHMETIC in which the sweep has it more than once.
+
+    def command(self) -> str:
+        """The line that trains it from a shell."""
+        return shlex.join(["fewlabels", "train", self.method, *as_flags(self.settings)])
+
+    def planned(self) -> Result:
+        """What a table knows of it before it starts."""
+        method = load_method(self.method)
+        with muted():
+            model = method(**self.settings)
+        configuration = configuration_of(model)
+        values = base_values(configuration.for_parts())
+        name = dataset_name(data := DataSettings.of(values))
+        with contextlib.suppress(UserError):  # Missing data may be why it has not run.
+            name = find_reader(data)[0]
+        run: Table = {"method": method_name(method), "dataset": str(name), "data": ""}
+        run |= {"changed": configuration.changed(), "flags": configuration.brief()}
+        recorded = {key: values[key] for key in ("image_size", *self.varied)}
+        return Result.of(run, NOT_RUN, recorded=recorded, seed=values["seed"])
+
+
+def read_sweep(path: Path, flags: Sequence[str]) -> list[PlannedRun]:
+    """Each run once, in the file's order. `flags` take the place of the file's values."""
+    common, grids = _tables(path)
+    count = sum(math.prod(map(len, grid.values())) for grid in grids)
+    if count > _MOST_RUNS:
+        raise UserError(f"{path} has {count:,} runs, and a sweep may have {_MOST_RUNS:,}.")
+    base = {"train_dir": str(Path("experiments", path.stem))}
+    twins: dict[str, dict[tuple[Any, ...], PlannedRun]] = {}  # Runs that would share a folder.
+    order = []
+    for point in _points(grids):
+        try:
+            with muted():  # Each run prints its own notes.
+                identity, arithmetic, run = _checked([base, common, point], flags)
+        except UserError as error:
+            place = ", ".join(f"{name} = {value!r}" for name, value in point.items())
+            raise UserError(f"{path}, at {place or '[flags]'}: {error}") from error
+        twins.setdefault(identity, {}).setdefault(arithmetic, run)
+        order.append((identity, arithmetic))
+    runs = [_kept_apart(twins[identity], key) for identity, key in dict.fromkeys(order)]
+    _refuse_namesakes(path, {run.method for run in runs})
+    return runs
+
+
+def _kept_apart(twins: dict[tuple[Any, ...], PlannedRun], key: tuple[Any, ...]) -> PlannedRun:
+    """A folder's name ignores ARITHMETIC, so each of the twins after the first gets a subfolder."""
+    run, own = twins[key], dict(zip(ARITHMETIC, key, strict=True))
+    varied = tuple(name for i, name in enumerate(ARITHMETIC) if len({k[i] for k in twins}) > 1)
+    if key == next(iter(twins)):
+        return PlannedRun(run.method, run.settings, varied)
+    folder = Path(run.settings.get("rerun", ""), "_".join(f"{name}={own[name]}" for name in varied))
+    return PlannedRun(run.method, run.settings | {"rerun": str(folder)}, varied)
+
+
+def _refuse_namesakes(path: Path, methods: set[str]) -> None:
+    named: dict[str, str] = {}
+    for method in sorted(methods):
+        other = named.setdefault(method_name(load_method(method)), method)
+        if load_method(other) is not load_method(method):
+            raise UserError(f"{path}: {other} and {method} would share run folders. Rename one.")
+
+
+def _tables(path: Path) -> tuple[Table, list[dict[str, list[Any]]]]:
+    """[flags], and each grid with all its values as lists."""
+    with explained(f"Cannot read {path} as TOML in UTF-8", ValueError, RecursionError):
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_BYTES + 1)
+        if len(text) > _MOST_BYTES:
+            raise UserError(f"{path} is over 1 MB, the limit for a sweep file.")
+        document = tomllib.loads(text)
+    common, grids = document.pop("flags", {}), document.pop("grid", {})
+    grids = grids if isinstance(grids, list) and grids else [grids]
+    if document or not all(isinstance(table, dict) for table in [common, *grids]):
+        found = f", and has {', '.join(document)}" if document else ""
+        raise UserError(f"{path} may only have the tables [flags] and [grid] or [[grid]]{found}.")
+    for name, value in common.items():
+        if isinstance(value, list):
+            raise UserError(f"{path}: {name} is a list, so it belongs in [grid], not in [flags].")
+    for name, value in itertools.chain.from_iterable(grid.items() for grid in grids):
+        if value == []:
+            raise UserError(f"{path}: the list of {name} is empty.")
+    return common, [{k: v if isinstance(v, list) else [v] for k, v in g.items()} for g in grids]
+
+
+def _points(grids: list[dict[str, list[Any]]]) -> Iterator[Table]:
+    for grid in grids:
+        for values in itertools.product(*grid.values()):
+            yield dict(zip(grid, values, strict=True))
+
+
+def _checked(layers: list[Table], flags: Sequence[str]) -> tuple[str, tuple[Any, ...], PlannedRun]:
+    """The run that the layers give, later ones winning, after its identity and ARITHMETIC."""
+    name = next((layer["method"] for layer in reversed(layers) if "method" in layer), None)
+    if name is None:
+        raise UserError('No method is named. Add one, such as method = "fixmatch", to [grid].')
+    method, settings = load_method(name), Table()
+    for layer in [*layers, parse_flags(method, flags)]:
+        for pair in schema_of(method).alternatives():
+            if layer.keys() & pair:
+                settings = {key: value for key, value in settings.items() if key not in pair}
+        settings |= layer
+    del settings["method"]
+    _fill_in_split(settings)
+    for key, value in settings.items():
+        if isinstance(value, str):
+            _check_argument(key, value)
+    configuration = trainer_of(method(**settings)).configuration
+    values = base_values(configuration.for_parts())
+    unhashed = [key for key, field in RunSettings.fields().items() if not field.hashed]
+    where = {key: values[key] for key in unhashed if key not in ("preset", *ARITHMETIC)}
+    arithmetic = tuple(values[key] for key in ARITHMETIC)
+    return digest([name, configuration.changed(), where]), arithmetic, PlannedRun(name, settings)
+
+
+def _check_argument(key: str, text: str) -> None:
+    if any(character < " " for character in text):  # From the backslashes of a Windows path.
+        raise UserError(f"{key} holds a control character. Put paths in 'single quotes'.")
+    with explained(f"This locale cannot spell {key} (set PYTHONUTF8=1)", UnicodeError):
+        os.fsencode(text)
+
+
+def _fill_in_split(settings: Table) -> None:
+    split, dataset = settings.pop("split", None), str(settings.get("dataset", ""))
+    if (split is not None) != (_SPLIT in dataset):
+        raise UserError(
+            f'split and a dataset with {_SPLIT} in it, such as "digits.{_SPLIT}@40-0", go together.'
+        )
+    if split is not None:
+        if type(split) is not int or split < 0:
+            raise UserError(f"split must be a whole number, not {split!r}.")
+        settings["dataset"] = dataset.replace(_SPLIT, str(split))

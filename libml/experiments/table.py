@@ -1,0 +1,134 @@
+"""`fewlabels table`: the mean and spread of each experiment's accuracy over its runs."""
+
+import json
+import re
+import statistics
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from libml.core.cells import as_csv
+from libml.core.console import say
+from libml.experiments.grouping import Repeats, grouped
+from libml.experiments.published import figure_for, sources
+from libml.experiments.results import NOT_RUN, Result, find_results
+from libml.experiments.sweep_file import PlannedRun, read_sweep
+from libml.run.records import has_runs
+
+Row = dict[str, Any]
+
+_LABELS = ("dataset", "method", "settings", "note", "runs", "splits")
+_SCORES = ("last01", "last10", "last20", "last50", "best")
+_LEGEND = (
+    "Test accuracy in percent: mean ± standard deviation over the runs.\n"
+    "lastNN is the median of a run's last NN reports. For a short run, read last01."
+)
+
+
+def table(paths: Sequence[Path], form: str) -> None:
+    """Print the table of some folders and sweep files."""
+    files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
+    runs = [run for file in files for run in read_sweep(file, [])]
+    say(FORMATS[form](tabulate(gather([path for path in paths if path not in files], runs))))
+
+
+def gather(folders: Sequence[Path], runs: Sequence[PlannedRun]) -> list[Result]:
+    """The results under the folders, or else where the runs go, and the runs that are missing."""
+    own = {Path(run.settings["train_dir"]).expanduser() for run in runs}
+    found = find_results(folders or list(filter(has_runs, own)))
+    return found + [
+        one for one in map(PlannedRun.planned, runs) if not any(map(one.is_done_by, found))
+    ]
+
+
+def tabulate(results: list[Result]) -> list[Row]:
+    """A row per experiment, which has each split and seed once."""
+    return [_row(group, results) for group in grouped(results)]
+
+
+def _row(group: Repeats, everything: list[Result]) -> Row:
+    runs, first = group.runs, group.runs[0]
+    peers = [run for run in everything if run.dataset == first.dataset]
+    size = first.recorded.get("image_size")
+    same_size = [run for run in peers if run.recorded.get("image_size") == size]
+    other_data = first.data and any(run.data not in ("", first.data) for run in same_size)
+    figure = figure_for(first)
+    notes = [first.status, *group.notes, *(figure.departures(first) if figure else [])]
+    row: Row = {
+        "dataset": first.dataset,
+        "method": first.method,
+        "settings": " ".join(f"{name}={value}" for name, value in _shown(first, peers).items()),
+        "note": ", ".join(filter(None, [*notes, f"data {first.data[:8]}" if other_data else ""])),
+        "runs": 0 if first.status == NOT_RUN else len(runs),
+        "splits": " ".join(map(str, sorted(run.split for run in runs if run.split is not None))),
+    }
+    for name in _SCORES:
+        # The best test accuracy flatters a run. It is only for comparing with one that is so too.
+        wanted = name != "best" or (figure and figure.measure == name)
+        values = [run.scores[name] for run in runs if run.scores and wanted]
+        row[name] = statistics.fmean(values) if values else None
+        row[f"{name}_std"] = statistics.stdev(values) if len(values) > 1 else None
+    return row | {
+        "published": figure and figure.accuracy,
+        "published_std": figure and figure.std,
+        "measure": figure and figure.measure,
+        "source": figure and figure.source,
+        "second_hand": figure and figure.second_hand,
+    }
+
+
+def _shown(run: Result, peers: list[Result]) -> dict[str, Any]:
+    """The flags that it was given, and whatever else tells it from a run that looks the same."""
+    twins = [other for other in peers if other.method == run.method]
+    if run.shown is None:  # The original's defaults are not recorded.
+        return {k: v for k, v in run.settings.items() if any(t.settings.get(k) != v for t in twins)}
+    twins = [twin for twin in twins if twin.settings == run.settings]
+
+    def differs(name: str, other: Result) -> bool:
+        known = name in other.recorded or (other.recorded and other.status != NOT_RUN)
+        return bool(known) and other.recorded.get(name) != run.recorded[name]
+
+    return run.shown | {
+        name: value
+        for name, value in run.recorded.items()
+        if any(differs(name, other) for other in (peers if name == "image_size" else twins))
+    }
+
+
+def _markdown(rows: list[Row]) -> str:
+    def score(row: Row, name: str) -> str:
+        numbers = row[name], row[f"{name}_std"]
+        return " ± ".join(f"{number:.2f}" for number in numbers if number is not None)
+
+    def source(row: Row) -> str:
+        return (row["source"] or "") + "†" * bool(row["second_hand"])
+
+    def text(value: Any) -> str:
+        return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(str(value).split()))
+
+    columns = [[name, *(text(row[name]) for row in rows)] for name in _LABELS]
+    columns += [[name, *(score(row, name) for row in rows)] for name in _SCORES]
+    columns += [["published", *(score(row, "published") for row in rows)]]
+    columns += [["measure", *(row["measure"] or "" for row in rows)]]
+    columns += [["source", *map(source, rows)]]
+    padded = []
+    for head, *cells in (column for column in columns if any(column[1:])):
+        width = max(map(len, [head, *cells]))
+        padded.append([cell.ljust(width) for cell in (head, "-" * width, *cells)])
+    lines = [f"| {' | '.join(cells)} |" for cells in zip(*padded, strict=True)]
+    return "\n".join([*lines, "", _LEGEND, *_cited(rows)])
+
+
+def _cited(rows: list[Row]) -> list[str]:
+    used = {row["source"] for row in rows}
+    lines = [f"{k}: {v['title']}; {v['protocol']}." for k, v in sources().items() if k in used]
+    if lines:
+        lines.insert(0, "Compare a published figure with our column that its measure names.")
+    return lines + ["† marks a second-hand figure."] * any(row["second_hand"] for row in rows)
+
+
+FORMATS: dict[str, Callable[[list[Row]], str]] = {
+    "markdown": _markdown,
+    "csv": lambda rows: as_csv([rows[0], *(row.values() for row in rows)]),
+    "json": lambda rows: json.dumps(rows, indent=2),
+}

@@ -1,0 +1,50 @@
+"""A network as it describes itself, so that no other code guesses from names or shapes."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from libml.core.backend import tf
+from libml.core.errors import UserError
+from libml.networks.settings import NetworkSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """What each architecture's `build(shape, classes, settings)` returns. Weights are Keras's."""
+
+    # To (logits, embedding). Its input may be smaller than the stored images, which are cropped.
+    model: tf.keras.Model
+    head: Sequence[tf.keras.Variable]  # The last layer's, which no other run's weights replace.
+    decayed: Sequence[tf.keras.Variable]  # Those that weight decay acts on.
+    sixteen_bit: Sequence[tf.keras.Layer] = ()  # The layers that mixed precision reaches.
+    # Groups of weights, each with its factor on the learning rate. The others have 1.
+    rates: Sequence[tuple[Sequence[tf.keras.Variable], float]] = ()
+    pretrained: Callable[[], Mapping[str, np.ndarray]] | None = None  # Reads weights, by name.
+    # Untrainable weights that always have their `pretrained` values. No checkpoint holds them.
+    frozen: Sequence[tf.keras.Variable] = ()
+    own: bool = False  # A user's, whose layers are unknown and may have no stable names.
+
+
+def build_network(
+    settings: NetworkSettings, shape: tuple[int, ...], classes: int, seed: int
+) -> Network:
+    """A new network for stored examples of that shape."""
+    settings.check()
+    module = "own" if settings.own_network() else settings.arch
+    module = "imagenet" if settings.pretrained() else module
+    tf.keras.utils.set_random_seed(seed)
+    # Imported by name, and this late, because the layers subclass Keras's and so load TensorFlow.
+    architecture = importlib.import_module(f"libml.networks.{module}")
+    if min(shape[:2]) < architecture.SMALLEST_SIDE:
+        raise UserError(
+            f"--arch={settings.arch} needs images of at least {architecture.SMALLEST_SIDE} pixels "
+            f"a side, not {shape[0]}x{shape[1]}. Enlarge them with --image_size."
+        )
+    network = architecture.build(shape, classes, settings)
+    network.model.name = module  # A graph adds gradients in the order of their ops' names.
+    return network

@@ -1,0 +1,120 @@
+"""Checkpoints: one .npz file of named variables, which opens without TensorFlow or pickle."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libml.core.console import warn
+from libml.core.errors import LaterFormat, UserError, explained
+from libml.core.files import read_npz, replacing
+from libml.core.formats import Upgrade, current_format, is_under
+from libml.core.state import Variables
+
+_META = "meta.json"
+_FIELDS = "settings", "classes", "shape", "reports", "pending"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A saved step of a run."""
+
+    path: Path
+    arrays: dict[str, np.ndarray]
+    settings: dict[str, Any]
+    classes: list[str]
+    shape: tuple[int, ...]  # Of an image.
+    reports: list[dict[str, float]]
+    pending: dict[str, float]  # This step's scalars, if it stopped before their report was made.
+    lacking: tuple[str, ...] = ()  # The paths of variables that are newer than its format.
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """Read a file of this or an earlier format, checking its sums."""
+        arrays = read_npz(path)
+        with explained(f"{path} is not a checkpoint", KeyError, ValueError):
+            meta = json.loads(arrays.pop(_META).item())
+            upgrade = Upgrade(meta["format"], path)
+            meta |= {"shape": tuple(meta["shape"]), "settings": upgrade.settings(meta["settings"])}
+            fields = {name: meta[name] for name in _FIELDS}
+            return cls(path, upgrade.variables(arrays), **fields, lacking=upgrade.lacking())
+
+    @classmethod
+    def find(cls, text: str) -> "Checkpoint":
+        """Read a file, named with or without its .npz, or the newest one of a run folder."""
+        given = Path(text).expanduser()
+        for path in [
+            *saved_in(given / "tf")[-1:],
+            *saved_in(given)[-1:],
+            given,
+            Path(f"{given}.npz"),
+        ]:
+            if path.is_file():
+                return cls.read(path)
+        if Path(f"{given}.index").exists():
+            raise UserError(f"{text} is a TensorFlow 1 checkpoint, which fewlabels cannot read.")
+        runs = sorted(str(path.parent) for path in given.glob("*/tf"))
+        hint = f" Name one run's folder, such as {runs[0]}." if runs else ""
+        raise UserError(f"There is no checkpoint at {text}.{hint}")
+
+    def restore(self, variables: Variables) -> None:
+        """Assign every one of the variables, or none. Those newer than the file are left."""
+        variables = {
+            name: variable
+            for name, variable in variables.items()
+            if name in self.arrays or not any(is_under(name, root) for root in self.lacking)
+        }
+        for name, variable in variables.items():
+            found = self.arrays[name].shape if name in self.arrays else "missing"
+            if found != tuple(variable.shape):
+                raise UserError(
+                    f"{self.path} does not fit these settings: {name} is {found} there and "
+                    f"{tuple(variable.shape)} here."
+                )
+        for name, variable in variables.items():
+            variable.assign(self.arrays[name])
+
+    def write(self) -> None:
+        """Write the file, whole or not at all."""
+        fields = {name: getattr(self, name) for name in _FIELDS}
+        meta = json.dumps({"format": current_format(), **fields})
+        with replacing(self.path) as file:
+            np.savez(file, allow_pickle=False, **self.arrays, **{_META: np.array(meta)})
+
+
+def checkpoint_path(folder: Path, images: int) -> Path:
+    """The name of the checkpoint taken after that many labelled images."""
+    return folder / f"model.ckpt-{images:010d}.npz"
+
+
+def newest_whole(folder: Path) -> Checkpoint | None:
+    """The checkpoint to resume from, if the folder has any. Later, damaged ones are set aside."""
+    damaged: dict[Path, UserError] = {}
+    for path in reversed(saved_in(folder)):
+        try:
+            checkpoint = Checkpoint.read(path)
+        except LaterFormat:
+            raise
+        except UserError as error:
+            damaged[path] = error
+            continue
+        for later, cause in damaged.items():
+            with explained(f"Cannot set {later} aside"):
+                kept = later.replace(later.with_suffix(".damaged"))
+            warn(f"{str(cause).rstrip('.')}. It is kept as {kept.name}; resuming from {path.name}.")
+        return checkpoint
+    if damaged:
+        raise UserError(
+            f"{str(next(iter(damaged.values()))).rstrip('.')}, and there is no whole checkpoint "
+            "before it. Start afresh with --rerun=NAME."
+        )
+    return None
+
+
+def saved_in(folder: Path) -> list[Path]:
+    """A folder's checkpoints, oldest first."""
+    named = (re.fullmatch(r"model\.ckpt-([0-9]+)\.npz", path.name) for path in folder.glob("*.npz"))
+    return [folder / match[0] for match in sorted(filter(None, named), key=lambda m: int(m[1]))]

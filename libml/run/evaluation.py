@@ -1,0 +1,113 @@
+"""Accuracy of the averaged and of the raw weights, without augmentation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from libml.core.backend import tf
+from libml.data.dataset import Dataset, spread_out
+from libml.distribute.workers import Workers
+from libml.networks.classifier import Classifier
+
+_MOST_LABELED = 10_000
+CPU_PIXELS, _XLA_PIXELS = 128 * 32 * 32, 1024 * 32 * 32  # In a batch.
+
+# Each set's ending in the original's TensorBoard tags.
+_SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
+
+# From stored examples to their classes by the averaged and by the raw weights, (2, examples).
+Predict = Callable[[np.ndarray], "tf.Tensor"]
+
+
+def compiled_predict(classifier: Classifier, shape: tuple[int, ...], xla: bool) -> Any:
+    """A `Predict` for batches of that shape. Always in float32, so that devices agree."""
+
+    def classes(pixels: tf.Tensor) -> tf.Tensor:
+        images = classifier.form.plain(pixels)
+        return tf.argmax([classifier(images, ema=e, exact=True).logits for e in (True, False)], -1)
+
+    spec = tf.TensorSpec(shape, classifier.form.dtype)
+    return tf.function(classes, [spec], autograph=False, jit_compile=xla)
+
+
+def batch_size(shape: tuple[int, ...], xla: bool) -> int:
+    """Images of that shape in inference: few enough for a CPU's caches, or enough for a GPU."""
+    return max((_XLA_PIXELS if xla else CPU_PIXELS) // math.prod(shape[:2]), 8)
+
+
+def batch_shape(data: Dataset, xla: bool) -> tuple[int, ...]:
+    """The batches to evaluate in."""
+    largest_set = max(len(data.labeled), len(data.valid), len(data.source.test_labels))
+    return min(batch_size(data.shape, xla), largest_set), *data.shape
+
+
+class Evaluator:
+    """Scores a classifier on the labelled, validation and test images. Workers share them out."""
+
+    def __init__(self, predict: Predict, batch: int, data: Dataset, workers: Workers) -> None:
+        self._predict = predict
+        self._batch = batch
+        self._data = data
+        self._workers = workers
+
+    @classmethod
+    def of(cls, classifier: Classifier, data: Dataset, xla: bool, workers: Workers) -> Evaluator:
+        """One that runs the classifier in TensorFlow."""
+        shape = batch_shape(data, xla)
+        return cls(compiled_predict(classifier, shape, xla), shape[0], data, workers)
+
+    def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
+        """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
+        scores = {}
+        classes = len(self._data.source.all_classes)
+        for name, (images, labels, rows) in self._data.parts().items():
+            if name == "labelled":
+                rows = spread_out(self._data.in_order(rows), _MOST_LABELED)
+            correct = np.zeros((2, classes), int)
+            for batch in self._batches(rows):
+                if stop():
+                    return {}
+                # Filled up with repeats, so that there is one shape to compile.
+                predicted = np.asarray(self._predict(images[np.resize(batch, self._batch)]))
+                for counts, right in zip(
+                    correct, predicted[:, : len(batch)] == labels[batch], strict=True
+                ):
+                    np.add.at(counts, labels[batch], right)
+            ema, raw = self._workers.gather(correct.ravel().tolist()).sum(axis=0).reshape(2, -1)
+            sizes = np.bincount(labels[rows], minlength=classes)
+            recalls = ema[sizes > 0] / sizes[sizes > 0]
+            scores[tag(name)] = 100 * int(ema.sum()) / len(rows)
+            scores[tag(name, "raw")] = 100 * int(raw.sum()) / len(rows)
+            scores[tag(name, "balanced")] = 100 * float(recalls.mean())
+        return scores
+
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """This worker's. All have the same number, since `stop` asks the others."""
+        index, count = self._workers.index, self._workers.count
+        size = self._batch * count
+        return [rows[start : start + size][index::count] for start in range(0, len(rows), size)]
+
+
+def tag(part: str, kind: str = "") -> str:
+    """The TensorBoard tag of a part's accuracy: plain, "raw" or "balanced"."""
+    return f"accuracy{f'/{kind}' if kind else ''}{_SETS[part]}"
+
+
+def describe(scores: dict[str, float], kind: str = "") -> str:
+    """The accuracies of that kind, in a line."""
+    tags = {name: tag(name, kind) for name in _SETS}
+    return "  ".join(f"{name} {scores[key]:6.2f}" for name, key in tags.items() if key in scores)
+
+
+def outcome(scores: dict[str, float]) -> str:
+    """A run's last report in words. Accuracy on the labelled images is no result."""
+    words = "" if tag("test") in scores else "no test images, so no test accuracy"
+    for part in "test", "validation":
+        if tag(part) in scores:
+            found = f"{scores[tag(part)]:.2f}% {part} accuracy at the end"
+            return f"{found} ({scores[tag(part, 'balanced')]:.2f}% balanced){words and '; '}{words}"
+    return words

@@ -1,0 +1,215 @@
+"""A run's folder: its name, its record of the settings, its reports and its checkpoints."""
+
+import contextlib
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from libml.core.configuration import Configuration
+from libml.core.console import warn
+from libml.core.errors import UserError, explained
+from libml.core.fields import UNHASHED, Range, as_flags
+from libml.core.files import digest, read_json, write_json
+from libml.core.formats import Upgrade, current_format, first_name, with_current_names
+from libml.core.locks import locked
+from libml.core.settings import Settings, base_values
+from libml.core.state import Variables
+from libml.distribute.workers import Workers
+from libml.run.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
+from libml.run.events import Events
+from libml.run.provenance import with_this_start
+
+RUN_FILE = Path("args/run.json")
+ARGS_FILE = Path("args/args.json")
+LABELED_FILE = Path("args/labeled.json")
+ACCURACY_FILE = Path("stats/accuracy.json")
+REPORTS_FILE = Path("stats/reports.json")
+# These change a result, but not its folder, so that a run can resume on another kind of device.
+ARITHMETIC = ("precision", "xla", "sync_bn")
+SPEED = "global_step/sec"  # For TensorBoard alone, since no two runs agree on it.
+
+
+class FolderSettings(Settings):
+    """Run folder"""
+
+    train_dir: Annotated[str, "The folder that holds all runs.", UNHASHED] = "experiments"
+    rerun: Annotated[str, "An extra folder level, to repeat a finished run.", UNHASHED] = ""
+    keep_ckpt: Annotated[int, "Checkpoints to keep; 0 keeps all.", Range(0), UNHASHED] = 50
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What was trained on what; stored as args/run.json."""
+
+    method: str
+    defined_in: str  # The method's file, without its folder; empty in a notebook.
+    dataset: str  # In the grammar of --dataset, with a plain name in place of a path.
+    data: str  # Hash of the images and labels.
+    classes: list[str]
+    counts: dict[str, dict[str, int]]  # Of each part's images, by class.
+    pool: int  # Images that unlabelled batches are drawn from.
+    jpeg: bool  # Whether any image came from a JPEG file, and so may not be a paper's.
+    shape: tuple[int, ...]  # Of an image.
+    split: str  # Hash of the positions of the labelled and unlabelled images.
+    changed: dict[str, Any]  # The settings that differ from the method's defaults.
+    flags: dict[str, Any]  # The same, told briefly: the preset and what differs from it.
+    images: int  # Labelled images in the whole run.
+
+    def folder_name(self) -> str:
+        """Readable, and different for every experiment."""
+        changed = {first_name(name): value for name, value in self.changed.items()}
+        short = digest([self.method, self.data, self.split, changed])[:10]
+        return f"{self.dataset}_{self.method}_{short}"
+
+
+def read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A run's run.json and args.json, in today's format. The second may not be written yet."""
+    run = read_json(folder / RUN_FILE)
+    upgrade = Upgrade(run["format"], folder)
+    settings = read_json(folder / ARGS_FILE) if (folder / ARGS_FILE).exists() else {}
+    renamed = {key: with_current_names(run[key]) for key in ("changed", "flags")}
+    return run | renamed, settings and upgrade.settings(settings)
+
+
+def medians(accuracies: Sequence[float]) -> dict[str, float]:
+    """The original's summary: the median of the last 1, 10, 20 and 50 reports, or of all."""
+    return {f"last{n:02d}": statistics.median(accuracies[-n:]) for n in (1, 10, 20, 50)}
+
+
+def summary(reports: Sequence[dict[str, float]]) -> dict[str, float]:
+    """The medians of the test accuracy; none if there are no test images."""
+    accuracies = [report["accuracy"] for report in reports if "accuracy" in report]
+    return medians(accuracies) if accuracies else {}
+
+
+class RunFolder:
+    """Everything that a run writes. Every worker makes each call; only the chief uses the disk."""
+
+    def __init__(
+        self,
+        settings: FolderSettings,
+        configuration: Configuration,
+        experiment: Experiment,
+        workers: Workers,
+    ) -> None:
+        root = Path(settings.train_dir).expanduser()
+        self.path = root / settings.rerun / experiment.folder_name()
+        self.reports: list[dict[str, float]] = []
+        self.pending: dict[str, float] = {}  # Of the checkpoint that was resumed.
+        self._settings = settings
+        self._configuration = configuration
+        self._values = dict(configuration.values)
+        self._experiment = experiment
+        self._workers = workers
+        self._events = Events(self.path / "tf")
+        self._in_stats = 0  # Reports.
+        if workers.from_chief(self.path.name) != self.path.name:
+            raise UserError("This worker has other settings or other data than the chief.")
+
+    def finished(self) -> bool:
+        """Whether nothing is left to do. It changes nothing, and so needs no lock."""
+        self.reports = self._workers.from_chief(
+            self._final_reports() if self._workers.chief else []
+        )
+        return bool(self.reports)
+
+    @contextlib.contextmanager
+    def claimed(self, wait: bool) -> Iterator[None]:
+        """Create the folder and keep other processes out. All that follows needs this."""
+        with contextlib.ExitStack() as stack:
+            if self._workers.chief:
+                with explained(f"Cannot create the run folder {self.path} (--train_dir moves it)"):
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(locked(self.path / ".lock", "this run", wait))
+                    for left_by_a_kill in self.path.glob("*/.*.partial"):
+                        left_by_a_kill.unlink()
+            yield
+
+    def record(self, device: str, labeled: np.ndarray, data: dict[str, str]) -> None:
+        """Write what the run is, and how it was started this time: also where its `data` was."""
+        if self._workers.chief:
+            starts = with_this_start(self._earlier()[0].get("starts", []), device, data)
+            record = asdict(self._experiment) | {"format": current_format(), "starts": starts}
+            write_json(self.path / RUN_FILE, record)
+            write_json(self.path / LABELED_FILE, labeled.tolist())
+            write_json(self.path / ARGS_FILE, self._values)  # Tables look for this.
+
+    def resume(self, variables: Variables) -> bool:
+        """Take the chief back to the newest whole checkpoint, if any. Later reports are dropped."""
+        found = None
+        if self._workers.chief and (checkpoint := newest_whole(self.path / "tf")):
+            checkpoint.restore(variables)
+            found = checkpoint.reports, checkpoint.pending
+        found = self._workers.from_chief(found)
+        self.reports, self.pending = found or ([], {})
+        if self._workers.chief:
+            self._events.drop_after(int(self.reports[-1]["images"]) if self.reports else 0)
+        self.write_stats()
+        return bool(found)
+
+    def report(self, images: int, scalars: dict[str, float]) -> None:
+        """Add a report, and show it to TensorBoard."""
+        self.reports.append({"images": images} | {k: v for k, v in scalars.items() if k != SPEED})
+        if self._workers.chief:
+            self._events.add(images, scalars)
+
+    def save(self, images: int, arrays: dict[str, np.ndarray], pending: dict[str, float]) -> None:
+        """Write a checkpoint, and then delete the oldest ones."""
+        if self._workers.chief:
+            path, settings = checkpoint_path(self.path / "tf", images), self._values
+            classes, shape = self._experiment.classes, self._experiment.shape
+            Checkpoint(path, arrays, settings, classes, shape, self.reports, pending).write()
+            with explained(f"Cannot delete an old checkpoint in {path.parent}"):
+                for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
+                    old.unlink()
+
+    def write_stats(self) -> None:
+        """Bring stats/ up to date. After `save`, so that a run that looks finished has its end."""
+        if self._workers.chief and len(self.reports) > self._in_stats:
+            write_json(self.path / ACCURACY_FILE, summary(self.reports))
+            write_json(self.path / REPORTS_FILE, self.reports)
+            self._in_stats = len(self.reports)
+
+    def _earlier(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The folder's record, if it has one. Refuses a run that this one must not continue."""
+        with explained(f"Cannot read the run folder {self.path} (--train_dir moves it)", KeyError):
+            if not (self.path / RUN_FILE).exists():
+                return {}, {}
+            run, settings = read_record(self.path)
+        # The name hashes only what differs from the defaults, and those can be edited.
+        if clashes := self._configuration.differences(self._configuration.schema.recall(settings)):
+            raise UserError(
+                f"{self.path} was trained with other defaults for {', '.join(clashes)}. "
+                "Start afresh with --rerun=NAME."
+            )
+        return run, settings
+
+    def _final_reports(self) -> list[dict[str, float]]:
+        """All reports if the run is over, and its last checkpoint is whole or all are deleted."""
+        run, settings = self._earlier()
+        files = run.get("defined_in"), self._experiment.defined_in
+        if all(files) and files[0] != files[1]:
+            warn(
+                f"{self.path} is a run of the {run['method']} in {files[0]}, not in {files[1]}. "
+                "If the two differ, start afresh with --rerun=NAME."
+            )
+        with contextlib.suppress(UserError, OSError):
+            reports = read_json(self.path / REPORTS_FILE)
+            if reports[-1]["images"] >= self._experiment.images and all(
+                len(Checkpoint.read(path).reports) == len(reports)
+                for path in saved_in(self.path / "tf")[-1:]
+            ):
+                self._note_arithmetic(settings)
+                return reports
+        return []
+
+    def _note_arithmetic(self, settings: dict[str, Any]) -> None:
+        then, now = base_values(settings), base_values(self._values)
+        for name in ARITHMETIC:
+            if now.get(name) not in (None, "auto", then.get(name)):
+                (flag,) = as_flags({name: now[name]})
+                warn(f"This run is finished, and was not given {flag}. Its result is shown.")

@@ -1,0 +1,145 @@
+"""The outer loop: blocks of steps, with reports and checkpoints between them."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import signal
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from libml.core.backend import tf
+from libml.core.console import Progress, headed, say
+from libml.core.errors import UserError
+from libml.core.state import Variables
+from libml.data.feed import Feed
+from libml.distribute.workers import Workers
+from libml.run.evaluation import Evaluator, describe
+from libml.run.folder import SPEED, RunFolder
+from libml.run.pseudo_labels import PseudoLabelReport
+from libml.run.signals import HeldSignals
+from libml.step.blocks import CompiledBlock
+from libml.step.length import LengthSettings
+
+_BLOCK_SECONDS = 1.0  # Long enough to hide the cost of a call, short enough for a lively bar.
+
+
+@dataclass
+class Loop:
+    """Takes a run from wherever it stands to its end, or to a signal."""
+
+    settings: LengthSettings
+    total: int  # Steps.
+    feed: Feed
+    block: CompiledBlock
+    evaluate: Evaluator
+    pseudo_labels: PseudoLabelReport
+    seen: tf.Variable
+    variables: Variables
+    folder: RunFolder
+    workers: Workers
+    _signals: HeldSignals = field(default_factory=HeldSignals)
+    _stopping: bool = False  # Unlike a signal, this is the same in all workers.
+    _saved_at: float = field(default_factory=time.monotonic)
+
+    def run(self) -> None:
+        """Train, reporting and saving on time and at the end."""
+        settings, batch = self.settings, self.settings.batch
+        first = step = reported = int(self.seen) // batch
+        training = 0.0
+        with self._signals, contextlib.closing(Progress(step * batch, self.total * batch)) as bar:
+            if step == 0 or self.folder.pending:
+                self._record(step, self.folder.pending, save=True)
+            for end, scalars, seconds in self._blocks(step):
+                if step == first:  # Until the step is compiled, there is no work to save.
+                    self._signals.hold()
+                training += seconds
+                bar.advance(end * batch)
+                due = {}
+                if end == self._next_due(step, settings.report_kimg):
+                    bar.evaluating()
+                    due = scalars | {SPEED: (end - reported) / training}
+                    reported, training = end, 0.0
+                self._record(end, due, save=end == self._next_due(step, settings.save_kimg))
+                if self._stopping:
+                    name, done = signal.Signals(self._signals.number).name, end * batch / 1024
+                    headed("Stopped", f"by {name} at {done:.1f} kimg. The same command resumes.")
+                    break
+                step = end
+
+    def _record(self, step: int, due: dict[str, float], save: bool) -> None:
+        """Report the scalars that are due, if any, and save if asked, late or stopping."""
+        images = step * self.settings.batch
+        arrays = self._finite_state() if due else {}
+        if due and (scores := self.evaluate(self._told_to_stop)):
+            self._report(images, due | scores | self.pseudo_labels.scalars())
+            due = {}
+        late = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
+        if self._told_to_stop() or save or self.workers.gather([late])[0, 0]:
+            self.folder.save(images, arrays or self._finite_state(), pending=due)
+            self._saved_at = time.monotonic()
+        self.folder.write_stats()
+        if self._stopping:  # A worker that left now would have the chief killed as it saves.
+            self.workers.gather([0])
+
+    def _told_to_stop(self) -> bool:
+        if number := int(self.workers.gather([self._signals.number]).max()):
+            self._signals.number, self._stopping = number, True
+        return self._stopping
+
+    def _next_due(self, step: int, period_kimg: int) -> int:
+        return min(self.settings.next_due(step, period_kimg), self.total)
+
+    def _blocks(self, step: int) -> Iterator[tuple[int, dict[str, float], float]]:
+        """Run each block while the next is gathered; yield its end, scalars and seconds."""
+        with ThreadPoolExecutor(max_workers=1) as gatherer:
+            count, length = 1, 1
+            upcoming = gatherer.submit(self.feed.block, step, count)
+            while step < self.total:
+                started = time.monotonic()
+                arrays, end = upcoming.result(), step + count
+                periods = self.settings.report_kimg, self.settings.save_kimg
+                following = min(length, *(self._next_due(end, p) - end for p in periods))
+                upcoming = gatherer.submit(self.feed.block, end, following)
+                try:
+                    scalars = self.block(arrays, count)
+                except tf.errors.ResourceExhaustedError as error:
+                    raise UserError("Out of memory. Lower --batch or --filters.") from error
+                seconds = max(time.monotonic() - started, 1e-6)
+                self._check(scalars)
+                yield end, scalars, seconds
+                length = min(max(int(_BLOCK_SECONDS * count / seconds), 1), self.feed.capacity)
+                length = int(self.workers.gather([length]).min())
+                step, count = end, following
+
+    def _report(self, images: int, scalars: dict[str, float]) -> None:
+        self.folder.report(images, scalars)
+        kimg = f"{images // 1024:>{len(str(self.total * self.settings.batch // 1024))}}"
+        say(f"kimg {kimg}  loss {scalars['losses/total']:.4f}  accuracy: {describe(scalars)}")
+        if text := self.pseudo_labels.describe(scalars):
+            say(f"{' ' * len(f'kimg {kimg}')}  {text}")
+        self.pseudo_labels.warn(scalars, last=images == self.total * self.settings.batch)
+
+    def _check(self, scalars: dict[str, float]) -> None:
+        broken = [tag for tag, value in scalars.items() if not math.isfinite(value)]
+        if "losses/total" in broken:
+            terms = [tag for tag in broken if tag != "losses/total"] or broken
+            raise self._diverged(", ".join(f"{tag} is {scalars[tag]}" for tag in terms))
+
+    def _finite_state(self) -> dict[str, np.ndarray]:
+        """A step can ruin the weights while its own loss is still finite."""
+        arrays = {name: variable.numpy() for name, variable in self.variables.items()}
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise self._diverged(f"{name} is not finite")
+        return arrays
+
+    def _diverged(self, cause: str) -> UserError:
+        return UserError(
+            f"Training diverged at step {int(self.seen) // self.settings.batch}: {cause}. The last "
+            f"good checkpoint is kept in {self.folder.path / 'tf'}. Try a lower --lr."
+        )

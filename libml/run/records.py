@@ -1,0 +1,60 @@
+"""Finds run folders, and reads how far our own runs have come."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from libml.core.console import warn
+from libml.core.errors import UserError, explained
+from libml.core.files import read_json
+from libml.run.folder import ARGS_FILE, REPORTS_FILE, RUN_FILE, read_record, summary
+
+
+def damage_named(folder: Path) -> AbstractContextManager[None]:
+    """For reading a run's records."""
+    damage = KeyError, TypeError, ValueError, AttributeError
+    return explained(f"The records of the run {folder} are damaged", *damage)
+
+
+def run_folders(roots: Sequence[Path]) -> list[Path]:
+    """Every run at or under the folders, once each."""
+    folders: set[Path] = set()
+    for root in roots:
+        found = {path.parent.parent.resolve() for path in root.rglob(ARGS_FILE.as_posix())}
+        if not found:
+            cause = f"has no run (no {ARGS_FILE} under it)" if root.is_dir() else "is not a folder"
+            raise UserError(f"{root} {cause}.")
+        folders |= found
+    return sorted(folders)
+
+
+def has_runs(root: Path) -> bool:
+    """Whether there is a run at or under the folder."""
+    return any(root.rglob(ARGS_FILE.as_posix()))
+
+
+def finished(run: dict[str, Any], reports: list[dict[str, float]]) -> bool:
+    """Whether the run has reported its last step."""
+    return bool(reports) and reports[-1]["images"] >= run["images"]
+
+
+def status(run: dict[str, Any], reports: list[dict[str, float]]) -> str:
+    """What sets a run apart from one that has its final test accuracy."""
+    if not reports:
+        return "no report yet"
+    if not finished(run, reports):
+        return "unfinished"
+    return "" if summary(reports) else "no test images"
+
+
+def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
+    """The run.json and the reports of one of our runs."""
+    run, _ = read_record(folder)
+    return run, read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
+
+
+def warn_if_unfinished(run: Path) -> None:
+    """For commands that take a run folder's newest checkpoint."""
+    if (run / RUN_FILE).exists() and not finished(*records(run)):
+        warn(f"{run} is unfinished. Its newest checkpoint is used.")

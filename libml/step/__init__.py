@@ -1,0 +1,1 @@
+"""One training step: views, the method's loss, the optimizer and the averages."""

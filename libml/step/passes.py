@@ -1,0 +1,66 @@
+"""The passes through the network that a method's loss makes in one step."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from libml.core.backend import tf
+from libml.core.draws import Draws
+from libml.networks.classifier import Classifier
+from libml.step.batches import Batch
+from libml.step.replica import Replica
+
+
+class Outputs(NamedTuple):
+    """A view's logits, and the features that the last layer got, before dropout."""
+
+    logits: tf.Tensor
+    embedding: tf.Tensor
+
+
+class Passes:
+    """Gives each pass its own random draws, and shares its rows out among the replicas."""
+
+    def __init__(self, classifier: Classifier, replica: Replica, draws: Draws) -> None:
+        self.draws = draws
+        self._classifier, self._replica = classifier, replica
+        self._count = itertools.count()
+        self._own_rows: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
+
+    def with_stand_ins(self, batch: Batch) -> Batch:
+        """A batch whose views hold only this replica's rows, with views of the whole shape.
+
+        A pass takes the own rows in place of such a view, so nothing else may read it.
+        """
+        views = []
+        for own in batch.views:
+            views.append(tf.fill([own.shape[0] * self._replica.count, *own.shape[1:]], math.nan))
+            self._own_rows[id(views[-1])] = views[-1], own
+        return dataclasses.replace(batch, views=tuple(views))
+
+    def __call__(
+        self,
+        images: tf.Tensor | Sequence[tf.Tensor],
+        *,
+        ema: bool = False,
+        training: bool = True,
+        noise: str = "",
+        exact: bool = False,
+    ) -> tuple[list[Outputs], dict[str, tf.Tensor]]:
+        """One pass of all the views: each view's outputs, and the batch's statistics."""
+        views, replica = tf.nest.flatten(images), self._replica
+        sizes = [view.shape[0] for view in views]
+        draws = self.draws.scope(f"pass/{noise or next(self._count)}") if training else None
+        classify = partial(self._classifier, ema=ema, exact=exact)
+        if not all(id(view) in self._own_rows for view in views):
+            result = replica.run(classify, tf.concat(views, axis=0), draws)
+        else:
+            rows = tf.concat([self._own_rows[id(view)][1] for view in views], axis=0)
+            result = replica.run_rows(classify, rows, replica.shard(sum(sizes)), draws)
+        parts = tf.split(result.logits, sizes), tf.split(result.embedding, sizes)
+        return list(map(Outputs, *parts)), result.statistics

@@ -1,0 +1,40 @@
+"""The settings that a step is built from."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from libml.augment.views import AugmentSettings, Views
+from libml.core.fields import Range
+from libml.core.settings import Group, Settings
+from libml.networks.classifier import ClassifierSettings
+from libml.step.averages import AverageSettings
+from libml.step.length import LengthSettings
+from libml.step.optimizers import OptimizerSettings
+from libml.step.ramps import RampSettings
+
+
+class TrainingSettings(Settings):
+    """Training"""
+
+    seed: Annotated[int, "Seeds everything but the labelled split.", Range(0, 2**32 - 1)] = 0
+    smoothing: Annotated[
+        float, "Share of each true label spread over all classes.", Range(0, 1)
+    ] = 0.0
+    balance_classes: Annotated[bool, "Draw labelled images from all classes equally often."] = False
+
+
+@dataclass(frozen=True)
+class StepSettings(Group):
+    """Each part of the step gets its own member."""
+
+    training: TrainingSettings
+    augment: AugmentSettings
+    classifier: ClassifierSettings
+    length: LengthSettings
+    ramp: RampSettings
+    optimizer: OptimizerSettings
+    averages: AverageSettings
+
+    def batch_sizes(self, views: Views) -> tuple[int, int]:
+        """The labelled and the unlabelled examples in a step of a method with these views."""
+        return self.length.batch, self.length.batch * self.length.uratio * bool(views.unlabeled)

@@ -1,0 +1,152 @@
+"""One step of training: augment, compute the method's loss, and update the weights."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from libml.augment.augmenter import Augmenter
+from libml.augment.views import Views
+from libml.core.backend import tf
+from libml.core.draws import Draws
+from libml.core.state import Variables, keep_off_the_host, variables_in
+from libml.data.dataset import Dataset
+from libml.networks.classifier import build_classifier
+from libml.step.averages import decay_at, move_toward
+from libml.step.batches import Batch
+from libml.step.loss_scale import LossScale
+from libml.step.method_state import MethodState
+from libml.step.optimizers import Optimizer
+from libml.step.passes import Passes
+from libml.step.recent_guesses import RecentGuesses
+from libml.step.replica import Replica
+from libml.step.settings import StepSettings
+from libml.step.sizes import Sizes
+from libml.step.terms import Guesses, Terms, summarize
+
+
+class Method(Protocol):
+    """What a step needs of a method. `libml.Model` is the only kind."""
+
+    @property
+    def views(self) -> Views: ...
+
+    def loss(self, x: Batch, u: Batch) -> Terms: ...
+
+    def _attach(self, step: Step) -> None:
+        """Let the loss use this step, and create the method's state."""
+
+
+class Step:
+    """Owns the parts that train a method, and all the variables. Calling it takes one step."""
+
+    def __init__(self, method: Method, settings: StepSettings, data: Dataset) -> None:
+        self.settings, self._method, self._views = settings, method, method.views
+        self.batch_sizes = settings.batch_sizes(self._views)
+        training, classes = settings.training, len(data.source.classes)
+        self.classifier = build_classifier(settings.classifier, data.shape, classes, training.seed)
+        run = settings.length.length(len(data.unlabeled))
+        self.sizes = Sizes.of(data, self.classifier, run, training.balance_classes)
+        self._ramp_end = settings.ramp.ramp_end(run)
+        self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
+        self.replica = Replica()
+        self.passes = Passes(self.classifier, self.replica, Draws(training.seed, 0))
+        keep_off_the_host(self.classifier)
+        method._attach(self)
+        self._own = MethodState(method, [self.classifier, self.seen], self.reads_views)
+        form = self.classifier.form
+        self.augmenter = Augmenter(settings.augment, self._views, data.name.name, form)
+        self.trained = self.classifier.weights | self._own.trained
+        decayed = {*self.classifier.decayed, *self._own.decayed}
+        self.solver = Optimizer(settings.optimizer, self.trained, decayed, self.classifier.rates)
+        self.pseudo_labels = RecentGuesses()
+        self.loss_scale = LossScale(self.classifier.feature_type)
+
+    def variables(self) -> Variables:
+        """All that a checkpoint holds, by path."""
+        parts = "classifier", "augmenter", "solver", "pseudo_labels", "loss_scale", "seen"
+        found = variables_in({name: getattr(self, name) for name in parts})
+        return found | self._own.saved_beside(found)
+
+    def progress(self) -> tf.Tensor:
+        """The share of the run that is done."""
+        return tf.minimum(tf.cast(self.seen, tf.float32) / self.sizes.run, 1.0)
+
+    def ramp(self) -> tf.Tensor:
+        """The share of its weight that an unlabelled loss has now."""
+        return self.settings.ramp.ramp_at(self.progress(), self._ramp_end)
+
+    def move_statistics(self, statistics: dict[str, tf.Tensor]) -> None:
+        """Fold a batch's statistics into the running ones."""
+        decay = self._decay(self.settings.averages.bn_momentum)
+        move_toward(self.classifier.statistics, statistics, decay)
+
+    def __call__(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """One step on examples from a `Feed`. Returns the scalars to log."""
+        draws, replica = Draws(self.settings.training.seed, self._number()), self.replica
+        x, u, own = raw["x"], raw["u"], draws
+        if replica.augments_apart:
+            x, u = (replica.shard(rows.shape[0]).take(rows) for rows in (x, u))
+            own = draws.scope(f"replica{replica.index}")
+        x_views, u_views = replica.compiled(lambda: self.augmenter(x, u, own))()
+        probed = replica.compiled(lambda: self._probe(raw, draws.scope("probe")))()
+        batches = Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
+        return self.update(*batches, draws.scope("update")) | probed
+
+    def update(self, x: Batch, u: Batch, draws: Draws) -> dict[str, tf.Tensor]:
+        """The loss, and a step down its gradient. Returns the scalars."""
+        self.passes = Passes(self.classifier, self.replica, draws)
+        if self.replica.augments_apart:
+            x, u = map(self.passes.with_stand_ins, (x, u))
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(self.trained)
+            terms = self._method.loss(x, u)
+            scalars = summarize(terms | {"wd": self.solver.penalty()})
+        self._own.refuse_new_variables()
+        for term in terms.values():
+            if isinstance(term, Guesses):
+                self.pseudo_labels.add(term, u.index)
+        gradients = self.loss_scale.gradients(tape, scalars["losses/total"], self.trained)
+        rate = self.replica.compiled(self._descend)(self.replica.mean(gradients))
+        return scalars | {"monitors/lr": rate}
+
+    def reads_views(self) -> bool:
+        """Trace the loss without running it. Does it use a view other than by a pass?"""
+        views: list[tf.Tensor] = []
+
+        def blank(rows: int, count: int, labeled: bool) -> Batch:
+            made = tuple(tf.zeros([rows, *self.sizes.image]) for _ in range(count))
+            index = tf.zeros([rows], tf.int32)
+            return self.passes.with_stand_ins(Batch(made, index, index if labeled else None))
+
+        def loss() -> None:
+            self.passes = Passes(self.classifier, Replica(), Draws(0, self._number()))
+            counts = len(self._views.labeled), len(self._views.unlabeled)
+            x, u = map(blank, self.batch_sizes, counts, (True, False))
+            views.extend(x.views + u.views)
+            summarize(self._method.loss(x, u))
+
+        tf.function(loss, autograph=False).get_concrete_function()
+        return any(view.consumers() for view in views)
+
+    def _probe(self, raw: dict[str, tf.Tensor], draws: Draws) -> dict[str, tf.Tensor]:
+        def classify(images: tf.Tensor) -> tf.Tensor:
+            return self.classifier(images, ema=True).logits
+
+        return self.augmenter.probe(raw["x"], raw["labels"], classify, draws)
+
+    def _descend(self, gradients: dict[str, tf.Tensor]) -> tf.Tensor:
+        """Optimizer, averages of the weights, counter: in that order. Returns the rate."""
+        progress, averages = self.progress(), self.settings.averages
+        rate = self.solver.apply(self.loss_scale.checked(gradients), progress)
+        wanted = self.settings.optimizer.early_or_late(progress, averages.early_ema, averages.ema)
+        decay = self._decay(wanted)
+        move_toward(self.classifier.ema, self.classifier.weights, decay)
+        self._own.move_averages(decay)
+        self.seen.assign_add(self.settings.length.batch)
+        return rate
+
+    def _number(self) -> tf.Tensor:
+        return self.seen // self.settings.length.batch
+
+    def _decay(self, decay: float | tf.Tensor) -> tf.Tensor:
+        return decay_at(self._number(), decay, self.settings.averages.correct_averages)

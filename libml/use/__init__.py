@@ -1,0 +1,1 @@
+"""A trained run in use: prediction, export and the report."""

@@ -1,0 +1,94 @@
+"""`fewlabels export`: a run as a model that loads without this package."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from libml.core.backend import native_stderr_closed, tf
+from libml.core.console import headed
+from libml.core.errors import UserError, explained
+from libml.core.files import check_output, write_json
+from libml.run.records import warn_if_unfinished
+from libml.use.predictor import Predictor
+
+FORMATS = {"saved_model": "", "keras": ".keras", "litert": ".tflite"}
+_FORMAT = 1
+_RESIZE = (
+    "Turn the picture upright by its EXIF tag, scale 16 bits to 8, lay it over white, convert it "
+    "to the mode, then crop about the centre and resize: "
+    "PIL.ImageOps.fit(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
+)
+
+
+def export(run: Path, output: Path, kind: str | None) -> None:
+    """Write the model and its description. Without a `kind`, the output's suffix gives it."""
+    kind = kind or next((k for k, end in FORMATS.items() if end == output.suffix), "saved_model")
+    about = _checked(output, kind)
+    predictor = Predictor(run)
+    warn_if_unfinished(run)
+    # Imported this late because it subclasses Keras's layers, and so loads TensorFlow.
+    from libml.use.plain_keras import foreign_layers, standalone
+
+    model = standalone(predictor._classifier)
+    if kind == "keras" and (foreign := foreign_layers(model)):
+        raise UserError(
+            f"A .keras file would need your code for {', '.join(foreign)}. Export a saved_model."
+        )
+    with explained(f"Cannot write {output}", tf.errors.OpError):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export", dir=output.parent) as scratch:
+            whole = Path(scratch, f"model{FORMATS[kind]}")
+            _write(model, whole, kind)
+            whole.replace(output)
+    write_json(about, _description(predictor))
+    headed("Model", str(output))
+    headed("Classes", f"{about}, with how to resize")
+
+
+def _checked(output: Path, kind: str) -> Path:
+    """Where the description goes."""
+    if kind == "saved_model":
+        with explained(f"Cannot write {output}"):
+            if output.exists() and (not output.is_dir() or any(output.iterdir())):
+                raise UserError(f"{output} already exists. Delete it, or name a new folder.")
+        return output / "model.json"
+    if kind == "keras" and output.suffix != ".keras":
+        raise UserError(f"Keras only loads files that end in .keras, and {output} does not.")
+    check_output(output)
+    return output.with_name(f"{output.name}.json")
+
+
+def _write(model: tf.keras.Model, path: Path, kind: str) -> None:
+    if kind == "keras":
+        model.save(path)
+    elif kind == "saved_model":
+        model.export(str(path), verbose=False)
+    else:
+        _write(model, graph := path.with_suffix(""), "saved_model")
+        with (
+            explained("LiteRT cannot hold this network", Exception),
+            native_stderr_closed(),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            converter = tf.lite.TFLiteConverter.from_saved_model(str(graph), ["serving_default"])
+            converted = converter.convert()
+        path.write_bytes(converted)
+
+
+def _description(predictor: Predictor) -> dict[str, Any]:
+    height, width, channels = predictor._shape
+    return {
+        "format": _FORMAT,
+        "classes": predictor.classes,
+        "height": height,
+        "width": width,
+        "channels": channels,
+        "mode": "L" if channels == 1 else "RGB",
+        "resize": _RESIZE,
+        "input": "uint8 from 0 to 255, (images, height, width, channels)",
+        "output": "float32 probabilities, (images, classes)",
+    }

@@ -1,0 +1,61 @@
+"""Rebuilds a classifier for inference from Keras's own layers."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from libml.networks.classifier import Classifier
+from libml.networks.convlarge import Normalized
+from libml.networks.layers import BatchNorm, ConvBeforeNorm, Dropout, LeakyReLU
+from libml.networks.shake import Shake
+
+
+def standalone(classifier: Classifier) -> keras.Model:
+    """From uint8 images to probabilities, by the averaged weights."""
+    network, form = classifier.averaged(), classifier.form
+    pixels = keras.Input(form.stored, dtype="uint8", name="images")
+    images = keras.layers.Rescaling(2 / 255, -1)(keras.ops.cast(pixels, "float32"))
+    if form.shape != form.stored:
+        images = keras.layers.Cropping2D(tuple(form.margins()))(images)
+    logits = keras.Model(network.input, network.outputs[0])
+    if not classifier.description.own:
+        logits = keras.models.clone_model(
+            logits, clone_function=lambda same: same, call_function=_call
+        )
+    scores = logits(classifier.inputs.as_layers(images), training=False)
+    return keras.Model(pixels, keras.layers.Softmax(name="probabilities")(scores), name="fewlabels")
+
+
+def foreign_layers(model: keras.Model) -> list[str]:
+    """The kinds of layer that Keras cannot load by itself."""
+    kinds = {type(layer) for layer in model._flatten_layers()}
+    return sorted(
+        kind.__name__
+        for kind in kinds
+        if kind is keras.layers.Lambda or not kind.__module__.startswith("keras.")
+    )
+
+
+def _call(layer: keras.Layer, *inputs: keras.KerasTensor, **options: object) -> keras.KerasTensor:
+    if isinstance(layer, Dropout):
+        return inputs[0]
+    if isinstance(layer, Shake):
+        return keras.layers.Average()(list(inputs))
+    if isinstance(layer, Normalized):
+        plain, weights = _folded(layer)
+    elif isinstance(layer, BatchNorm | ConvBeforeNorm | LeakyReLU):
+        parent: Any = type(layer).__base__
+        plain, weights = parent.from_config(layer.get_config()), layer.get_weights()
+    else:
+        return layer(*inputs, **options)
+    outputs = plain(*inputs)
+    plain.set_weights(weights)
+    return outputs
+
+
+def _folded(layer: Normalized) -> tuple[keras.Layer, list[np.ndarray]]:
+    weights = [layer.scaled_kernel().numpy(), (layer.bias - layer.moving_mean).numpy()]
+    if not layer.size:
+        return keras.layers.Dense(layer.units, name=layer.name), weights
+    return keras.layers.Conv2D(layer.units, layer.size, 1, layer.padding, name=layer.name), weights

@@ -1,0 +1,115 @@
+"""The runs that a report shows: those asked for, and the labels-only runs beside them."""
+
+from __future__ import annotations
+
+import functools
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from libml.core.errors import UserError
+from libml.core.fields import as_flags
+from libml.core.formats import BASE
+from libml.core.settings import base_values, in_force
+from libml.data.dataset import Dataset
+from libml.data.loading import DataSettings, load_data
+from libml.networks.settings import NetworkSettings
+from libml.run.evaluation import tag
+from libml.run.folder import ARGS_FILE, RUN_FILE, read_record
+from libml.run.records import damage_named, finished, records, run_folders, status
+
+_MOST_RUNS = 20
+_BASELINE = "supervised"
+
+
+@dataclass
+class StoredRun:
+    """The records of a run's folder."""
+
+    folder: Path
+    record: dict[str, Any]
+    reports: list[dict[str, float]]
+    settings: dict[str, Any]
+    status: str
+    rival: str  # What a fair baseline has in common with it: data, split, labels and network.
+    baseline: StoredRun | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> StoredRun:
+        """Refuses a folder of the original's, whose checkpoints cannot be read."""
+        if not (folder / RUN_FILE).exists():
+            raise UserError(f"{folder} is not a run of fewlabels. `fewlabels table` can read it.")
+        with damage_named(folder):
+            (record, reports), stored = records(folder), read_record(folder)[1]
+            settings = base_values(stored)
+            noise = settings["corrupt_labels"] and (settings["corrupt_labels"], settings["seed"])
+            network = in_force(NetworkSettings.fields(), settings)
+            rival = str([record["data"], record["split"], noise, network])
+            return cls(folder, record, reports, settings, status(record, reports), rival)
+
+    def title(self) -> str:
+        """The method, and its flags in brief."""
+        return shlex.join([self.record["method"], *as_flags(self.record["flags"])])
+
+    def score(self, part: str, kind: str = "") -> float | None:
+        """An accuracy at the last report."""
+        return self.reports[-1].get(tag(part, kind)) if self.reports else None
+
+    def gain(self) -> str:
+        """Over its baseline, on the test images or else on the validation images."""
+        for part in "test", "validation":
+            own, other = self.score(part), self.baseline and self.baseline.score(part)
+            if finished(self.record, self.reports) and own is not None and isinstance(other, float):
+                return f"{own - other:+.2f} points on {part}"
+        return ""
+
+    @property
+    def baseline_command(self) -> str:
+        """What trains the baseline that it lacks, if it does."""
+        if self.baseline or self.record["method"] == _BASELINE:
+            return ""
+        shared = {"preset", "seed", "corrupt_labels", "flip", *NetworkSettings.fields()}
+        named = self.record["flags"].items()
+        flags = base_values({k: v for k, v in named if BASE + k not in self.settings})
+        flags = {name: value for name, value in flags.items() if name in shared}
+        flags |= {name: self.settings[name] for name in ("image_size", "skip_unreadable")}
+        flags |= self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
+        given = {name: value for name, value in flags.items() if value or name in shared}
+        return shlex.join(["fewlabels", "train", _BASELINE, *as_flags(given)])
+
+    def data(self, dataset: str) -> Dataset:
+        """What it was trained on, from where it was then, or from `dataset`."""
+        place = self.record["starts"][-1]["data"] | ({"dataset": dataset} if dataset else {})
+        data = load_data(DataSettings.of(self.settings | place), self.settings["seed"])
+        if (data.source.digest, data.split_hash()) != (self.record["data"], self.record["split"]):
+            raise UserError(f"{place['dataset']} no longer gives the run's images and split.")
+        return data
+
+
+def with_baselines(roots: Sequence[Path]) -> list[StoredRun]:
+    """The runs under the folders, and for each the finished baselines in the folder above it."""
+    read = functools.cache(StoredRun.read)  # Runs in one folder share their baselines.
+    runs = {folder: read(folder) for folder in run_folders(roots)}
+    if len(runs) > _MOST_RUNS:
+        raise UserError(
+            f"A report takes {_MOST_RUNS} runs, not {len(runs)}. Try `fewlabels table`."
+        )
+    for run in [run for run in runs.values() if run.record["method"] != _BASELINE]:
+        beside = sorted(run.folder.parent.glob(f"*_{_BASELINE}_*/{ARGS_FILE}"))
+        others = [*runs.values(), *(read(path.parent.parent) for path in beside)]
+        fair = [
+            other
+            for other in others
+            if (other.record["method"], other.rival) == (_BASELINE, run.rival)
+            if finished(other.record, other.reports)
+        ]
+        if fair:  # Chosen by its settings, never by its score.
+            nearest = min(fair, key=lambda other: _distance(run.settings, other.settings))
+            run.baseline = runs.setdefault(nearest.folder, nearest)
+    return list(runs.values())
+
+
+def _distance(first: dict[str, Any], second: dict[str, Any]) -> int:
+    return sum(first[name] != second[name] for name in first.keys() & second.keys())

@@ -1,0 +1,95 @@
+"""The sweep files in runs/, and the published figures that go with them."""
+
+import collections
+import functools
+import re
+from pathlib import Path
+
+import pytest
+from helpers import built, part
+
+from libml.cli import main
+from libml.experiments.methods import load_method
+from libml.experiments.published import figure_for, figures
+from libml.experiments.sweep_file import read_sweep
+from libml.step.length import LengthSettings
+
+FILES = sorted((Path(__file__).parents[2] / "runs").glob("*.toml"))
+SHAPES = {  # An image's, and the number of classes.
+    "cifar10": ((32, 32, 3), 10),
+    "cifar10_jpeg": ((32, 32, 3), 10),
+    "cifar100": ((32, 32, 3), 100),
+    "digits": ((16, 16, 1), 10),
+    "mnist": ((28, 28, 1), 10),
+    "stl10": ((96, 96, 3), 10),
+    "svhn": ((32, 32, 3), 10),
+    "svhn_noextra": ((32, 32, 3), 10),
+}
+
+
+@functools.cache
+def runs_of(path):
+    return read_sweep(path, [])
+
+
+def data_name(run):
+    return re.split("[.-]", run.settings["dataset"])[0]
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_dry_run_gives_as_many_runs_as_the_cost_says(path, capsys):
+    main(["sweep", str(path), "--dry_run"])
+    (stated,) = re.findall(r"^# Cost: (\d+) runs", path.read_text(), re.MULTILINE)
+    assert len(capsys.readouterr().out.splitlines()) == int(stated)
+
+
+def test_every_figure_has_a_recipe_and_every_table_its_figures():
+    met, lacking = set(), collections.Counter()
+    for path in FILES:
+        for run in runs_of(path):
+            if figure := figure_for(run.planned()):
+                met.add(figure)
+            else:
+                lacking[path.stem] += 1
+    assert met == set(figures())
+    tables = "all_labels", "fixmatch2020", "laine2017", "later_methods", "lee2013", "tarvainen2017"
+    assert [lacking[name] for name in (*tables, "reference")] == [0] * len(tables) + [1]
+
+
+def test_a_figures_length_is_that_of_its_recipe():
+    for path in FILES:
+        for run in runs_of(path):
+            figure = figure_for(run.planned())
+            if figure and not path.stem.endswith("_short"):
+                models = load_method(run.method)(**run.settings), figure.recipe
+                model, recipe = (part(LengthSettings, one) for one in models)
+                assert model.last_step(50_000) == recipe.last_step(50_000), run.command()
+                assert model.report_kimg == recipe.report_kimg, run.command()
+
+
+def covering_runs():
+    """Few runs, but each method under each preset, and each network on each shape of data."""
+    seen = set()
+    for path in FILES:
+        for run in runs_of(path):
+            given, preset = run.settings, run.settings.get("preset", "")
+            network = [given.get(name) for name in ("filters", "scales", "zca")]
+            traits = {(preset, run.method), (preset, SHAPES[data_name(run)], *network)}
+            if traits - seen:
+                seen |= traits
+                yield pytest.param(run, id=f"{path.stem}-{run.method}-{given['dataset']}")
+
+
+@pytest.mark.parametrize("run", list(covering_runs()))
+def test_the_loss_has_a_value_for_each_image_of_the_recipes_batches(run):
+    """Traced on a narrow network, with the recipe's own batches, views and stages."""
+    shape, classes = SHAPES[data_name(run)]
+    narrow = {"filters": 2, "repeat": 1, "hidden": 4, "zca": False, "dataset": "digits"}
+    model = built(load_method(run.method), shape, classes, classes, **run.settings | narrow)
+    loss, terms = model.loss, {}
+    model.loss = lambda x, u: terms.update(loss(x, u)) or terms
+    model._step.reads_views()
+    assert terms["xe"].values.shape == [model.batch]
+    if "guesses" in terms:
+        rows = model.batch * (model.uratio + getattr(model, "joint_batch", False))
+        assert terms["guesses"].probabilities.shape == [rows, classes]
