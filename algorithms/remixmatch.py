@@ -55,24 +55,26 @@ class ReMixMatch(Model):
         needed = u.views[: 2 if self.w_kl else 1] if self.redux == "1st" else u.views
         unmixed = [self.forward(view, update_stats=False) for view in needed]
         aligned = self._guesses(x, [guess(logits) for logits in unmixed])
-        every_view = Batch((), tf.tile(u.index, [len(aligned)]))
-        refined, weights = self.assess_guesses(tf.concat(aligned, axis=0), every_view)
-        guesses = [sharpen(part, self.T) for part in tf.split(refined, len(aligned))]
-        first = tf.split(weights, len(aligned))[0]
+        if self.redux == "swap":
+            assessed = [self.assess_guesses(own, u) for own in aligned]
+        else:  # All views share one guess.
+            assessed = [self.assess_guesses(aligned[0], u)] * len(aligned)
+        guesses = [sharpen(refined, self.T) for refined, _ in assessed]
+        weights = [weight for _, weight in assessed]
         views, targets = [*x.views, *u.views], [self.targets(x), *guesses]
         views, mixed = mix_pool(views, targets, self.draws, self.beta)
         views = interleave(views)
         passes = [self.forward(view, update_stats=view is views[-1]) for view in views]
         logits, split, ramp = tf.concat(interleave(passes), axis=0), self.batch, self.ramp()
         name, match = ("xeu", cross_entropy) if self.use_xe else ("l2u", squared_error)
-        unlabeled = weights * match(mixed[split:], logits[split:])
+        unlabeled = tf.concat(weights, axis=0) * match(mixed[split:], logits[split:])
         terms: Terms = {
             "xe": Loss(self.labeled_loss(mixed[:split], logits[:split])),
             name: Loss(unlabeled, self.w_match * ramp),
-            "guesses": Guesses(guesses[0], first),
+            "guesses": Guesses(guesses[0], weights[0]),
         }
         if self.w_kl:
-            kl = first * cross_entropy(guesses[0], unmixed[1])
+            kl = weights[0] * cross_entropy(guesses[0], unmixed[1])
             terms["kl"] = Loss(kl, self.w_kl * ramp)
         if self.w_rot:
             terms["rot"] = Loss(self._rotation_loss(u.strong), self.w_rot)
