@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 DEMO := --dataset=digits.1@40-0 --preset=quick --train_dir=experiments/demo
 
-.PHONY: install demo test test-slow test-slurm lint bench h100
+.PHONY: install demo test test-slow test-long test-slurm lint bench h100
 
 install: .venv/installed
 
@@ -29,7 +29,10 @@ test: install
 	touch $@
 
 test-slow: install .venv/replay/installed
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not long'
+
+test-long: install
+	$(PYTEST) -m long
 
 test-slurm: install
 	$(BIN)/python -m pytest -m slurm

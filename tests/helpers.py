@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from libml import Batch, tf
@@ -13,6 +14,13 @@ from libml.data.source import Source
 from libml.model import configuration_of, trainer_of
 
 SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
+# Between them: CTAugment, a per-example table, a teacher, blends, and a gradient for the images.
+IN_CI = "fixmatch", "temporal_ensembling", "mean_teacher", "mixmatch", "vat"
+
+
+def long_unless(in_ci, *values):
+    """A case of a slow test, which otherwise only `make test-long` runs."""
+    return pytest.param(*values, marks=() if in_ci else pytest.mark.long)
 
 
 def stripes(train=90, test=30, shape=(8, 8, 3)):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 import pytest
-from helpers import eager_to_learn, prepared, raw_step, values
+from helpers import IN_CI, eager_to_learn, long_unless, prepared, raw_step, values
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import FEWLABELS, ended, started
 
@@ -138,17 +138,17 @@ def test_a_shortened_preset_reaches_full_weight(name, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "extra"),
-    [(name, {}) for name in METHODS]
-    + [("pi_model", {"arch": "shake", "scales": 2, "dropout": 0.3})]
-    + [("supervised", {"arch": "cnn13", "image_size": 12, "whiten": True, "mixup": True})]
-    + [
+    [
+        *(long_unless(name in IN_CI, name, {}) for name in METHODS),
+        ("pi_model", {"arch": "shake", "scales": 2, "dropout": 0.3}),
+        ("supervised", {"arch": "cnn13", "image_size": 12, "whiten": True, "mixup": True}),
         (
             "pseudo_label",
             {"preset": "lee2013", "previous_epoch": True, "lr": 0.1, "warmup_start": 0},
-        )
-    ]
-    + [("pi_model", {"preset": "laine2017", "image_size": 12, "warmup_pos": 0.05})]
-    + [("mean_teacher", {"preset": "tarvainen2017", "image_size": 12, "warmup_pos": 0.05})],
+        ),
+        ("pi_model", {"preset": "laine2017", "image_size": 12, "warmup_pos": 0.05}),
+        ("mean_teacher", {"preset": "tarvainen2017", "image_size": 12, "warmup_pos": 0.05}),
+    ],
     ids=str,
 )
 def test_xla_agrees_with_the_plain_graph(name, extra, tiny):

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import eager_to_learn, only_run
+from helpers import IN_CI, eager_to_learn, long_unless, only_run
 from processes import (
     assert_close_runs,
     ended,
@@ -72,8 +72,8 @@ def run_of(name, train_dir):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "devices", "extra"),
-    [(name, 2, {}) for name in method_names()]
-    + [
+    [
+        *(long_unless(name in IN_CI, name, 2, {}) for name in method_names()),
         ("pi_model", 3, {"arch": "shake", "scales": 2, "input_noise": 0.1, "zca": True}),
         ("flexmatch", 2, {"xla": True, "sync_bn": False, "arch": "mlp", "dropout": 0}),
     ],

@@ -204,6 +204,7 @@ def test_convlarge_starts_at_unit_variance_and_ignores_the_length_of_its_kernels
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "preset"),
     [
