@@ -15,6 +15,10 @@ class Stateful:
 
     not_saved: tuple[str, ...] = ()  # Attributes that are not searched.
 
+    def state(self) -> Variables:
+        """All its variables."""
+        return variables_in(self)
+
 
 def variables_in(holder: Any) -> Variables:
     """Every variable once, named by its path of attributes. A public path is preferred."""

@@ -98,7 +98,8 @@ def test_runs_whose_recorded_settings_differ_are_told_apart_by_them(name, values
 
 def test_settings_that_change_no_result_split_no_row(tmp_path, table):
     for seed in range(2):
-        args = {"seed": seed, "train_dir": str(seed), "rerun": str(seed), "beta1": seed / 2}
+        args = {"seed": seed, "train_dir": str(seed), "rerun": str(seed)}
+        args |= {"optimizer": "sgd", "beta1": seed / 2}
         our_run(tmp_path / str(seed), [seed], args=args, seed=seed)
     assert [row["runs"] for row in table()] == [2]
 
@@ -116,8 +117,11 @@ def test_a_copy_counts_once_and_a_repeat_with_another_result_has_its_own_row(tmp
     our_run(tmp_path / "d", [72], "digits.3@40-0", args={"rerun": "edited"})
     our_run(tmp_path / "e", [60], args={"rerun": "edited"})
     rows = [(row["splits"], row["last01"], row["note"]) for row in table()]
-    assert rows[0] == ("1 2", 91, "1 copy left out")
-    assert rows[2:] == [("1 3", 71, "rerun edited"), ("1", 60, "rerun edited, repeat 1")]
+    assert rows == [
+        ("1 2", 91, "2 copies left out"),
+        ("1 3", 71, "rerun edited"),
+        ("1", 60, "rerun edited, repeat 1"),
+    ]
 
 
 def test_a_grid_over_precision_trains_each(tiny, tmp_path, table, capsys):
