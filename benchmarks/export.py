@@ -40,7 +40,10 @@ def export(folder: Path, method: str, given: dict[str, Any], for_training: bool 
         trainer.initialize(step, data)
         predict = compiled_predict(step.classifier, shape, xla=True)
         functions["predict"] = predict, np.zeros(shape, np.uint8)
-    variables = step.variables()
+    frozen = {
+        f"frozen/{weight.path}": weight.value for weight in step.classifier.description.frozen
+    }
+    variables = step.variables() | frozen
     state = {name: variable.numpy() for name, variable in variables.items()}
     names = {id(variable.handle): name for name, variable in variables.items()}
     programs = {}

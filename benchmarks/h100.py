@@ -31,6 +31,8 @@ _NETWORKS: dict[str, dict[str, Any]] = {
     "mlp": {},
     "resnet18": {"image_size": 224},
     "resnet50": {"image_size": 224},
+    "dinov2_small": {"image_size": 224},
+    "dinov2_base": {"image_size": 224},
 }
 
 

@@ -97,6 +97,8 @@ def _ours(folder: Path) -> Result:
         name: base_values(stored)[name] for name in ("seed", "rerun") if name in stored
     }
     more |= {"scores": scores, "extent": extent, "folder": folder, "recorded": _shaping(stored)}
+    if run["backbone"] and base_values(stored).get("weights"):  # One path can hold several in turn.
+        more["recorded"]["weights_sha256"] = run["backbone"]["sha256"][:10]
     return Result.of(run, status(run, reports), **more)
 
 

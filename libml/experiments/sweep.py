@@ -14,7 +14,7 @@ from libml.experiments.methods import load_method
 from libml.experiments.sweep_file import PlannedRun, read_sweep
 from libml.experiments.table import FORMATS, gather, tabulate
 from libml.model import trainer_of
-from libml.networks.timm import timm_weights
+from libml.networks.weights import read_weights
 from libml.run.signals import HeldSignals
 
 
@@ -50,7 +50,7 @@ def _prefetch(runs: list[PlannedRun]) -> None:
         headed("Data", f"{data.name.name} at {data.shape[0]}x{data.shape[1]} is in the cache")
     networks = [settings.step.classifier.network for settings in every]
     for arch, weights in sorted({(one.arch, one.weights) for one in networks if one.pretrained()}):
-        timm_weights(arch, weights)
+        read_weights(arch, weights)
         headed("Weights", f"{weights or arch} can be read without the internet")
 
 

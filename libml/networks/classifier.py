@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from libml.networks.inputs import Inputs, InputSettings, Sample
 from libml.networks.network import Network, build_network
 from libml.networks.precision import PrecisionSettings, chosen_type, computing_in
 from libml.networks.settings import NetworkSettings
+from libml.networks.weights import found_again
 
 _CALIBRATION_IMAGES = 100
 
@@ -38,6 +39,11 @@ class ClassifierSettings(Group):
     network: NetworkSettings
     inputs: InputSettings
     precision: PrecisionSettings
+
+    def with_backbone(self, backbone: dict[str, str]) -> ClassifierSettings:
+        """With the frozen weights that a checkpoint names, wherever they are now."""
+        weights = found_again(self.network, backbone)
+        return replace(self, network=NetworkSettings.of(vars(self.network) | {"weights": weights}))
 
 
 def build_classifier(

@@ -4,17 +4,15 @@ import dataclasses
 import functools
 
 import keras
-import numpy as np
 
 from libml.core.backend import tf
-from libml.networks.layers import BatchNorm, with_head
+from libml.networks.layers import BatchNorm, imagenet_scaled, with_head
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
 from libml.networks.timm import timm_weights
 
 SMALLEST_SIDE = 1
 
-_MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 # The blocks of each stage; then each convolution's size and width, and the one that strides.
 _LAYOUTS = {
     "resnet18": ((2, 2, 2, 2), ((3, 1), (3, 1)), 1),
@@ -27,9 +25,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
     images = keras.Input(shape, name="images")
     stages, units, strided = _LAYOUTS[settings.arch]
     unit = functools.partial(_unit, frozen=settings.freeze_bn)
-    x = images if images.shape[-1] == 3 else keras.layers.Concatenate()([images] * 3)
-    x = keras.layers.Rescaling((0.5 / _STD).tolist(), ((0.5 - _MEAN) / _STD).tolist())(x)
-    x = keras.ops.relu(unit(x, 64, 7, 2, "conv1", "bn1"))
+    x = keras.ops.relu(unit(imagenet_scaled(images), 64, 7, 2, "conv1", "bn1"))
     x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))  # Nothing is below 0.
     for stage, blocks in enumerate(stages):
         for block in range(blocks):

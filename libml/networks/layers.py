@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import keras
+import numpy as np
 
 from libml.core.backend import tf
 from libml.core.draws import uniform
@@ -75,6 +76,13 @@ def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
     """The layer's next uniform draw."""
     key, position = tf.unstack(tf.cast(seeds.next(), tf.int64))
     return drawn(lambda shape: uniform(key, position, shape), shape)
+
+
+def imagenet_scaled(images: tf.Tensor) -> tf.Tensor:
+    """In colour, and standardised as pretrained networks expect."""
+    mean, std = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+    x = images if images.shape[-1] == 3 else keras.layers.Concatenate()([images] * 3)
+    return keras.layers.Rescaling((0.5 / std).tolist(), ((0.5 - mean) / std).tolist())(x)
 
 
 def with_head(

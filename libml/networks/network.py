@@ -35,8 +35,7 @@ def build_network(
 ) -> Network:
     """A new network for stored examples of that shape."""
     settings.check()
-    module = "own" if settings.own_network() else settings.arch
-    module = "imagenet" if settings.pretrained() else module
+    module = settings.module()
     tf.keras.utils.set_random_seed(seed)
     # Imported by name, and this late, because the layers subclass Keras's and so load TensorFlow.
     architecture = importlib.import_module(f"libml.networks.{module}")

@@ -11,8 +11,9 @@ from libml.core.imports import is_import_path
 from libml.core.settings import Settings
 
 CONVOLUTIONAL = OnlyWith("arch", lambda arch: arch != "mlp")
-_PRETRAINED = OnlyWith("arch", ("resnet18", "resnet50"))
-_ARCHITECTURES = ("resnet", "cnn13", "shake", "convlarge", "mlp", "resnet18", "resnet50")
+_IMAGENET, _DINOV2 = ("resnet18", "resnet50"), ("dinov2_small", "dinov2_base")
+_PRETRAINED = OnlyWith("arch", _IMAGENET + _DINOV2)
+_ARCHITECTURES = ("resnet", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_DINOV2)
 _WIDTH = OnlyWith("arch", ("resnet", "cnn13", "shake", "convlarge"))
 _MLP = OnlyWith("arch", ("mlp",))
 _STAGED = OnlyWith("arch", ("resnet", "shake"))
@@ -27,11 +28,13 @@ class NetworkSettings(Settings):
     weights: Annotated[
         str,
         "Where a pretrained network starts from: a folder with model.safetensors, or hf://REPO. "
-        "Default: hf://timm/ARCH.a1_in1k.",
+        "Default: hf://timm/ARCH.a1_in1k, or hf://facebook/dinov2-SIZE.",
         _PRETRAINED,
     ] = ""
     freeze_bn: Annotated[
-        bool, "Keep its batch-norm statistics, rather than normalise each batch.", _PRETRAINED
+        bool,
+        "Keep its batch-norm statistics, rather than normalise each batch.",
+        OnlyWith("arch", _IMAGENET),
     ] = True
     filters: Annotated[int, "Channels of the first stage.", Range(1), _WIDTH] = 32
     repeat: Annotated[int, "Residual blocks per stage.", Range(1), _STAGED] = 4
@@ -62,6 +65,15 @@ class NetworkSettings(Settings):
     def pretrained(self) -> bool:
         """Whether it starts from `weights`."""
         return _PRETRAINED.admits(self.arch)
+
+    def frozen_backbone(self) -> bool:
+        """Whether it keeps those weights as they are, so that checkpoints leave them out."""
+        return self.arch in _DINOV2
+
+    def module(self) -> str:
+        """The module in this package that builds it."""
+        families = dict.fromkeys(_IMAGENET, "imagenet") | dict.fromkeys(_DINOV2, "dinov2")
+        return "own" if self.own_network() else families.get(self.arch, self.arch)
 
     def stages(self, width: int) -> int:
         """The number of stages for images of that width."""

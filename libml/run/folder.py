@@ -58,11 +58,13 @@ class Experiment:
     changed: dict[str, Any]  # The settings that differ from the method's defaults.
     flags: dict[str, Any]  # The same, told briefly: the preset and what differs from it.
     images: int  # Labelled images in the whole run.
+    backbone: dict[str, str]  # The file and the hash of frozen weights, if there are any.
 
     def folder_name(self) -> str:
         """Readable, and different for every experiment."""
         changed = {first_name(name): value for name, value in self.changed.items()}
-        short = digest([self.method, self.data, self.split, changed])[:10]
+        frozen = [self.backbone["sha256"]] if self.backbone else []
+        short = digest([self.method, self.data, self.split, changed, *frozen])[:10]
         return f"{self.dataset}_{self.method}_{short}"
 
 
@@ -72,7 +74,7 @@ def read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     upgrade = Upgrade(run["format"], folder)
     settings = read_json(folder / ARGS_FILE) if (folder / ARGS_FILE).exists() else {}
     renamed = {key: with_current_names(run[key]) for key in ("changed", "flags")}
-    return run | renamed, settings and upgrade.settings(settings)
+    return {"backbone": {}} | run | renamed, settings and upgrade.settings(settings)
 
 
 def medians(accuracies: Sequence[float]) -> dict[str, float]:
@@ -161,8 +163,10 @@ class RunFolder:
         """Write a checkpoint, and then delete the oldest ones."""
         if self._workers.chief:
             path, settings = checkpoint_path(self.path / "tf", images), self._values
-            classes, shape = self._experiment.classes, self._experiment.shape
-            Checkpoint(path, arrays, settings, classes, shape, self.reports, pending).write()
+            run = self._experiment
+            Checkpoint(
+                path, arrays, settings, run.classes, run.shape, self.reports, pending, run.backbone
+            ).write()
             with explained(f"Cannot delete an old checkpoint in {path.parent}"):
                 for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
                     old.unlink()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import shlex
 import sys
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from libml.distribute.devices import Devices, DeviceSettings, uses_xla
 from libml.distribute.workers import Workers, join_workers
 from libml.networks.classifier import build_classifier
 from libml.networks.precision import suggest_bfloat16
+from libml.networks.weights import backbone_of
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import Evaluator, outcome
 from libml.run.folder import Experiment, FolderSettings, RunFolder
@@ -142,6 +144,7 @@ class Trainer:
             changed=self.configuration.changed(),
             flags=self.configuration.brief(),
             images=self._length.last_step(len(data.unlabeled)) * self._length.batch,
+            backbone=backbone_of(self.settings.step.classifier.network),
         )
 
     def _train(self, step: Step, data: Dataset, folder: RunFolder, workers: Workers) -> None:
@@ -170,7 +173,9 @@ class Trainer:
     def _introduce(self, step: Step, devices: str, steps: int) -> None:
         settings, (labeled, unlabeled) = step.settings, step.batch_sizes
         size = sum(weight.shape.num_elements() for weight in step.classifier.weights.values())
-        headed("Network", f"{settings.classifier.network.arch}, {size:,} parameters, on {devices}")
+        frozen = sum(math.prod(weight.shape) for weight in step.classifier.description.frozen)
+        counts = f"{size:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
+        headed("Network", f"{settings.classifier.network.arch}, {counts}, on {devices}")
         if settings.classifier.precision.precision == "auto":
             suggest_bfloat16(step.classifier.description)
         optimizer = settings.optimizer
@@ -190,7 +195,8 @@ def evaluate_checkpoint(settings: RunSettings, checkpoint: str) -> dict[str, flo
     headed("Data", data.describe(semi_supervised=False))
     if (saved.classes, saved.shape) != (data.source.classes, data.shape):
         raise UserError(f"{saved.path} was trained on other classes or another image size.")
-    classifier = build_classifier(settings.step.classifier, data.shape, len(saved.classes), seed)
+    own = settings.step.classifier.with_backbone(saved.backbone)
+    classifier = build_classifier(own, data.shape, len(saved.classes), seed)
     keep_off_the_host(classifier)
     saved.restore(variables_in({"classifier": classifier}))
     return Evaluator.of(classifier, data, uses_xla(settings.devices), Workers())()

@@ -30,6 +30,7 @@ class Predictor:
         height, width, channels = saved.shape
         self._shape = height, width, channels
         settings = ClassifierSettings.of(saved.settings | {BASE + "precision": "float32"})
+        settings = settings.with_backbone(saved.backbone)
         self._classifier = build_classifier(settings, saved.shape, len(saved.classes), seed=0)
         saved.restore(variables_in({"classifier": self._classifier}))
         self._compiled = tf.function(

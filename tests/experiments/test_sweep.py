@@ -178,7 +178,7 @@ def test_prefetch_fills_the_cache_and_downloads_weights_once(stripes_npz, tmp_pa
     save_file({}, weights := tmp_path / "model.safetensors")
     downloads = []
 
-    def download(repository, name, local_files_only=False):
+    def download(repository, name, revision, local_files_only=False):
         if local_files_only and repository not in downloads:
             raise FileNotFoundError(name)
         downloads.extend([] if local_files_only else [repository])

@@ -46,7 +46,8 @@ class StoredRun:
             settings = base_values(stored)
             noise = settings["corrupt_labels"] and (settings["corrupt_labels"], settings["seed"])
             network = in_force(NetworkSettings.fields(), settings)
-            rival = str([record["data"], record["split"], noise, network])
+            frozen = record["backbone"].get("sha256")
+            rival = str([record["data"], record["split"], noise, network, frozen])
             return cls(folder, record, reports, settings, status(record, reports), rival)
 
     def title(self) -> str:

@@ -1,0 +1,90 @@
+"""Finds a pretrained network's file of weights, at huggingface.co or on the disk."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from libml.core.errors import UserError, explained
+from libml.networks.settings import NetworkSettings
+
+_FILE = "model.safetensors"
+
+
+class _Published(NamedTuple):
+    repository: str
+    revision: str
+    sha256: str
+
+
+_PINNED = {
+    "dinov2_small": _Published(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+    "dinov2_base": _Published(
+        "facebook/dinov2-base",
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+    ),
+}
+
+
+def read_weights(arch: str, source: str) -> dict[str, np.ndarray]:
+    """The arrays at `--weights`, as they are stored."""
+    from safetensors.numpy import load_file
+
+    path = _located(arch, source)
+    with explained(f"Cannot read the weights {path}, which must be safetensors", Exception):
+        return load_file(path)
+
+
+def backbone_of(settings: NetworkSettings) -> dict[str, str]:
+    """The `file` and `sha256` of the weights that checkpoints leave out, if there are any."""
+    if not settings.frozen_backbone():
+        return {}
+    path = _located(settings.arch, settings.weights).absolute()
+    with explained(f"Cannot read the weights {path}"), path.open("rb") as file:
+        return {"file": str(path), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+
+
+def found_again(settings: NetworkSettings, backbone: dict[str, str]) -> str:
+    """The `--weights` that give a saved run its `backbone`, from any folder or machine."""
+    if not backbone or not settings.frozen_backbone():
+        return settings.weights
+    published = backbone["sha256"] == _PINNED[settings.arch].sha256
+    for source in dict.fromkeys([backbone["file"], settings.weights, *[""] * published]):
+        if source and not source.startswith("hf://") and not Path(source).expanduser().exists():
+            continue
+        found = backbone_of(NetworkSettings(arch=settings.arch, weights=source))
+        if found["sha256"] == backbone["sha256"]:
+            return found["file"]
+    raise UserError(
+        f"This run needs the weights that it was trained with, and {backbone['file']} is gone or "
+        f"has changed. Put the file with SHA-256 {backbone['sha256']} back there."
+    )
+
+
+def _located(arch: str, source: str) -> Path:
+    if source and not source.startswith("hf://"):
+        path = Path(source).expanduser()
+        return path / _FILE if path.is_dir() else path
+    from huggingface_hub import hf_hub_download
+
+    default, revision = _PINNED[arch][:2] if arch in _PINNED else (f"timm/{arch}.a1_in1k", None)
+    repository = source.removeprefix("hf://") or default
+    revision = revision if repository == default else None
+    problem = (
+        f"Cannot download hf://{repository}. Get https://huggingface.co/{repository}/resolve/"
+        f"{revision or 'main'}/{_FILE} on another machine, and give its folder as --weights"
+    )
+    with explained(problem, Exception):
+        # Otherwise the hub is asked first, and a node with no internet waits for its time-out.
+        with contextlib.suppress(FileNotFoundError):
+            return Path(
+                hf_hub_download(repository, _FILE, revision=revision, local_files_only=True)
+            )
+        return Path(hf_hub_download(repository, _FILE, revision=revision))

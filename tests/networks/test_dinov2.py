@@ -1,0 +1,159 @@
+"""DINOv2: its features, and how a run keeps track of weights that it does not store."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from helpers import built, stripes
+from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
+
+from algorithms.supervised import Supervised
+from algorithms.vat import VAT
+from libml import Predictor, UserError, tf
+from libml.checks.contract import Contract
+from libml.cli import main
+from libml.data.forms import to_unit_range
+from libml.data.images import conform
+from libml.networks import weights
+from libml.run.checkpoints import Checkpoint
+
+RECORDED = Path(__file__).parents[1] / "oracle/dinov2_features.npz"
+IMAGES = np.stack([conform(image, (14, 14, 3)) for image in stripes()["x_test"]])
+
+
+def made_up(seed):
+    """The weights of a Dinov2Model with 2 blocks, 128 wide, for 5x5 patches."""
+    shapes = {
+        "embeddings.cls_token": (1, 1, 128),
+        "embeddings.position_embeddings": (1, 26, 128),
+    }
+    layers = {"embeddings.patch_embeddings.projection": (128, 3, 14, 14), "layernorm": (128,)}
+    for block in "encoder.layer.0", "encoder.layer.1":
+        shapes |= {f"{block}.layer_scale{i}.lambda1": (128,) for i in (1, 2)}
+        layers |= {f"{block}.norm{i}": (128,) for i in (1, 2)}
+        layers |= {f"{block}.mlp.fc1": (512, 128), f"{block}.mlp.fc2": (128, 512)}
+        for name in "attention.query", "attention.key", "attention.value", "output.dense":
+            layers[f"{block}.attention.{name}"] = 128, 128
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    generator = np.random.RandomState(seed)  # Its numbers are the same in every NumPy.
+    return {
+        name: generator.normal(len(shape) == 1 and "bias" not in name, 0.1, shape).astype("f4")
+        for name, shape in shapes.items()
+    }
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """The settings of a small DINOv2, whose weights are in the folder `first`."""
+    tf.keras  # noqa: B018 (loads TensorFlow quietly)
+    monkeypatch.setattr("libml.networks.dinov2._BLOCKS", 2)
+    monkeypatch.setattr("libml.networks.dinov2._WIDTHS", {"dinov2_small": 128})
+    monkeypatch.chdir(tmp_path)
+    Path("first").mkdir()
+    save_file(made_up(0), "first/model.safetensors")
+    return {"arch": "dinov2_small", "weights": "first"}
+
+
+@pytest.fixture
+def run(small, tiny):
+    place = {name: tiny[name] for name in ("dataset", "train_dir")}
+    return small | place | {"image_size": 14, "train_kimg": 1, "batch": 256, "augment": "x"}
+
+
+def features(images, xla=False, **settings):
+    classifier = built(Supervised, images.shape[1:], **settings).classifier
+    embed = tf.function(lambda x: classifier(x, ema=True).embedding, jit_compile=xla)
+    return embed(to_unit_range(images)).numpy()
+
+
+@pytest.mark.parametrize("images", ["square", "oblong"])
+def test_made_up_weights_give_the_features_that_transformers_does(images, small):
+    recorded = np.load(RECORDED)
+    assert_allclose(features(recorded[images], **small), recorded[f"made_up/{images}"], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arch", ["dinov2_small", pytest.param("dinov2_base", marks=pytest.mark.long)]
+)
+def test_the_published_weights_do_too_and_nearly_so_in_mixed_precision(arch):
+    recorded = np.load(RECORDED)
+    images, wanted = recorded["oblong"], recorded[f"{arch}/oblong"]
+    assert_allclose(features(images, arch=arch), wanted, atol=1e-3)
+    for precision in "bfloat16", "float16":
+        error = features(images, xla=True, arch=arch, precision=precision) - wanted
+        assert 1e-4 < np.linalg.norm(error) / np.linalg.norm(wanted) < 0.05
+    settings = weights.NetworkSettings(arch=arch)
+    assert weights.backbone_of(settings)["sha256"] == weights._PINNED[arch].sha256
+
+
+def test_checkpoints_leave_the_backbone_out_and_exports_hold_it(run):
+    model = Supervised(**run)
+    assert model.train()["last01"] == 100
+    assert max(a.size for a in Checkpoint.find(str(model.folder)).arrays.values()) < 128 * 128
+    wanted = Predictor(model.folder).probabilities(IMAGES)
+    for output in "model.keras", "model.tflite", "saved":
+        main(["export", str(model.folder), f"--output={output}"])
+    Path("first/model.safetensors").unlink()
+    (lite,) = Interpreter("model.tflite").get_signature_runner()(images=IMAGES).values()
+    saved = tf.saved_model.load("saved")
+    for found in tf.keras.models.load_model("model.keras")(IMAGES), lite, saved.serve(IMAGES):
+        assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_other_weights_at_the_same_path_are_another_run(run, tiny, capsys):
+    first, second = Supervised(**run), Supervised(**run)
+    first.train()
+    save_file(made_up(1), "first/model.safetensors")
+    second.train()
+    assert first.folder != second.folder
+    for use in Predictor, first.evaluate:
+        with pytest.raises(UserError, match="is gone or has changed"):
+            use(str(first.folder))
+    capsys.readouterr()
+    main(["table", str(tiny["train_dir"]), "--format=json"])
+    rows = json.loads(capsys.readouterr().out)
+    assert [("weights_sha256=" in row["settings"], row["runs"]) for row in rows] == [(True, 1)] * 2
+
+
+def test_a_run_finds_its_weights_from_another_folder_or_at_the_hub(run, tmp_path, monkeypatch):
+    model = Supervised(**run)
+    model.train()
+    wanted = Predictor(model.folder).probabilities(IMAGES)
+    monkeypatch.chdir(model.folder)
+    assert_allclose(Predictor(".").probabilities(IMAGES), wanted)
+
+    moved = (tmp_path / "first").rename(tmp_path / "hub") / "model.safetensors"
+    with pytest.raises(UserError, match="is gone or has changed"):
+        Predictor(".")
+    pinned = weights._Published("a/b", "abc", hashlib.sha256(moved.read_bytes()).hexdigest())
+    monkeypatch.setitem(weights._PINNED, "dinov2_small", pinned)
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download",
+        lambda repository, _, revision, **__: {("a/b", "abc"): moved}[repository, revision],
+    )
+    assert_allclose(Predictor(".").probabilities(IMAGES), wanted)
+
+
+def test_it_suits_a_gpu_also_with_a_gradient_for_the_images(small, tmp_path):
+    Contract(VAT, tmp_path, small | {"image_size": 28}).suits_a_gpu()
+
+
+def test_mistakes_are_named(small, monkeypatch):
+    with pytest.raises(UserError, match=r"multiples of 14 pixels, not 96x96.*--image_size=98"):
+        built(Supervised, (96, 96, 3), **small)
+    save_file({"conv1.weight": np.zeros(3, "f4")}, "first/model.safetensors")
+    with pytest.raises(UserError, match="--weights are those of another network"):
+        built(Supervised, (14, 14, 1), **small)
+
+    def offline(*_, **__):
+        raise FileNotFoundError("no connection")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(UserError, match=r"dinov2-small/resolve/ed25f3a.*its folder as --weights"):
+        built(Supervised, (14, 14, 3), arch="dinov2_small")
