@@ -20,6 +20,7 @@ setup(
     },
     install_requires=[
         "absl-py",
+        "faiss-cpu",
         "filelock>=4.7",
         "huggingface_hub",
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.

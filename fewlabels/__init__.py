@@ -7,6 +7,7 @@ from algorithms.fixmatch import FixMatch
 from algorithms.flexmatch import FlexMatch
 from algorithms.freematch import FreeMatch
 from algorithms.ict import ICT
+from algorithms.label_spreading import LabelSpreading
 from algorithms.mean_teacher import MeanTeacher
 from algorithms.mixmatch import MixMatch
 from algorithms.mixup import Mixup
@@ -27,6 +28,7 @@ from libml import (
     Model,
     Monitor,
     OnlyWith,
+    Pool,
     Predictor,
     Queue,
     Range,
@@ -51,6 +53,7 @@ __all__ = [
     "FlexMatch",
     "FreeMatch",
     "Guesses",
+    "LabelSpreading",
     "Loss",
     "MeanTeacher",
     "MixMatch",
@@ -59,6 +62,7 @@ __all__ = [
     "Monitor",
     "OnlyWith",
     "PiModel",
+    "Pool",
     "Predictor",
     "PseudoLabel",
     "Queue",

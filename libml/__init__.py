@@ -7,6 +7,7 @@ from libml.core.errors import UserError
 from libml.core.fields import OnlyWith, Range
 from libml.launcher import launch
 from libml.model import Model
+from libml.run.pool import Pool
 from libml.step.averages import Averaged
 from libml.step.batches import Batch
 from libml.step.queue import Queue
@@ -21,6 +22,7 @@ __all__ = [
     "Model",
     "Monitor",
     "OnlyWith",
+    "Pool",
     "Predictor",
     "Queue",
     "Range",

@@ -98,7 +98,7 @@ def _add_uses(add: Callable[..., argparse.ArgumentParser]) -> None:
     labels = add("predict", help="label pictures, as CSV")
     labels.add_argument("run", **run)
     labels.add_argument(
-        "images", metavar="IMAGES", nargs="+", help="files, or folders at any depth"
+        "images", metavar="IMAGES", nargs="+", help="files, folders, or tables with a column path"
     )
     labels.add_argument("--output", type=_path, help="a file, in place of standard output")
     labels.add_argument("--least_certain_first", action="store_true", help="what to label next")

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from libml.augment.views import Views
 from libml.core.backend import tf
@@ -26,9 +25,10 @@ from libml.distribute.devices import DeviceSettings
 from libml.losses import cross_entropy
 from libml.networks.classifier import ClassifierSettings
 from libml.run.folder import FolderSettings, summary
+from libml.run.pool import Pool
 from libml.run.trainer import RunSettings, Trainer, evaluate_checkpoint
 from libml.step.batches import Batch
-from libml.step.passes import Outputs
+from libml.step.passes import arranged
 from libml.step.step import Step
 from libml.step.terms import Terms
 from libml.use.predictor import Predictor
@@ -101,6 +101,10 @@ class Model(abc.ABC):
         """A run to finish first. Its weights, but for the last layer's, start this one."""
         return None
 
+    def guess_pool(self, pool: Pool) -> np.ndarray | None:
+        """Class probabilities before the first step. A pretrained last layer is fitted to them."""
+        return None
+
     # Steps of a loss, which a variant or an add-on may replace.
 
     def labeled_loss(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
@@ -159,7 +163,7 @@ class Model(abc.ABC):
         outputs, statistics = self._step.passes(images, noise=noise, exact=exact)
         if update_stats:
             self._step.move_statistics(statistics)
-        return _arranged(images, outputs, with_embedding)
+        return arranged(images, outputs, with_embedding)
 
     def teacher(
         self,
@@ -170,7 +174,7 @@ class Model(abc.ABC):
     ) -> tf.Tensor:
         """The same from the averaged weights, in training or inference mode. No statistics move."""
         outputs, _ = self._step.passes(images, ema=True, training=training)
-        return _arranged(images, outputs, with_embedding)
+        return arranged(images, outputs, with_embedding)
 
     def embed(self, images: tf.Tensor) -> tf.Tensor:
         """What the last layer would get, before dropout, in a training pass. No statistics move."""
@@ -207,19 +211,19 @@ class Model(abc.ABC):
 
     # What users call.
 
-    def train(self, **arrays: ArrayLike) -> dict[str, float]:
+    def train(self, **arrays: Any) -> dict[str, float]:
         """Train, or resume, to the end, on `dataset` or on arrays named as in an .npz file.
 
         Returns last01, last10, last20 and last50 in percent; none if there are no test images.
         """
         if arrays:
-            data = DataSettings.of(configuration_of(self).for_parts())
-            self.dataset = dataset_of_arrays(data, arrays, default=type(self).dataset)
+            run = RunSettings.of(configuration_of(self).for_parts())
+            self.dataset = dataset_of_arrays(run.data, run.sides, arrays, type(self).dataset)
         folder = trainer_of(self).run()
         self.folder, self._predictor = folder.path, None
         return summary(folder.reports)
 
-    def predict(self, images: ArrayLike) -> np.ndarray:
+    def predict(self, images: Any) -> np.ndarray:
         """The label of each image, by the run that `train` finished."""
         if self.folder is None:
             raise UserError("Call train() first. For a finished run it returns at once.")
@@ -288,9 +292,3 @@ def trainer_of(model: Model) -> Trainer:
         earlier.check()
     first = functools.partial(trainer_of, earlier) if earlier else None
     return Trainer(model, configuration_of(model), first)
-
-
-def _arranged(images: Any, outputs: list[Outputs], with_embedding: bool) -> Any:
-    """One result for each view, in the structure of `images`."""
-    results = outputs if with_embedding else [one.logits for one in outputs]
-    return tf.nest.pack_sequence_as(images, results)

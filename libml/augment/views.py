@@ -12,6 +12,7 @@ from libml.core.settings import Settings
 
 _POSITIONS = {"weak": 1, "strong": 2}
 _NOT_FLIPPED = ("digits", "mnist", "svhn", "svhn_noextra")
+_IMAGES = OnlyWith("frozen", (False,))
 _FLIPS = OnlyWith("augment", lambda augment: set(augment.split(".")) != {"x"})
 _SHIFTS = OnlyWith("augment", lambda augment: not set(augment.split(".")) <= {"x", "m"})
 _LEARNS = OnlyWith("augment", lambda augment: "cta" in augment)
@@ -45,25 +46,32 @@ class AugmentSettings(Settings):
     """Augmentation"""
 
     augment: Annotated[
-        str, f"A token for labelled images, then one per unlabelled view, joined by dots: {TOKENS}."
+        str,
+        f"A token for labelled images, then one per unlabelled view, joined by dots: {TOKENS}.",
+        _IMAGES,
     ] = "d.d"
     flip: Annotated[
         bool | None,
         f"Mirror images at random. On by default, but for {', '.join(_NOT_FLIPPED)}.",
         _FLIPS,
+        _IMAGES,
     ] = None
     shift: Annotated[
-        float, "The largest random shift, as a share of the side.", Range(0, 0.5), _SHIFTS
+        float, "The largest random shift, as a share of the side.", Range(0, 0.5), _SHIFTS, _IMAGES
     ] = SHIFT
-    adepth: Annotated[int, "CTAugment: ops per image.", Range(1, 8), _LEARNS] = 2
+    adepth: Annotated[int, "CTAugment: ops per image.", Range(1, 8), _LEARNS, _IMAGES] = 2
     ath: Annotated[
-        float, "CTAugment: use the levels rated this share of the best.", Range(0, 1), _LEARNS
+        float,
+        "CTAugment: use the levels rated this share of the best.",
+        Range(0, 1),
+        _LEARNS,
+        _IMAGES,
     ] = 0.8
     adecay: Annotated[
-        float, "CTAugment: decay of a level's rate, per probe.", Range(0, below=1), _LEARNS
+        float, "CTAugment: decay of a level's rate, per probe.", Range(0, below=1), _LEARNS, _IMAGES
     ] = 0.99
     cta_translate: Annotated[
-        bool, "CTAugment: off, as in the original, its translations do nothing.", _LEARNS
+        bool, "CTAugment: off, as in the original, its translations do nothing.", _LEARNS, _IMAGES
     ] = True
 
     def check(self, views: Views, default: str) -> None:

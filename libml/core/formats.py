@@ -26,7 +26,8 @@ class Change:
     new_variables: tuple[str, ...] = ()
 
 
-CHANGES: list[Change] = []  # The first leads from format 1 to 2. Never edit a released one.
+# The first leads from format 1 to 2. Never edit a released one.
+CHANGES = [Change(new_settings={"fit": "crop", "frozen": False})]
 
 
 def current_format() -> int:

@@ -57,6 +57,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "save_kimg": 3,
         "keep_ckpt": 2,
     },
+    # On DINOv2's cached features, in seconds. A method that needs no steps sets train_kimg to 0.
+    "frozen": {
+        "arch": "dinov2_small",
+        "frozen": True,
+        "dropout": 0.2,
+        "batch": 32,
+        "optimizer": "adam",
+        "lr": 0.0001,
+        "lr_rampup": 0.1,
+        "wd": 0.0,
+        "keep_ckpt": 2,
+    },
     "lee2013": {
         "arch": "mlp",
         "dropout": 0.5,
@@ -106,7 +118,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A preset that builds on another gets all its values first, with each method's own entry for it.
-BUILDS_ON = {"fast": "quick", "finetune": "quick"}
+BUILDS_ON = {"fast": "quick", "finetune": "quick", "frozen": "quick"}
 
 
 class PresetSettings(Settings):

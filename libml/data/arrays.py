@@ -1,6 +1,7 @@
 """Checks arrays of images and labels as people make them, from a file or from Python."""
 
-from collections.abc import Iterator, Mapping
+import collections
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -31,12 +32,25 @@ def as_bytes(parts: Mapping[str, np.ndarray]) -> Iterator[np.ndarray]:
     if len(set(whites.values())) > 1:
         scales = " and ".join(f"{key} from 0 to {white}" for key, white in whites.items())
         raise ValueError(f"the pixels are on different scales: {scales}.")
-    scale = np.float32(255 / max(whites.values()))
     return (
-        image if image.dtype == np.uint8 else np.rint(image * scale).astype(np.uint8)
-        for part in parts.values()
-        for image in np.asarray(part)
+        _scaled(image, whites[key]) for key, part in parts.items() for image in np.asarray(part)
     )
+
+
+def each_as_bytes(key: str, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Single images of any sizes as uint8. Those of one type are on one scale."""
+    images = [as_images(key, array[None])[0] for array in arrays]
+    ends = collections.defaultdict(list)
+    for image in images:
+        ends[image.dtype] += [image.min(), image.max()]
+    whites = {dtype: _white(key, np.array(values, dtype)) for dtype, values in ends.items()}
+    return [_scaled(image, whites[image.dtype]) for image in images]
+
+
+def _scaled(image: np.ndarray, white: int) -> np.ndarray:
+    if image.dtype == np.uint8:
+        return image
+    return np.rint(image * np.float32(255 / white)).astype(np.uint8)
 
 
 def _white(key: str, images: np.ndarray) -> int:

@@ -12,10 +12,10 @@ from libml.core.console import say
 from libml.core.errors import UserError, explained
 from libml.core.files import digest, read_json, write_json
 from libml.core.locks import locked
+from libml.data.images import Sizing
 from libml.data.source import Contents, Reader, Source
-from libml.data.store import PIXELS_FILE, Store
+from libml.data.store import DECODING, KEYS_FILE, PIXELS_FILE, Store
 
-_FORMAT = 2  # Raise it when the same files would decode differently; old entries are then unused.
 _AS_GIVEN = ("classes", "own_valid", "files", "unreadable", "remark")
 _UNTRAINED = "strangers"  # The key of `untrained_classes` in entries of this format.
 
@@ -26,24 +26,25 @@ def cache_root(cache_dir: str) -> Path:
     return Path(cache_dir).expanduser() if cache_dir else home / "fewlabels"
 
 
-def cached(reader: Reader, image_size: int, cache_dir: str) -> Source:
+def cached(reader: Reader, sizing: Sizing, cache_dir: str) -> Source:
     """The reader's data, decoded now unless the cache has it."""
     root = cache_root(cache_dir)
+    sized = sizing.side if sizing == Sizing(sizing.side) else sizing  # As in existing entries.
     with explained(f"Cannot read the data set {reader.name}"):
-        entry = root / f"{reader.name}-{digest([_FORMAT, reader.identity(), image_size])[:16]}"
+        entry = root / f"{reader.name}-{digest([DECODING, reader.identity(), sized])[:16]}"
     with explained(f"Cannot write the data cache in {root} (--cache_dir moves it)"):
         if not entry.exists():
             root.mkdir(parents=True, exist_ok=True)
             with locked(root / f".{entry.name}.lock", f"the cache of {reader.name}", wait=True):
                 if not entry.exists():
-                    _fill(entry, reader, image_size)
+                    _fill(entry, reader, sizing)
     try:
         return _open(entry)
     except (OSError, EOFError, ValueError, KeyError, UserError) as error:
         raise UserError(f"The cache {entry} is damaged. Delete it to decode again.") from error
 
 
-def _fill(entry: Path, reader: Reader, image_size: int) -> None:
+def _fill(entry: Path, reader: Reader, sizing: Sizing) -> None:
     """Build the entry under another name, so that it is either whole or absent."""
     for dead in entry.parent.glob(f".{glob.escape(entry.name)}.*.partial"):
         shutil.rmtree(dead, ignore_errors=True)
@@ -52,7 +53,7 @@ def _fill(entry: Path, reader: Reader, image_size: int) -> None:
     partial.mkdir()
     try:
         say(f"Reading {reader.name}; later runs will use the cache.")
-        store = Store(partial, image_size)
+        store = Store(partial, sizing)
         _write(store, reader.read(store))
         try:
             partial.rename(entry)
@@ -66,7 +67,7 @@ def _fill(entry: Path, reader: Reader, image_size: int) -> None:
 def _write(store: Store, contents: Contents) -> None:
     labels = np.concatenate([contents.train_labels, contents.test_labels]).astype("<i4")
     np.save(store.folder / "labels.npy", labels)
-    np.save(store.folder / "keys.npy", store.keys)
+    np.save(store.folder / KEYS_FILE, store.keys)
     store.hash.update(labels.tobytes())
     meta = {"shape": store.shape, "classes": contents.classes, "train": len(contents.train_labels)}
     held_out = [contents.own_valid] * bool(contents.own_valid) + contents.untrained_classes
@@ -75,7 +76,7 @@ def _write(store: Store, contents: Contents) -> None:
     meta[_UNTRAINED] = contents.untrained_classes
     if store.resized:
         meta["remark"] = (
-            f"{store.resized:,} images were resized (see --image_size). {meta['remark']}"
+            f"{store.resized:,} images were resized (see --image_size and --fit). {meta['remark']}"
         )
     write_json(store.folder / "meta.json", meta)
 
@@ -90,7 +91,7 @@ def _open(entry: Path) -> Source:
         train_labels=labels[:train],
         test_images=images[train:],
         test_labels=labels[train:],
-        keys=np.load(entry / "keys.npy"),
+        keys=np.load(entry / KEYS_FILE),
         untrained_classes=meta[_UNTRAINED],
         **{name: meta[name] for name in ("digest", *_AS_GIVEN)},
     )

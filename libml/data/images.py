@@ -1,26 +1,38 @@
 """Brings pictures of any size and mode to a data set's one shape."""
 
-from collections.abc import Iterable
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
 Shape = tuple[int, int, int]  # Height, width, channels.
 Picture = Image.Image | np.ndarray
+Fit = Literal["crop", "pad", "stretch"]
 
 MOST_PIXELS = 400_000_000  # Twice those of the largest phone cameras.
 LARGEST_KEPT_SIDE = 256
 FALLBACK_SIDE = 64
 
 
-def common_shape(sizes: Iterable[tuple[int, int]], grey: bool, image_size: int) -> Shape:
-    """The shape to train at, for pictures of these (height, width); none means unknown."""
-    channels = 1 if grey else 3
-    distinct = set(sizes)
-    if not image_size and len(distinct) == 1 and max(size := distinct.pop()) <= LARGEST_KEPT_SIDE:
-        return (*size, channels)
-    side = image_size or FALLBACK_SIDE
-    return side, side, channels
+class Sizing(NamedTuple):
+    """How a data set's pictures come to have one shape."""
+
+    side: int = 0  # 0 leaves it to the pictures.
+    fit: Fit = "crop"
+    choices: tuple[int, ...] = ()  # The sides to pick from then, if the network has favourites.
+
+    def shape_for(self, sizes: Sequence[tuple[int, int]], grey: bool) -> Shape:
+        """The shape to train at, for pictures of these (height, width); none means unknown."""
+        channels, side = 1 if grey else 3, self.side
+        if not side and self.choices:
+            usual = statistics.median_low(map(min, sizes)) if sizes else max(self.choices)
+            side = min(self.choices, key=lambda choice: abs(choice - usual))
+        if not side and len(set(sizes)) == 1 and max(sizes[0]) <= LARGEST_KEPT_SIDE:
+            return (*sizes[0], channels)
+        return side or FALLBACK_SIDE, side or FALLBACK_SIDE, channels
 
 
 def size_of(picture: Picture) -> tuple[int, int]:
@@ -33,8 +45,8 @@ def as_picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
-def conform(picture: Picture, shape: Shape) -> np.ndarray:
-    """uint8 pixels of that shape. A picture of other proportions is cropped about its centre."""
+def conform(picture: Picture, shape: Shape, fit: Fit = "crop") -> np.ndarray:
+    """uint8 pixels of that shape. `fit` says what happens to a picture of other proportions."""
     if isinstance(picture, np.ndarray):
         if picture.shape == shape:
             return picture
@@ -50,5 +62,13 @@ def conform(picture: Picture, shape: Shape) -> np.ndarray:
     height, width, channels = shape
     picture = picture.convert("L" if channels == 1 else "RGB")
     if picture.size != (width, height):
-        picture = ImageOps.fit(picture, (width, height), Image.Resampling.BICUBIC)
+        resize = {"crop": ImageOps.fit, "pad": _padded, "stretch": Image.Image.resize}[fit]
+        picture = resize(picture, (width, height), Image.Resampling.BICUBIC)  # type: ignore[operator]
     return np.asarray(picture).reshape(shape)
+
+
+def _padded(picture: Image.Image, size: tuple[int, int], method: Image.Resampling) -> Image.Image:
+    """Pillow refuses a picture that would come out less than a pixel thick."""
+    least = math.ceil(max(picture.width / size[0], picture.height / size[1]))
+    thick = picture.resize((max(picture.width, least), max(picture.height, least)))
+    return ImageOps.pad(thick, size, method)

@@ -4,9 +4,7 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
-
-from numpy.typing import ArrayLike
+from typing import Annotated, Any
 
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
@@ -14,7 +12,8 @@ from libml.core.fields import UNHASHED, Range
 from libml.core.settings import Settings
 from libml.data.cache import cache_root, cached
 from libml.data.dataset import Dataset
-from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE
+from libml.data.given import stacked
+from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE, Fit, Sizing
 from libml.data.names import DatasetName
 from libml.data.pictures import listed
 from libml.data.readers import local_reader
@@ -42,15 +41,25 @@ class DataSettings(Settings):
     ] = ""
     image_size: Annotated[
         int,
-        "Crop and resize images to this side. 0 keeps a size that all share, up to "
-        f"{LARGEST_KEPT_SIDE}, and is {FALLBACK_SIDE} otherwise.",
+        "Resize images to this side. 0 keeps a size that all share, up to "
+        f"{LARGEST_KEPT_SIDE}, and is {FALLBACK_SIDE} otherwise. With DINOv2 or --frozen, 0 picks "
+        "112, 168 or 224.",
         Range(0, 1024),
         UNHASHED,
     ] = 0
+    # Hashed, since it shapes `predict` even if no training image needs it.
+    fit: Annotated[
+        Fit,
+        "For a picture of other proportions: keep its centre, add black bars, or distort it.",
+    ] = "crop"
     skip_unreadable: Annotated[bool, "Leave out the images that cannot be read.", UNHASHED] = False
     corrupt_labels: Annotated[
         float, "Share of the training labels to redraw at random, to test label noise.", Range(0, 1)
     ] = 0.0
+
+    def sizing(self, sides: tuple[int, ...]) -> Sizing:
+        """`sides` are those that suit the network, if it has favourites."""
+        return Sizing(self.image_size, self.fit, () if self.image_size else sides)
 
 
 def dataset_name(settings: DataSettings) -> DatasetName:
@@ -60,10 +69,10 @@ def dataset_name(settings: DataSettings) -> DatasetName:
         return DatasetName.parse(settings.dataset, lambda text: bool(local_reader(text, data_dir)))
 
 
-def load_data(settings: DataSettings, seed: int = 0) -> Dataset:
+def load_data(settings: DataSettings, seed: int = 0, sides: tuple[int, ...] = ()) -> Dataset:
     """Find, decode and split the data. `seed` chooses the labels to corrupt."""
     name, reader = find_reader(settings)
-    source = cached(reader, settings.image_size, settings.cache_dir)
+    source = cached(reader, settings.sizing(sides), settings.cache_dir)
     if source.unreadable:
         problem = f"In {dataset_name(settings).name}, {listed(source.unreadable)}"
         if not settings.skip_unreadable:
@@ -93,12 +102,14 @@ def absolute_paths(settings: DataSettings) -> dict[str, str]:
     }
 
 
-def dataset_of_arrays(settings: DataSettings, arrays: Mapping[str, ArrayLike], default: str) -> str:
+def dataset_of_arrays(
+    settings: DataSettings, sides: tuple[int, ...], arrays: Mapping[str, Any], default: str
+) -> str:
     """Save them in the cache, where later commands can find them. Returns the new `dataset`."""
     root = cache_root(settings.cache_dir) / "arrays"
     if settings.dataset != default and not Path(settings.dataset).is_relative_to(root):
         raise UserError("Give arrays or a dataset, not both.")
-    return str(save_arrays(arrays, root))
+    return str(save_arrays(stacked(arrays, settings.sizing(sides)), root))
 
 
 def _data_dir(settings: DataSettings) -> Path | None:

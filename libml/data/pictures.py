@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from libml.core.errors import UserError
-from libml.data.images import MOST_PIXELS, Shape, conform, size_of
+from libml.data.images import MOST_PIXELS, Fit, Shape, conform, size_of
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 JPEG = ".jpg", ".jpeg", ".jpe", ".jfif"
@@ -70,12 +70,12 @@ def header(picture: Image.Image) -> Header:
     return Header((size[0], size[1]), Image.getmodebase(picture.mode) == "L")
 
 
-def pixels_in(shape: Shape) -> Callable[[Image.Image], np.ndarray]:
+def pixels_in(shape: Shape, fit: Fit) -> Callable[[Image.Image], np.ndarray]:
     """The one way from a file to a network's input, in training and in prediction."""
 
     def pixels(picture: Image.Image) -> np.ndarray:
         picture.load()
-        return conform(ImageOps.exif_transpose(picture), shape)
+        return conform(ImageOps.exif_transpose(picture), shape, fit)
 
     return pixels
 

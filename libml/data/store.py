@@ -11,21 +11,22 @@ import numpy as np
 
 from libml.core.console import counted
 from libml.core.errors import UserError
-from libml.data.images import Picture, Shape, common_shape, conform, size_of
+from libml.data.images import Picture, Shape, Sizing, conform, size_of
 
-PIXELS_FILE = "images.bin"
+PIXELS_FILE, KEYS_FILE = "images.bin", "keys.npy"
+DECODING = 2  # Raise it when the same files would decode differently; old entries are then unused.
+
+
+def pixel_key(pixels: bytes) -> int:
+    """A 64-bit hash of an image."""
+    return int.from_bytes(hashlib.sha256(pixels).digest()[:8])
 
 
 class Store:
     """A cache entry in the making. A reader may keep temporary files in its `folder`."""
 
-    def __init__(self, folder: Path, image_size: int) -> None:
-        self.folder = folder
-        self._image_size = image_size
-
-    def shape_for(self, sizes: Iterable[tuple[int, int]], grey: bool) -> Shape:
-        """The shape to store pictures of these (height, width) in; none means unknown."""
-        return common_shape(sizes, grey, self._image_size)
+    def __init__(self, folder: Path, sizing: Sizing) -> None:
+        self.folder, self.sizing = folder, sizing
 
     def reserve(self, size: int) -> None:
         """Refuse now what would fill the disk later."""
@@ -43,8 +44,8 @@ class Store:
         with (self.folder / PIXELS_FILE).open("w+b") as file:
             for row, picture in counted(pictures, most, "decoding"):
                 self.resized += size_of(picture) != shape[:2]
-                pixels = conform(picture, shape).tobytes()
-                keys[row], rows = int.from_bytes(hashlib.sha256(pixels).digest()[:8]), rows + 1
+                pixels = conform(picture, shape, self.sizing.fit).tobytes()
+                keys[row], rows = pixel_key(pixels), rows + 1
                 file.seek(row * len(pixels))
                 file.write(pixels)
             file.seek(0)

@@ -42,13 +42,13 @@ def _prefetch(runs: list[PlannedRun]) -> None:
     with muted():
         every = [trainer_of(load_method(run.method)(**run.settings)).settings for run in runs]
     sources = {
-        (dataset_name(data).name, data.data_dir, data.cache_dir, data.image_size): data
-        for data in (settings.data for settings in every)
+        (dataset_name(one).name, one.data_dir, one.cache_dir, one.sizing(sides)): (one, sides)
+        for one, sides in ((settings.data, settings.sides) for settings in every)
     }
-    for source in sources.values():
-        data = load_data(source)
+    for source, sides in sources.values():
+        data = load_data(source, sides=sides)
         headed("Data", f"{data.name.name} at {data.shape[0]}x{data.shape[1]} is in the cache")
-    networks = [settings.step.classifier.network for settings in every]
+    networks = [settings.network for settings in every]
     for arch, weights in sorted({(one.arch, one.weights) for one in networks if one.pretrained()}):
         read_weights(arch, weights)
         headed("Weights", f"{weights or arch} can be read without the internet")

@@ -40,6 +40,13 @@ class ClassifierSettings(Group):
     inputs: InputSettings
     precision: PrecisionSettings
 
+    def check(self) -> None:
+        """Refuse what cannot be built, before any data is fetched."""
+        self.network.check()
+        for name in "standardize", "whiten", "zca":
+            if self.network.frozen and getattr(self.inputs, name):
+                raise UserError(f"--frozen takes images as they are. Pass --no{name}.")
+
     def with_backbone(self, backbone: dict[str, str]) -> ClassifierSettings:
         """With the frozen weights that a checkpoint names, wherever they are now."""
         weights = found_again(self.network, backbone)
@@ -51,7 +58,7 @@ def build_classifier(
 ) -> Classifier:
     """A new classifier for stored examples of that shape."""
     network, precision = build_network(settings.network, shape, classes, seed), settings.precision
-    if not network.sixteen_bit and precision.precision not in ("auto", "float32"):
+    if network.own and precision.precision not in ("auto", "float32"):
         raise UserError("--precision does not reach your own network. Set its layers' dtype.")
     feature_type = chosen_type(precision.precision) if network.sixteen_bit else "float32"
     form = Form(shape, network.model.input_shape[1:])

@@ -20,10 +20,17 @@ SMALLEST_SIDE = _PATCH = 14
 
 _WIDTHS = {"dinov2_small": 384, "dinov2_base": 768}
 _BLOCKS, _HEAD_WIDTH = 12, 64
+# Early blocks describe textures, and late ones objects.
+DESCRIPTIONS = {
+    "class token": (0,),
+    "late blocks": (0, 3, 4),
+    "all blocks": (0, 1, 2, 3, 4),
+    "early blocks": (1, 2, 3),
+}
 
 
 def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
-    """The network. Its embedding is the class token."""
+    """Its embedding is the class token, then the mean patch after blocks 3, 6, 9 and 12."""
     if shape[0] % _PATCH or shape[1] % _PATCH:
         raise UserError(
             f"--arch={settings.arch} needs sides that are multiples of {_PATCH} pixels, not "
@@ -31,9 +38,9 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         )
     images, grid = keras.Input(shape, name="images"), (shape[0] // _PATCH, shape[1] // _PATCH)
     x = _tokens(imagenet_scaled(images), _WIDTHS[settings.arch])
-    for number in range(_BLOCKS):
-        x = _block(x, f"block{number}")
-    embedding = _normalized(x[:, 0], "norm")
+    outputs = [x := _block(x, f"block{number}") for number in range(_BLOCKS)]
+    means = [_mean_patch(outputs[(quarter * _BLOCKS - 1) // 4]) for quarter in (1, 2, 3, 4)]
+    embedding = layers.Concatenate()([_normalized(x[:, 0], "norm"), *means])
     backbone = keras.Model(images, embedding)
     backbone.trainable = False
     head = layers.Dense(classes, kernel_initializer="zeros", name="dense")
@@ -46,6 +53,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         sixteen_bit=[layer for layer in backbone.layers if isinstance(layer, halved)],
         pretrained=functools.partial(_pretrained, settings, grid),
         frozen=backbone.weights,
+        descriptions=DESCRIPTIONS,
     )
 
 
@@ -72,6 +80,12 @@ def _block(x: tf.Tensor, name: str) -> tf.Tensor:
     x = layers.Add()([x, _dense(layers.Reshape((tokens, width))(mixed), width, f"{name}.out")])
     hidden = _dense(_normalized(x, f"{name}.norm2"), 4 * width, f"{name}.fc1", "gelu")
     return layers.Add()([x, _dense(hidden, width, f"{name}.fc2")])
+
+
+def _mean_patch(x: tf.Tensor) -> tf.Tensor:
+    """Each token is standardised first, so that the few huge ones do not drown the rest."""
+    standardized = layers.LayerNormalization(epsilon=1e-6, center=False, scale=False)(x[:, 1:])
+    return layers.GlobalAveragePooling1D()(standardized)
 
 
 def _dense(x: tf.Tensor, units: int, name: str, activation: str | None = None) -> tf.Tensor:

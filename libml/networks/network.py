@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from libml.core.backend import tf
 from libml.core.errors import UserError
 from libml.networks.settings import NetworkSettings
+
+# Named ways to describe an image, each by the numbers of some of the embedding's equal parts.
+Descriptions = Mapping[str, tuple[int, ...]]
+WHOLE: Descriptions = {"embedding": (0,)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +31,13 @@ class Network:
     pretrained: Callable[[], Mapping[str, np.ndarray]] | None = None  # Reads weights, by name.
     # Untrainable weights that always have their `pretrained` values. No checkpoint holds them.
     frozen: Sequence[tf.keras.Variable] = ()
+    descriptions: Descriptions = field(default_factory=lambda: WHOLE)  # A probe reads the first.
     own: bool = False  # A user's, whose layers are unknown and may have no stable names.
+
+    @property
+    def parts(self) -> int:
+        """Of the embedding."""
+        return 1 + max(map(max, self.descriptions.values()))
 
 
 def build_network(
@@ -39,6 +49,9 @@ def build_network(
     tf.keras.utils.set_random_seed(seed)
     # Imported by name, and this late, because the layers subclass Keras's and so load TensorFlow.
     architecture = importlib.import_module(f"libml.networks.{module}")
+    frozen = importlib.import_module("libml.networks.frozen")
+    if settings.frozen and len(shape) == 1:
+        return frozen.head_alone(shape[0], classes, settings, architecture.DESCRIPTIONS)
     if min(shape[:2]) < architecture.SMALLEST_SIDE:
         raise UserError(
             f"--arch={settings.arch} needs images of at least {architecture.SMALLEST_SIDE} pixels "
@@ -46,4 +59,4 @@ def build_network(
         )
     network = architecture.build(shape, classes, settings)
     network.model.name = module  # A graph adds gradients in the order of their ops' names.
-    return network
+    return frozen.with_frozen_body(network) if settings.frozen else network

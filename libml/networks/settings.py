@@ -16,6 +16,7 @@ _PRETRAINED = OnlyWith("arch", _IMAGENET + _DINOV2)
 _ARCHITECTURES = ("resnet", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_DINOV2)
 _WIDTH = OnlyWith("arch", ("resnet", "cnn13", "shake", "convlarge"))
 _MLP = OnlyWith("arch", ("mlp",))
+_FROZEN_SIDES = 112, 168, 224
 _STAGED = OnlyWith("arch", ("resnet", "shake"))
 
 
@@ -31,10 +32,16 @@ class NetworkSettings(Settings):
         "Default: hf://timm/ARCH.a1_in1k, or hf://facebook/dinov2-SIZE.",
         _PRETRAINED,
     ] = ""
+    frozen: Annotated[
+        bool,
+        "Train only a pretrained network's last layer. Each image then goes through the rest "
+        "once, into a cache, and is not augmented.",
+    ] = False
     freeze_bn: Annotated[
         bool,
         "Keep its batch-norm statistics, rather than normalise each batch.",
         OnlyWith("arch", _IMAGENET),
+        OnlyWith("frozen", (False,)),
     ] = True
     filters: Annotated[int, "Channels of the first stage.", Range(1), _WIDTH] = 32
     repeat: Annotated[int, "Residual blocks per stage.", Range(1), _STAGED] = 4
@@ -57,6 +64,11 @@ class NetworkSettings(Settings):
                 f"--arch must be one of {', '.join(_ARCHITECTURES)}, or package.module:function, "
                 f"not {self.arch!r}."
             )
+        if self.frozen and not self.pretrained():
+            raise UserError(
+                f"--frozen needs a pretrained network ({', '.join(_IMAGENET + _DINOV2)}), not "
+                f"--arch={self.arch}."
+            )
 
     def own_network(self) -> bool:
         """Whether `arch` names a function of the user's."""
@@ -68,7 +80,11 @@ class NetworkSettings(Settings):
 
     def frozen_backbone(self) -> bool:
         """Whether it keeps those weights as they are, so that checkpoints leave them out."""
-        return self.arch in _DINOV2
+        return self.frozen or self.arch in _DINOV2
+
+    def sides(self) -> tuple[int, ...]:
+        """The image sides to choose from, if the network has favourites."""
+        return _FROZEN_SIDES if self.frozen_backbone() else ()
 
     def module(self) -> str:
         """The module in this package that builds it."""

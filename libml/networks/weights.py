@@ -55,11 +55,11 @@ def found_again(settings: NetworkSettings, backbone: dict[str, str]) -> str:
     """The `--weights` that give a saved run its `backbone`, from any folder or machine."""
     if not backbone or not settings.frozen_backbone():
         return settings.weights
-    published = backbone["sha256"] == _PINNED[settings.arch].sha256
+    published = settings.arch in _PINNED and backbone["sha256"] == _PINNED[settings.arch].sha256
     for source in dict.fromkeys([backbone["file"], settings.weights, *[""] * published]):
         if source and not source.startswith("hf://") and not Path(source).expanduser().exists():
             continue
-        found = backbone_of(NetworkSettings(arch=settings.arch, weights=source))
+        found = backbone_of(NetworkSettings(arch=settings.arch, weights=source, frozen=True))
         if found["sha256"] == backbone["sha256"]:
             return found["file"]
     raise UserError(

@@ -1,6 +1,7 @@
-"""Fits a pretrained network's last layer before fine-tuning (Kumar et al., 2022).
+"""Fits a pretrained network's last layer before the first step (Kumar et al., 2022).
 
 A random one would spoil the features with its first gradients, and give poor first pseudo-labels.
+Every class counts the same in a fit, however many images it has.
 """
 
 import math
@@ -10,30 +11,68 @@ import numpy as np
 
 from libml.data.dataset import Dataset
 from libml.networks.classifier import Classifier
-from libml.run.evaluation import CPU_PIXELS
+from libml.run.pool import Pool, embeddings_of, principal_axes
 
-_MOST_IMAGES = 2048
+_MOST_IMAGES, _MOST_EMBEDDINGS = 2048, 65_536  # The first are those that cost a pass.
+_C = 0.1  # scikit-learn's inverse of the penalty.
+_CLASS_WEIGHT, _WHITENING = 150.0, 0.35  # Of a fit to guesses.
+_NEVER = -30.0  # The bias of a class that no image has.
 
 
 def fit_head(classifier: Classifier, data: Dataset) -> None:
-    """Logistic regression on the features of some labelled images of each class."""
+    """Logistic regression on the network's first description of some labelled images."""
+    classes, rows = len(data.source.classes), data.in_order(data.labeled)
+    if not (share := (_MOST_IMAGES if classifier.form.is_image else _MOST_EMBEDDINGS) // classes):
+        return
+    rows = rows[_each_class(data.source.train_labels[rows], share)]
+    network, labels = classifier.description, data.source.train_labels[rows]
+    embeddings = embeddings_of(classifier, data.source.train_images, rows)
+    part = np.arange(embeddings.shape[1]) * network.parts // embeddings.shape[1]
+    read = np.isin(part, next(iter(network.descriptions.values())))
+    weights = _C * len(rows) / classes / np.bincount(labels)[labels]
+    kernel = np.zeros((len(read), classes))
+    kernel[read], bias = _regression(embeddings[:, read], labels, weights, classes)
+    classifier.load_head([kernel.astype(np.float32), bias.astype(np.float32)])
+
+
+def fit_head_to_guesses(classifier: Classifier, pool: Pool, guesses: np.ndarray) -> None:
+    """Logistic regression on the main axes of the whole embedding. Surer guesses count for more."""
+    from scipy.stats import entropy
+
+    classes, parts = guesses.shape[1], classifier.description.parts
+    rows = _each_class(guesses.argmax(axis=1), math.ceil(_MOST_EMBEDDINGS / classes))
+    labels, centred = guesses[rows].argmax(axis=1), pool.embeddings[rows]
+    centred -= (mean := centred.mean(axis=0))
+    squares = np.einsum("ij,ij->j", centred, centred).reshape(parts, -1).sum(axis=1)
+    scales = np.repeat(np.maximum(squares, 1e-12) ** -0.5, len(mean) // parts)
+    centred *= scales
+    axes = principal_axes(centred, _WHITENING)
+    points = centred @ axes
+    length = max(np.linalg.norm(points) / math.sqrt(len(points)), 1e-12)
+    certainty = np.maximum(1 - entropy(guesses[rows], base=classes, axis=1), 1e-6)
+    weights = _CLASS_WEIGHT * certainty / np.bincount(labels, certainty)[labels]
+    kernel, bias = _regression(points / length, labels, weights, classes)
+    kernel = scales[:, None] * axes @ kernel / length
+    classifier.load_head([kernel.astype(np.float32), (bias - mean @ kernel).astype(np.float32)])
+
+
+def _each_class(labels: np.ndarray, most: int) -> np.ndarray:
+    """The positions of at most that many of each."""
+    return np.concatenate([np.flatnonzero(labels == label)[:most] for label in np.unique(labels)])
+
+
+def _regression(
+    points: np.ndarray, labels: np.ndarray, weights: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and bias that minimise the weighted cross-entropy plus half the squared kernel."""
     from sklearn.linear_model import LogisticRegression  # Slow to import.
 
-    classes, rows = len(data.source.classes), data.in_order(data.labeled)
-    labels = data.source.train_labels
-    if classes > _MOST_IMAGES or len(np.unique(labels[rows])) < classes:
-        return
-    share = _MOST_IMAGES // classes
-    rows = np.concatenate([rows[labels[rows] == label][:share] for label in range(classes)])
-    batches = min(math.ceil(len(rows) * math.prod(data.shape[:2]) / CPU_PIXELS), len(rows))
-    images, plain = data.source.train_images, classifier.form.plain
-    features = [
-        classifier(plain(images[batch]), ema=False, exact=True).embedding
-        for batch in np.array_split(rows, batches)
-    ]
-    with warnings.catch_warnings(action="ignore"):  # Nearly converged is good enough for a start.
-        fit = LogisticRegression(C=0.1).fit(np.concatenate(features), labels[rows])
-    kernel, bias = fit.coef_.T, fit.intercept_
-    if classes == 2:  # It gives only the difference of the two logits.
-        kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    classifier.load_head([kernel.astype(np.float32), bias.astype(np.float32)])
+    kernel, bias = np.zeros((points.shape[1], classes)), np.full(classes, _NEVER)
+    if len(present := np.unique(labels)) == 1:
+        bias[present] = 0
+        return kernel, bias
+    with warnings.catch_warnings(action="ignore"):  # Nearly converged is good enough.
+        fit = LogisticRegression(max_iter=300).fit(points, labels, weights)
+    halves = [-0.5, 0.5] if len(present) == 2 else 1  # It gives only the difference of two logits.
+    kernel[:, present], bias[present] = fit.coef_.T * halves, fit.intercept_ * halves
+    return kernel, bias

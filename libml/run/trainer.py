@@ -10,6 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
 
 from libml.core.configuration import Configuration
 from libml.core.console import headed, muted, say, warn
@@ -18,7 +21,7 @@ from libml.core.fields import as_flags
 from libml.core.hardware import hardware_concerns
 from libml.core.presets import PresetSettings
 from libml.core.settings import Group
-from libml.core.state import keep_off_the_host, variables_in
+from libml.core.state import Variables, keep_off_the_host, variables_in
 from libml.data.census import class_counts, concerns, count_lines
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
@@ -26,14 +29,17 @@ from libml.data.loading import DataSettings, absolute_paths, dataset_name, load_
 from libml.data.pictures import JPEG
 from libml.distribute.devices import Devices, DeviceSettings, uses_xla
 from libml.distribute.workers import Workers, join_workers
-from libml.networks.classifier import build_classifier
+from libml.networks.classifier import Classifier, build_classifier
 from libml.networks.precision import suggest_bfloat16
+from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of
 from libml.run.checkpoints import Checkpoint
-from libml.run.evaluation import Evaluator, outcome
+from libml.run.evaluation import Evaluator, describe, outcome
+from libml.run.features import as_features
 from libml.run.folder import Experiment, FolderSettings, RunFolder
 from libml.run.loop import Loop
-from libml.run.probe import fit_head
+from libml.run.pool import Pool
+from libml.run.probe import fit_head, fit_head_to_guesses
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.step.blocks import CompiledBlock
 from libml.step.settings import StepSettings
@@ -50,20 +56,36 @@ class RunSettings(Group):
     devices: DeviceSettings
     preset: PresetSettings
 
+    @property
+    def network(self) -> NetworkSettings:
+        """The architecture."""
+        return self.step.classifier.network
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The image sides that suit it."""
+        return self.network.sides()
+
+
+class Guessing(Method, Protocol):
+    """What a run needs of a method."""
+
+    def guess_pool(self, pool: Pool) -> np.ndarray | None: ...
+
 
 class Trainer:
     """One run. Its settings are fixed when it is made."""
 
     def __init__(
-        self, method: Method, configuration: Configuration, first: Callable[[], Trainer] | None
+        self, method: Guessing, configuration: Configuration, first: Callable[[], Trainer] | None
     ) -> None:
         """`first` gives the pre-training, if there is one. Refuses settings that cannot work."""
         self._method, self._first = method, first
         self.configuration = configuration
         self.settings = settings = RunSettings.of(configuration.for_parts())
         self._seed, self._length = settings.step.training.seed, settings.step.length
-        self._length.check()
-        settings.step.classifier.network.check()
+        self._length.check(settings.network.frozen)
+        settings.step.classifier.check()
         dataset_name(settings.data)
         settings.step.augment.check(method.views, configuration.schema.defaults()["augment"])
 
@@ -71,7 +93,7 @@ class Trainer:
         """Train, or resume, to the end. If another process has the run, `wait` for it or refuse."""
         workers = join_workers()
         with muted(when=not workers.chief), workers.watched():
-            data = self.load()
+            data = self.images()
             experiment = self.experiment(data)
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
             headed("Data", data.describe(bool(self._method.views.unlabeled)))
@@ -84,7 +106,7 @@ class Trainer:
             else:
                 for concern in hardware_concerns():  # Before the first op, which they may break.
                     warn(concern)
-                step = self.build(data)
+                step = self.build(data := self._examples(data))
                 with folder.claimed(wait):
                     self._train(step, data, folder, workers)
             workers.gather([0])  # None leaves while the chief writes.
@@ -92,9 +114,13 @@ class Trainer:
             headed("Folder", str(folder.path))
         return folder
 
-    def load(self) -> Dataset:
+    def images(self) -> Dataset:
         """The run's data."""
-        return load_data(self.settings.data, self._seed)
+        return load_data(self.settings.data, self._seed, self.settings.sides)
+
+    def load(self) -> Dataset:
+        """The same as the step takes it."""
+        return self._examples(self.images())
 
     def build(self, data: Dataset) -> Step:
         """A step with new variables, which the method then uses."""
@@ -105,9 +131,8 @@ class Trainer:
         images, pool = data.source.train_images, data.in_order(data.unlabeled)
         classifier = step.classifier
         classifier.calibrate(partial(step.augmenter.sample, images, pool, self._seed))
-        if (pretrained := classifier.description.pretrained) and join_workers().chief:
-            classifier.load_body(pretrained())
-            fit_head(classifier, data)
+        if join_workers().chief:
+            self._before_the_first_step(classifier, data)
         if self._first:
             headed("First", "pre-training, as a run of its own")
             folder = self._first().run(wait=True)  # Several runs of a sweep may share it.
@@ -144,8 +169,24 @@ class Trainer:
             changed=self.configuration.changed(),
             flags=self.configuration.brief(),
             images=self._length.last_step(len(data.unlabeled)) * self._length.batch,
-            backbone=backbone_of(self.settings.step.classifier.network),
+            backbone=backbone_of(self.settings.network),
         )
+
+    def _examples(self, data: Dataset) -> Dataset:
+        network, cache_dir = self.settings.network, self.settings.data.cache_dir
+        return as_features(data, network, cache_dir) if network.frozen else data
+
+    def _before_the_first_step(self, classifier: Classifier, data: Dataset) -> None:
+        if body := classifier.description.pretrained:
+            classifier.load_body(body())
+        guesses = self._method.guess_pool(pool := Pool(classifier, data))
+        fitted = body or self.settings.network.frozen
+        if fitted and guesses is None:
+            fit_head(classifier, data)
+        elif fitted and guesses is not None:
+            fit_head_to_guesses(classifier, pool, guesses)
+        elif guesses is not None and not self.settings.network.own_network():
+            warn("The guesses come from an untrained network, and are poor. Try --preset=frozen.")
 
     def _train(self, step: Step, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self.settings.devices, step.classifier.feature_type, workers)
@@ -157,12 +198,16 @@ class Trainer:
             headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
         else:
             self.initialize(step, data)
+        evaluate = Evaluator.of(step.classifier, data, uses_xla(self.settings.devices), workers)
+        if not steps:
+            _report_the_start(folder, evaluate, variables)
+            return
         Loop(
             settings=self._length,
             total=steps,
             feed=self.feed(data),
             block=self.compile(step, data, devices),
-            evaluate=Evaluator.of(step.classifier, data, uses_xla(self.settings.devices), workers),
+            evaluate=evaluate,
             pseudo_labels=PseudoLabelReport(step.pseudo_labels, data),
             seen=step.seen,
             variables=variables,
@@ -176,6 +221,8 @@ class Trainer:
         frozen = sum(math.prod(weight.shape) for weight in step.classifier.description.frozen)
         counts = f"{size:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
         headed("Network", f"{settings.classifier.network.arch}, {counts}, on {devices}")
+        if not steps:
+            return
         if settings.classifier.precision.precision == "auto":
             suggest_bfloat16(step.classifier.description)
         optimizer = settings.optimizer
@@ -183,15 +230,24 @@ class Trainer:
             "Schedule",
             f"{steps:,} steps of {labeled} labelled"
             + (f" and {unlabeled} unlabelled" if unlabeled else "")
-            + f" images; {optimizer.optimizer}, {optimizer.lr_schedule} rate from {optimizer.lr}; "
-            + settings.augment.augment,
+            + f" images; {optimizer.optimizer}, {optimizer.lr_schedule} rate from {optimizer.lr}"
+            + f"; {settings.augment.augment}" * step.classifier.form.is_image,
         )
+
+
+def _report_the_start(folder: RunFolder, evaluate: Evaluator, variables: Variables) -> None:
+    """All of a run that has no steps."""
+    if not folder.reports:
+        folder.report(0, scores := evaluate())
+        say(f"accuracy: {describe(scores)}")
+        folder.save(0, {name: variable.numpy() for name, variable in variables.items()}, {})
+        folder.write_stats()
 
 
 def evaluate_checkpoint(settings: RunSettings, checkpoint: str) -> dict[str, float]:
     """The accuracies of a checkpoint, or of a run folder's newest, by TensorBoard tag."""
     saved, seed = Checkpoint.find(checkpoint), settings.step.training.seed
-    data = load_data(settings.data, seed)
+    data = load_data(settings.data, seed, settings.sides)
     headed("Data", data.describe(semi_supervised=False))
     if (saved.classes, saved.shape) != (data.source.classes, data.shape):
         raise UserError(f"{saved.path} was trained on other classes or another image size.")

@@ -29,9 +29,9 @@ class LengthSettings(Settings):
         float, "Also save when the last checkpoint is this old.", Range(0), UNHASHED
     ] = 5.0
 
-    def check(self) -> None:
-        """Refuse a run of no steps."""
-        if not (self.train_kimg or self.epochs):
+    def check(self, frozen: bool) -> None:
+        """Refuse a run of no steps, unless the network is frozen: its last layer is then fitted."""
+        if not (self.train_kimg or self.epochs or frozen):
             raise UserError("--train_kimg or --epochs must be above 0.")
 
     def length(self, pool: int) -> int:

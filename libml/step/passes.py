@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from libml.core.backend import tf
 from libml.core.draws import Draws
@@ -21,6 +21,12 @@ class Outputs(NamedTuple):
 
     logits: tf.Tensor
     embedding: tf.Tensor
+
+
+def arranged(images: Any, outputs: list[Outputs], with_embedding: bool) -> Any:
+    """One result for each view, in the structure of `images`."""
+    results = outputs if with_embedding else [one.logits for one in outputs]
+    return tf.nest.pack_sequence_as(images, results)
 
 
 class Passes:

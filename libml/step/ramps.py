@@ -30,7 +30,7 @@ class RampSettings(Settings):
 
     def ramp_end(self, length: int) -> float:
         """The share of a run of that many labelled images after which the ramp is at 1."""
-        end = self.warmup_pos or self.warmup_kimg * 1024 / length
+        end = self.warmup_pos or self.warmup_kimg * 1024 / max(length, 1)
         if end > 1:
             note("The run ends before its unlabelled loss has risen to its full weight.")
         elif not end and (self.warmup_start or self.warmup_shape != "linear"):

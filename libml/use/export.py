@@ -19,9 +19,13 @@ FORMATS = {"saved_model": "", "keras": ".keras", "litert": ".tflite"}
 _FORMAT = 1
 _RESIZE = (
     "Turn the picture upright by its EXIF tag, scale 16 bits to 8, lay it over white, convert it "
-    "to the mode, then crop about the centre and resize: "
-    "PIL.ImageOps.fit(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
+    "to the mode, then {}: PIL.{}(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
 )
+_FITS = {
+    "crop": ("crop about the centre and resize", "ImageOps.fit"),
+    "pad": ("resize and add black bars", "ImageOps.pad"),
+    "stretch": ("resize", "Image.Image.resize"),
+}
 
 
 def export(run: Path, output: Path, kind: str | None) -> None:
@@ -88,7 +92,8 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "width": width,
         "channels": channels,
         "mode": "L" if channels == 1 else "RGB",
-        "resize": _RESIZE,
+        "fit": predictor._fit,
+        "resize": _RESIZE.format(*_FITS[predictor._fit]),
         "input": "uint8 from 0 to 255, (images, height, width, channels)",
         "output": "float32 probabilities, (images, classes)",
     }

@@ -10,6 +10,8 @@ from libml.networks.convlarge import Normalized
 from libml.networks.layers import BatchNorm, ConvBeforeNorm, Dropout, LeakyReLU
 from libml.networks.shake import Shake
 
+_KERAS_MOMENTUM = 0.99  # For whoever trains the export on. In a classifier it is 0.
+
 
 def standalone(classifier: Classifier) -> keras.Model:
     """From uint8 images to probabilities, by the averaged weights."""
@@ -23,6 +25,9 @@ def standalone(classifier: Classifier) -> keras.Model:
         logits = keras.models.clone_model(
             logits, clone_function=lambda same: same, call_function=_call
         )
+    for layer in logits._flatten_layers():
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = _KERAS_MOMENTUM
     scores = logits(classifier.inputs.as_layers(images), training=False)
     return keras.Model(pixels, keras.layers.Softmax(name="probabilities")(scores), name="fewlabels")
 

@@ -10,7 +10,8 @@ from libml.core.cells import as_csv
 from libml.core.console import counted, warn
 from libml.core.errors import UserError, explained
 from libml.core.files import check_output, replacing
-from libml.data.pictures import files_under, is_picture, listed, pixels_in, read_each
+from libml.data.given import picture_files
+from libml.data.pictures import is_picture, listed, pixels_in, read_each
 from libml.run.records import warn_if_unfinished
 from libml.use.predictor import Predictor, softmax
 
@@ -25,19 +26,21 @@ def predict(
     skip_unreadable: bool,
 ) -> None:
     """Write the rows of all readable pictures, and then fail for the others unless told not to."""
-    paths = list(dict.fromkeys(path for given in images for path in _pictures(given)))
+    paths = list(dict.fromkeys(path for given in images for path in picture_files(given)))
     if output:
         _refuse_to_lose(output)
     predictor, unreadable, done = Predictor(run), dict[str, str](), list[str]()
     warn_if_unfinished(run)
 
     def decoded() -> Iterator[np.ndarray]:
-        for path, pixels in read_each(paths, pixels_in(predictor._shape), unreadable):
+        for path, pixels in read_each(
+            paths, pixels_in(predictor._shape, predictor._fit), unreadable
+        ):
             done.append(path)
             yield pixels
 
     best: list[tuple[int, float]] = []
-    for logits in predictor._batches(counted(decoded(), len(paths), "predicting")):
+    for logits, _ in predictor._batches(counted(decoded(), len(paths), "predicting")):
         best += zip(logits.argmax(axis=1), softmax(logits).max(axis=1), strict=True)
     if not done:
         raise UserError(listed(unreadable))
@@ -56,19 +59,6 @@ def predict(
         raise UserError(f"{listed(unreadable)}\nThe others are written. See --skip_unreadable.")
     if unreadable:
         warn(listed(unreadable))
-
-
-def _pictures(given: str) -> list[str]:
-    with explained(f"Cannot read {given}"):
-        if not Path(given).is_dir():
-            Path(given).stat()
-            return [given]
-        files = list(files_under(given))
-    if not (pictures := list(filter(is_picture, files))):
-        raise UserError(f"There is no picture in {given}.")
-    if others := [path for path in files if not is_picture(path)]:
-        warn(f"Not read, as not named like pictures: {others[0]} ({len(others):,} in all).")
-    return pictures
 
 
 def _refuse_to_lose(output: Path) -> None:

@@ -5,63 +5,89 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from libml.core.backend import tf
 from libml.core.errors import explained
 from libml.core.formats import BASE
 from libml.core.state import variables_in
 from libml.data.arrays import as_bytes, as_images
+from libml.data.given import items_of, picture_files, pixels_of
 from libml.data.images import conform
+from libml.data.loading import DataSettings
 from libml.networks.classifier import ClassifierSettings, build_classifier
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import batch_size
 
 
 class Predictor:
-    """Opens a run folder's newest checkpoint, or the checkpoint at that path."""
+    """Opens a run folder's newest checkpoint, or the checkpoint at that path.
+
+    Images are an array as in an .npz file; a picture's file, a folder or a table; or a list of
+    those paths, of Pillow images or of arrays, of any sizes.
+    """
 
     def __init__(self, run: str | os.PathLike[str]) -> None:
         self._saved = saved = Checkpoint.find(os.fspath(run))
         self.classes = saved.classes
         height, width, channels = saved.shape
-        self._shape = height, width, channels
+        self._shape, self._fit = (height, width, channels), DataSettings.of(saved.settings).fit
         settings = ClassifierSettings.of(saved.settings | {BASE + "precision": "float32"})
-        settings = settings.with_backbone(saved.backbone)
+        self._settings = settings = settings.with_backbone(saved.backbone)
         self._classifier = build_classifier(settings, saved.shape, len(saved.classes), seed=0)
         saved.restore(variables_in({"classifier": self._classifier}))
         self._compiled = tf.function(
-            lambda pixels: self._classifier(self._classifier.form.plain(pixels), ema=True).logits,
+            lambda pixels: self._classifier(self._classifier.form.plain(pixels), ema=True)[:2],
             [tf.TensorSpec((None, *saved.shape), tf.uint8)],
             autograph=False,
         )
 
-    def predict(self, images: ArrayLike) -> np.ndarray:
+    def predict(self, images: Any) -> np.ndarray:
         """Each image's likeliest class: a number if all classes are numbers, otherwise a name."""
         numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self.classes)
         classes = np.array(self.classes).astype(np.int64 if numbers else str)
         return classes[self.probabilities(images).argmax(axis=1)]
 
-    def probabilities(self, images: ArrayLike) -> np.ndarray:
-        """(images, classes), for an array of images as in an .npz file, of any size."""
+    def probabilities(self, images: Any) -> np.ndarray:
+        """(images, classes)."""
+        return softmax(self._logits(self._pixels(images)))
+
+    def embeddings(self, images: Any) -> np.ndarray:
+        """What the last layer gets, (images, features)."""
+        return np.concatenate([embedding for _, embedding in self._batches(self._pixels(images))])
+
+    @staticmethod
+    def paths(images: str | os.PathLike[str]) -> list[str]:
+        """The pictures of a folder or a table, in the order of the rows that the others return."""
+        return picture_files(images)
+
+    def _pixels(self, images: Any) -> Iterator[np.ndarray]:
         with explained("Cannot predict", ValueError):
-            array = np.asarray(images)
-            if array.shape == self._shape and min(array.shape[:2]) > 4:
+            if items := items_of("images", images):
+                return pixels_of(items, self._shape, self._fit)
+            if self._is_one_image(array := np.asarray(images)):
                 raise ValueError(f"images has the shape of one image, {array.shape}. Pass [image].")
             pixels = as_bytes({"images": as_images("images", array)})
-        return softmax(self._logits(conform(image, self._shape) for image in pixels))
+        return (conform(image, self._shape, self._fit) for image in pixels)
+
+    def _is_one_image(self, array: np.ndarray) -> bool:
+        """Three axes are grey images, but those are rarely 1, 3 or 4 pixels wide."""
+        narrow = array.ndim == 3 and array.shape[-1] in (1, 3, 4)
+        return narrow and array.shape[1:] != self._shape[:2]
 
     def _logits(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """For images as they are in training, (images, classes)."""
-        return np.concatenate(list(self._batches(images)))
+        return np.concatenate([logits for logits, _ in self._batches(images)])
 
-    def _batches(self, images: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
+    def _batches(self, images: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The logits and the embeddings."""
         size, remaining = batch_size(self._shape, xla=False), iter(images)
         while batch := list(itertools.islice(remaining, size)):
-            yield self._compiled(np.stack(batch)).numpy()
+            logits, embeddings = self._compiled(np.stack(batch))
+            yield logits.numpy(), embeddings.numpy()
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

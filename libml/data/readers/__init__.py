@@ -5,7 +5,7 @@ from pathlib import Path
 from libml.core.errors import UserError
 from libml.data.readers.folder import FolderReader
 from libml.data.readers.npz import DigitsReader, NpzReader
-from libml.data.readers.spreadsheet import CsvReader
+from libml.data.readers.spreadsheet import SUFFIXES, CsvReader
 from libml.data.readers.tfrecords import TfRecordReader
 from libml.data.source import Reader
 
@@ -29,6 +29,6 @@ def local_reader(name: str, data_dir: Path | None) -> Reader | None:
 def _at_path(path: Path) -> Reader | None:
     if path.is_dir():
         return FolderReader(path)
-    if path.is_file() and (suffix := path.suffix.lower()) in (".npz", ".csv", ".tsv"):
+    if path.is_file() and (suffix := path.suffix.lower()) in (".npz", *SUFFIXES):
         return NpzReader(path) if suffix == ".npz" else CsvReader(path)
     return None

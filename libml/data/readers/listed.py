@@ -1,7 +1,6 @@
 """A data set of picture files, whatever lists them."""
 
 import abc
-import collections
 import dataclasses
 import functools
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ from libml.core.console import counted
 from libml.core.errors import UserError
 from libml.core.files import digest
 from libml.data.images import Shape
-from libml.data.pictures import Header, composed, header, listed, pixels_in, read_each
+from libml.data.pictures import Header, composed, header, listed, read_each
+from libml.data.reuse import write_files
 from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
 from libml.data.store import Store
 
@@ -66,13 +66,13 @@ class ListedReader(Reader):
         written: Shape | None = None
         while True:  # Twice if a picture that decided the shape turns out to be damaged.
             entries = [entry for entry in entries if entry.path not in unreadable]
-            kinds = collections.Counter(headers[entry.path] for entry in entries)
-            shape = store.shape_for((k.size for k in kinds), all(k.grey for k in kinds))
+            kinds = [headers[entry.path] for entry in entries]
+            sizes = [kind.size for kind in kinds]
+            shape = store.sizing.shape_for(sizes, all(kind.grey for kind in kinds))
             if shape == written:
                 break
-            decoded = read_each((entry.path for entry in entries), pixels_in(shape), unreadable)
-            store.write(written := shape, len(entries), enumerate(image for _, image in decoded))
-        store.resized = sum(count for kind, count in kinds.items() if kind.size != shape[:2])
+            write_files(store, written := shape, [entry.path for entry in entries], unreadable)
+        store.resized = sum(size != shape[:2] for size in sizes)
         unreadable = {self._short(path): cause for path, cause in unreadable.items()}
         try:
             contents = _numbered(entries)

@@ -144,6 +144,6 @@ def _stored(arrays: Mapping[str, np.ndarray], store: Store) -> Contents:
     train, pool, valid, test = labels.values()
     contents = number_classes(train + pool, valid, test)
     _, height, width, channels = images["x_train"].shape
-    shape = store.shape_for([(height, width)], channels == 1)
+    shape = store.sizing.shape_for([(height, width)], channels == 1)
     store.write(shape, count, enumerate(as_bytes(images)))
     return contents

@@ -12,6 +12,7 @@ from libml.core.errors import UserError, explained
 from libml.data.pictures import composed
 from libml.data.readers.listed import POOL, ROLES, TRAIN, Entry, ListedReader
 
+SUFFIXES = ".csv", ".tsv"
 _COLUMNS = ("path", "label", "split")
 _HEADER_WITHIN = 20  # Lines: a sheet may have a title above its table.
 
@@ -23,9 +24,13 @@ class CsvReader(ListedReader):
         super().__init__(path.stem, path.parent.resolve())
         self._path = path
 
+    def paths(self) -> list[str]:
+        """The file of each row, in order. The table need not have labels."""
+        return [self._entry(line, cells[0], "", "").path for line, cells in self._rows(["path"])]
+
     def _list(self) -> Iterator[Entry]:
         seen: dict[tuple[str, int], tuple[int, str]] = {}
-        for line, cells in self._rows():
+        for line, cells in self._rows(["path", "label"]):
             entry = self._entry(line, *cells)
             first, label = seen.setdefault((entry.path, max(entry.role, POOL)), (line, entry.label))
             if first == line:
@@ -56,14 +61,14 @@ class CsvReader(ListedReader):
         files = [str(self._folder / spelling) for spelling in spellings]
         return next(filter(os.path.exists, files), files[0]) if len(files) > 1 else files[0]
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, needed: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and its three cells."""
         with (
             explained(f"Cannot read {self._path} (save it as CSV UTF-8)", UnicodeError),
             self._path.open(encoding="utf-8-sig", newline="") as file,
         ):
             start = list(itertools.islice(file, _HEADER_WITHIN))
-            line, delimiter, header = self._header(start)
+            line, delimiter, header = self._header(start, needed)
             lines = itertools.chain(start[line:], file)
             rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
             try:
@@ -74,16 +79,16 @@ class CsvReader(ListedReader):
                         raise self._at(line + rows.line_num, problem)
                     named = dict(zip(header, cells, strict=False))
                     wanted = [named.get(column, "") for column in _COLUMNS]
-                    if any(wanted) and [cell.lower() for cell in wanted[:2]] != ["path", "label"]:
+                    if any(wanted) and [c.lower() for c in wanted[: len(needed)]] != needed:
                         yield line + rows.line_num, wanted
             except csv.Error as error:
                 raise self._at(line + rows.line_num, f"{error}. Look for a stray quote") from error
 
-    def _header(self, lines: list[str]) -> tuple[int, str, list[str]]:
+    def _header(self, lines: list[str], needed: list[str]) -> tuple[int, str, list[str]]:
         """The header's line, what separates its cells, and the columns' names."""
         for (line, text), delimiter in itertools.product(enumerate(lines, 1), ",;\t"):
             names = [name.strip().strip('"').strip().lower() for name in text.split(delimiter)]
-            if {"path", "label"} <= set(names):
+            if set(needed) <= set(names):
                 (row,) = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
                 names = [name.strip().lower() for name in row]
                 if twice := [column for column in _COLUMNS if names.count(column) > 1]:
@@ -93,8 +98,9 @@ class CsvReader(ListedReader):
                     names.pop()
                 return line, delimiter, names
         first = next(filter(None, map(str.strip, lines)), "")
+        columns = f"column{'s' * (len(needed) > 1)} {' and '.join(needed)}"
         raise UserError(
-            f"{self._path} needs a header with the columns path and label, between commas, "
+            f"{self._path} needs a header with the {columns}, between commas, "
             f"semicolons or tabs. It {f'begins with {first[:80]!r}' if first else 'is empty'}."
         )
 

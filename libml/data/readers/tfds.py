@@ -63,7 +63,7 @@ class TfdsReader(Reader):
             for split, order, start in zip(splits, orders, starts, strict=False)
             for row, image in zip(order, self._column(builder, split, "image"), strict=True)
         )
-        store.write(store.shape_for(sizes, channels == 1), sum(map(len, labels)), pictures)
+        store.write(store.sizing.shape_for(sizes, channels == 1), sum(map(len, labels)), pictures)
         train = np.concatenate(labels[:-1])
         return Contents(classes=classes, train_labels=train, test_labels=labels[-1], remark=remark)
 

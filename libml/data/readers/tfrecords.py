@@ -71,7 +71,7 @@ class TfRecordReader(Reader):
         grey = Image.getmodebase(first.mode) == "L"
         contents = number_classes(label_names(train), [], label_names(labels[-1]))
         pictures = zip(rows.tolist(), _pictures(paths), strict=True)
-        store.write(store.shape_for([size_of(first)], grey), len(rows), pictures)
+        store.write(store.sizing.shape_for([size_of(first)], grey), len(rows), pictures)
         return contents
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:

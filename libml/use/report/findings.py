@@ -14,6 +14,8 @@ from libml.core.console import counted
 from libml.core.draws import Draws
 from libml.core.state import variables_in
 from libml.data.dataset import Dataset, Part, spread_out
+from libml.data.loading import DataSettings
+from libml.run.features import as_features
 from libml.use.predictor import Predictor, softmax
 from libml.use.report import figures
 from libml.use.report.runs import StoredRun
@@ -40,16 +42,22 @@ def findings(run: StoredRun, data: Dataset) -> dict[str, Any]:
 
 def logits_by_part(predictor: Predictor, data: Dataset, held_out: str) -> dict[str, np.ndarray]:
     """Of some labelled images, some unlabelled ones, and all of the part `held_out`."""
+    network, classifier = predictor._settings.network, predictor._classifier
+    if network.frozen:
+        data = as_features(data, network, DataSettings.of(predictor._saved.settings).cache_dir)
     parts, others = data.parts(), np.setdiff1d(data.unlabeled, data.labeled)
     samples = {
         name: parts["labelled"]._replace(rows=spread_out(rows, _FOR_ENTROPY))
         for name, rows in (("labelled", data.labeled), ("unlabelled", others))
     } | ({held_out: parts[held_out]} if held_out else {})
-    return {
-        name: predictor._logits(counted((images[row] for row in rows), len(rows), name))
-        for name, (images, _, rows) in samples.items()
-        if len(rows)
-    }
+
+    def logits(name: str, examples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if network.frozen:
+            kernel, bias = (classifier.ema[weight].numpy() for weight in classifier.head)
+            return examples[rows] @ kernel + bias
+        return predictor._logits(counted((examples[row] for row in rows), len(rows), name))
+
+    return {name: logits(name, x, rows) for name, (x, _, rows) in samples.items() if len(rows)}
 
 
 def mean_entropy(logits: np.ndarray) -> float:
@@ -110,6 +118,8 @@ def _views(predictor: Predictor, data: Dataset, rows: np.ndarray) -> dict[str, l
     """The images as they are, and under each token of the run's `augment`."""
     settings = AugmentSettings.of(predictor._saved.settings)
     tokens, pixels = settings.augment.split("."), data.source.train_images[rows]
+    if predictor._settings.network.frozen:
+        return {"As stored": list(map(figures.picture, pixels))}
     positions = tuple(map(tokens.index, dict.fromkeys(tokens)))
     augmenter = Augmenter(
         settings, Views(labeled=positions), data.name.name, predictor._classifier.form

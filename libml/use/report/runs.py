@@ -71,7 +71,7 @@ class StoredRun:
         """What trains the baseline that it lacks, if it does."""
         if self.baseline or self.record["method"] == _BASELINE:
             return ""
-        shared = {"preset", "seed", "corrupt_labels", "flip", *NetworkSettings.fields()}
+        shared = {"preset", "seed", "corrupt_labels", "flip", "fit", *NetworkSettings.fields()}
         named = self.record["flags"].items()
         flags = base_values({k: v for k, v in named if BASE + k not in self.settings})
         flags = {name: value for name, value in flags.items() if name in shared}
@@ -83,7 +83,8 @@ class StoredRun:
     def data(self, dataset: str) -> Dataset:
         """What it was trained on, from where it was then, or from `dataset`."""
         place = self.record["starts"][-1]["data"] | ({"dataset": dataset} if dataset else {})
-        data = load_data(DataSettings.of(self.settings | place), self.settings["seed"])
+        sides = NetworkSettings.of(self.settings).sides()
+        data = load_data(DataSettings.of(self.settings | place), self.settings["seed"], sides)
         if (data.source.digest, data.split_hash()) != (self.record["data"], self.record["split"]):
             raise UserError(f"{place['dataset']} no longer gives the run's images and split.")
         return data

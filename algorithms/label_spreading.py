@@ -1,0 +1,81 @@
+"""Learning with Local and Global Consistency.
+
+Dengyong Zhou, Olivier Bousquet, Thomas Navin Lal, Jason Weston and Bernhard Schölkopf, NIPS 2003.
+The graph and the training on its guesses follow Iscen et al., CVPR 2019, arXiv:1904.04717.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from libml import Batch, Guesses, Loss, Model, Pool, Range, Terms, Views, launch, note, tf
+from libml.losses import cross_entropy, harden
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_FOLDS = 4
+_SHARPNESS = 10  # How much more a description counts for guessing held-out labels better.
+
+
+class LabelSpreading(Model):
+    """Spread the labels from image to similar image, and train on the result."""
+
+    neighbors: Annotated[int, "Links from each image to its nearest.", Range(1, 200)] = 10
+    alpha: Annotated[float, "Share of a label that moves on at a link.", Range(0.01, 0.999)] = 0.95
+
+    views = Views(unlabeled=("weak",))
+    presets = {"frozen": {"train_kimg": 0}}
+
+    def create_state(self) -> None:
+        self.guesses = self.class_table()
+
+    def guess_pool(self, pool: Pool) -> np.ndarray:
+        graphs = pool.graphs(self.neighbors)
+        scores = np.array([self.held_out_score(graph, pool.labels) for graph in graphs.values()])
+        shares = tf.nn.softmax(_SHARPNESS * scores).numpy()
+        if len(graphs) > 1:
+            note(f"The labels chose: {', '.join(map('{} {:.0%}'.format, graphs, shares))}.")
+        guesses = np.tensordot(shares, [self.spread(g, pool.labels) for g in graphs.values()], 1)
+        guesses[pool.labels >= 0] = tf.one_hot(pool.labels[pool.labels >= 0], self.sizes.classes)
+        self.guesses.scatter_nd_update(pool.index[:, None], guesses.astype(np.float32))
+        return guesses
+
+    def spread(self, graph: csr_array, labels: np.ndarray) -> np.ndarray:
+        """Each image's class probabilities. All classes end with the same mass."""
+        scale = graph.sum(axis=1).clip(1e-12) ** -0.5
+        step = (self.alpha * graph * scale * scale[:, None]).tocsr()
+        scores = sources = np.float32(labels[:, None] == np.arange(self.sizes.classes))
+        for _ in range(math.ceil(math.log(0.01, self.alpha))):
+            scores = step @ scores + sources
+        scores = scores / scores.sum(axis=0).clip(1e-12) + 1e-20  # Uniform where none arrives.
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def held_out_score(self, graph: csr_array, labels: np.ndarray) -> float:
+        """The mean log-probability that a label gets from those in the other folds."""
+        members = [np.flatnonzero(labels == label) for label in range(self.sizes.classes)]
+        members, found = [rows for rows in members if len(rows) > 1], list[float]()
+        for fold in range(min(_FOLDS, max(map(len, members), default=0))):
+            held, rest = np.concatenate([rows[fold::_FOLDS] for rows in members]), labels.copy()
+            rest[held] = -1
+            found.extend(self.spread(graph, rest)[held, labels[held]])
+        return np.log(np.add(found or 1, 0.01)).mean()
+
+    def loss(self, x: Batch, u: Batch) -> Terms:
+        labeled, unlabeled = self.forward([x.weak, u.weak], update_stats=True)
+        guesses, weights = self.assess_guesses(tf.gather(self.guesses, u.index), u)
+        return {
+            "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
+            "xeu": Loss(weights * cross_entropy(harden(guesses), unlabeled), self.ramp()),
+            "guesses": Guesses(guesses, weights),
+        }
+
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor) -> tf.Tensor:
+        return 1 + tf.reduce_sum(tf.math.xlogy(guesses, guesses), 1) / math.log(self.sizes.classes)
+
+
+if __name__ == "__main__":
+    launch(LabelSpreading)
