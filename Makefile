@@ -47,6 +47,7 @@ lint: install
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.backbone
 
 h100: install .venv/replay/installed
 	$(BIN)/python -m benchmarks.h100

@@ -40,8 +40,9 @@ setup(
     extras_require={
         # cuDNN 9.11 drops the cards below compute capability 7.5, such as the V100.
         "gpu": ["tensorflow[and-cuda]>=2.22", "nvidia-cudnn-cu12<9.11"],
-        "test": ["ai-edge-litert", "pytest", "pytest-xdist"],
-        "bench": ["torch==2.13.0"],
+        "onnx": ["tf2onnx>=1.17"],
+        "test": ["ai-edge-litert", "onnxruntime", "pytest", "pytest-xdist", "tf2onnx>=1.17"],
+        "bench": ["torch==2.13.0", "transformers"],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},

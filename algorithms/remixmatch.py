@@ -34,20 +34,21 @@ class ReMixMatch(Model):
     w_rot: Annotated[float, "Weight of telling how that view was turned.", Range(0)] = 0.5
 
     augment, warmup_pos = "cta.d.cta", 1 / 64
-    presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}}
+    presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}, "frozen": {"w_rot": 0}}
 
     @property
     def views(self) -> Views:
         return Views(unlabeled=("weak", *["strong"] * self.K))
 
     def create_state(self) -> None:
-        classes, (height, width, _) = self.sizes.classes, self.sizes.image
+        classes, sides = self.sizes.classes, self.sizes.image[:-1]
         shares = class_shares("p_unlabeled", self.p_unlabeled, classes)
         self.p_data = tf.Variable(shares, trainable=False)
         self.recent = tf.Variable(tf.fill([128, classes], 1 / classes), trainable=False)
         if self.w_rot:
-            if height != width:
-                raise UserError("Only square images can be turned. Give --image_size or --w_rot=0.")
+            if len(set(sides)) != 1:
+                remedy = "--image_size or " * bool(sides) + "--w_rot=0"
+                raise UserError(f"Only square images can be turned. Give {remedy}.")
             self.rotation = tf.keras.layers.Dense(4, kernel_initializer="glorot_normal")
             self.rotation.build((None, self.sizes.embedding))
 

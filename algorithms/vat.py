@@ -53,8 +53,9 @@ class VAT(Model):
 
 def _unit(changes: tf.Tensor) -> tf.Tensor:
     """Length 1 for each image. The first division keeps the squares from underflow."""
-    changes /= 1e-12 + tf.reduce_max(tf.abs(changes), axis=(1, 2, 3), keepdims=True)
-    return changes / tf.sqrt(1e-6 + tf.reduce_sum(changes**2, axis=(1, 2, 3), keepdims=True))
+    axes = tuple(range(1, changes.shape.rank))
+    changes /= 1e-12 + tf.reduce_max(tf.abs(changes), axis=axes, keepdims=True)
+    return changes / tf.sqrt(1e-6 + tf.reduce_sum(changes**2, axis=axes, keepdims=True))
 
 
 if __name__ == "__main__":

@@ -92,6 +92,30 @@ def table(name: str) -> str:
     )
 
 
+def across(name: str, datasets: list[str]) -> str:
+    """A row for each method and a column for each data set, with scikit-learn's rows first."""
+    columns: dict[str, dict[str, list[float]]] = {dataset: {} for dataset in datasets}
+    baselines = read_json(RESULTS / f"baselines/{name}.json")
+    for dataset, column in columns.items():
+        for scores in baselines.get(dataset, {}).values():
+            for features, score in scores.items():
+                column.setdefault(f"scikit-learn on {features}", []).append(score)
+        for row in experiments(name):
+            if row.first.dataset == dataset:
+                preset = (row.first.shown or {})["preset"]
+                column[f"`{row.first.method} --preset={preset}`"] = row.finals()
+    lines = [["", *(f"`{dataset}`" for dataset in datasets)], ["---"] * (1 + len(datasets))]
+    for label in dict.fromkeys(label for column in columns.values() for label in column):
+        lines.append([label, *(_spread(column.get(label, [])) for column in columns.values())])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _spread(scores: list[float]) -> str:
+    if len(scores) < 2:
+        return f"{scores[0]:.1f} (one split)" if scores else "not run"
+    return f"{statistics.fmean(scores):.1f} ± {statistics.stdev(scores):.1f}"
+
+
 def _cells(row: Experiment, with_cores: bool) -> dict[str, str]:
     finals, figure = row.finals(), published.figure_for(row.first)
     each = [f"{value:.2f}" for value in finals] + ["not run"] * (len(row.splits) - len(finals))
@@ -161,7 +185,7 @@ def page() -> str:
         trim_blocks=True,
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
-    names = {helper.__name__: helper for helper in helpers}
+    names = {helper.__name__: helper for helper in (*helpers, across)}
     return template.render(names, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 
 

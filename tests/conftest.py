@@ -1,8 +1,12 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import stripes
+from helpers import made_up, stripes
+from safetensors.numpy import save_file
+
+from libml import tf
 
 # The tests hold the CPU to its own bits, so they hide any GPU before TensorFlow looks for it.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -41,3 +45,15 @@ def tiny(stripes_npz, tmp_path):
         "report_kimg": 1,
         "save_kimg": 1,
     }
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """The settings of a small DINOv2, whose weights are in the folder `first`."""
+    tf.keras  # noqa: B018 (loads TensorFlow quietly)
+    monkeypatch.setattr("libml.networks.dinov2._BLOCKS", 2)
+    monkeypatch.setattr("libml.networks.dinov2._WIDTHS", {"dinov2_small": 128})
+    monkeypatch.chdir(tmp_path)
+    Path("first").mkdir()
+    save_file(made_up(0), "first/model.safetensors")
+    return {"arch": "dinov2_small", "weights": "first"}

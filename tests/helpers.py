@@ -147,3 +147,25 @@ def eager_to_learn(method, **settings):
     wanted = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "uratio": 1, "we": 0.1}
     settings = wanted | {"hidden": 16, "adepth": 1} | settings
     return {name: value for name, value in settings.items() if name in method.fields()}
+
+
+def made_up(seed):
+    """The weights of a Dinov2Model with 2 blocks, 128 wide, for 5x5 patches."""
+    shapes = {
+        "embeddings.cls_token": (1, 1, 128),
+        "embeddings.position_embeddings": (1, 26, 128),
+    }
+    layers = {"embeddings.patch_embeddings.projection": (128, 3, 14, 14), "layernorm": (128,)}
+    for block in "encoder.layer.0", "encoder.layer.1":
+        shapes |= {f"{block}.layer_scale{i}.lambda1": (128,) for i in (1, 2)}
+        layers |= {f"{block}.norm{i}": (128,) for i in (1, 2)}
+        layers |= {f"{block}.mlp.fc1": (512, 128), f"{block}.mlp.fc2": (128, 512)}
+        for name in "attention.query", "attention.key", "attention.value", "output.dense":
+            layers[f"{block}.attention.{name}"] = 128, 128
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    generator = np.random.RandomState(seed)  # Its numbers are the same in every NumPy.
+    return {
+        name: generator.normal(len(shape) == 1 and "bias" not in name, 0.1, shape).astype("f4")
+        for name, shape in shapes.items()
+    }

@@ -40,7 +40,7 @@ def as_bytes(parts: Mapping[str, np.ndarray]) -> Iterator[np.ndarray]:
 def each_as_bytes(key: str, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Single images of any sizes as uint8. Those of one type are on one scale."""
     images = [as_images(key, array[None])[0] for array in arrays]
-    ends = collections.defaultdict(list)
+    ends = collections.defaultdict[np.dtype, list[float]](list)
     for image in images:
         ends[image.dtype] += [image.min(), image.max()]
     whites = {dtype: _white(key, np.array(values, dtype)) for dtype, values in ends.items()}

@@ -24,6 +24,7 @@ from libml.data.pictures import (
 from libml.data.readers.spreadsheet import SUFFIXES, CsvReader
 
 Item = str | Picture  # A file's path, a Pillow image, or uint8 (height, width, channels).
+_IMAGES = "x", "images"  # How the names of arrays of images begin.
 _SINGLE = str, os.PathLike, Image.Image
 
 
@@ -86,7 +87,9 @@ def pixels_of(items: list[Item], shape: Shape, fit: Fit) -> Iterator[np.ndarray]
 def stacked(given: Mapping[str, Any], sizing: Sizing) -> dict[str, Any]:
     """The arguments of `Model.train`, with lists of pictures brought to one shape."""
     with explained("Cannot use the images", ValueError, OSError):
-        parts = {key: items_of(key, value) for key, value in given.items() if key[:2] == "x_"}
+        parts = {
+            key: items_of(key, value) for key, value in given.items() if key.startswith(_IMAGES)
+        }
         if not any(parts.values()):
             return dict(given)
         lists = {

@@ -31,11 +31,9 @@ _SAVE_SECONDS, _MOST_IN_A_FILE = 20.0, 8192
 
 def as_features(data: Dataset, network: NetworkSettings, cache_dir: str) -> Dataset:
     """The data with embeddings in place of its images."""
-    source, root = data.source, cache_root(cache_dir)
-    sha256 = backbone_of(network)["sha256"]
-    folder = root / "features" / f"{network.arch}-{digest([_FORMAT, sha256, data.shape])[:16]}"
+    source, folder = data.source, features_folder(network, data.shape, cache_dir)
     table = _Table(source.keys)
-    with explained(f"Cannot write the cache of features in {root} (--cache_dir moves it)"):
+    with explained(f"Cannot write the cache of features {folder} (--cache_dir moves it)"):
         table.read(folder)
         if table.missing.any():
             folder.mkdir(parents=True, exist_ok=True)
@@ -46,6 +44,12 @@ def as_features(data: Dataset, network: NetworkSettings, cache_dir: str) -> Data
                     _compute(table, source, network, folder)
     train, test = np.split(table.rows, [len(source.train_labels)])
     return replace(data, source=replace(source, train_images=train, test_images=test))
+
+
+def features_folder(network: NetworkSettings, shape: tuple[int, ...], cache_dir: str) -> Path:
+    """It has .npz files, each with the `keys` of some images and their `rows` of features."""
+    identity = digest([_FORMAT, backbone_of(network)["sha256"], shape])
+    return cache_root(cache_dir) / "features" / f"{network.arch}-{identity[:16]}"
 
 
 def embedder(classifier: Classifier) -> Callable[[np.ndarray], np.ndarray]:
@@ -78,7 +82,7 @@ class _Table:
     def read(self, folder: Path) -> None:
         """A damaged file fails its checksum, and its images are then computed again."""
         for path in sorted(folder.glob("*.npz")):
-            with contextlib.suppress(Exception), np.lib.npyio.NpzFile(path) as file:
+            with contextlib.suppress(Exception), path.open("rb") as stream, np.load(stream) as file:
                 if np.isin(file["keys"], self._keys[self.missing]).any():
                     self.fill(file["keys"], file["rows"])
 

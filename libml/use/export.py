@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import io
 import tempfile
 from pathlib import Path
@@ -15,7 +16,7 @@ from libml.core.files import check_output, write_json
 from libml.run.records import warn_if_unfinished
 from libml.use.predictor import Predictor
 
-FORMATS = {"saved_model": "", "keras": ".keras", "litert": ".tflite"}
+FORMATS = {"saved_model": "", "keras": ".keras", "litert": ".tflite", "onnx": ".onnx"}
 _FORMAT = 1
 _RESIZE = (
     "Turn the picture upright by its EXIF tag, scale 16 bits to 8, lay it over white, convert it "
@@ -62,6 +63,8 @@ def _checked(output: Path, kind: str) -> Path:
         return output / "model.json"
     if kind == "keras" and output.suffix != ".keras":
         raise UserError(f"Keras only loads files that end in .keras, and {output} does not.")
+    if kind == "onnx" and not importlib.util.find_spec("tf2onnx"):
+        raise UserError("ONNX needs one more package: pip install 'tf2onnx>=1.17'.")
     check_output(output)
     return output.with_name(f"{output.name}.json")
 
@@ -71,6 +74,12 @@ def _write(model: tf.keras.Model, path: Path, kind: str) -> None:
         model.save(path)
     elif kind == "saved_model":
         model.export(str(path), verbose=False)
+    elif kind == "onnx":
+        from libml.use.to_onnx import as_onnx
+
+        with explained("ONNX cannot hold this network", Exception), native_stderr_closed():
+            converted = as_onnx(model)
+        path.write_bytes(converted)
     else:
         _write(model, graph := path.with_suffix(""), "saved_model")
         with (

@@ -73,6 +73,8 @@ def covering_runs():
     for path in FILES:
         for run in runs_of(path):
             given, preset = run.settings, run.settings.get("preset", "")
+            if preset == "frozen" or data_name(run) not in SHAPES:
+                continue  # Those are users' own images, at any size.
             network = [given.get(name) for name in ("filters", "scales", "zca")]
             traits = {(preset, run.method), (preset, SHAPES[data_name(run)], *network)}
             if traits - seen:

@@ -25,6 +25,8 @@ def terms_with(name, **steps):
     model.seen.assign(64)
     if name == "temporal_ensembling":
         model.ensemble.assign(np.tile([0.1, 0.1, 0.2], (8, 1)))
+    if name == "label_spreading":
+        model.guesses.assign(np.tile([0.2, 0.2, 0.6], (8, 1)))
     x = batch(*[IMAGES[:4]] * len(model.views.labeled), labels=[0, 1, 2, 0])
     views = IMAGES[4:12].reshape(2, 4, 8, 8, 3)[: len(model.views.unlabeled)]
     return model.loss(x, batch(*views))

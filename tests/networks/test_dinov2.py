@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from helpers import built, stripes
+from helpers import built, made_up, stripes
 from numpy.testing import assert_allclose
+from onnxruntime import InferenceSession
 from safetensors.numpy import save_file
 
 from algorithms.supervised import Supervised
@@ -25,40 +26,6 @@ RECORDED = Path(__file__).parents[1] / "oracle/dinov2_features.npz"
 IMAGES = np.stack([conform(image, (14, 14, 3)) for image in stripes()["x_test"]])
 
 
-def made_up(seed):
-    """The weights of a Dinov2Model with 2 blocks, 128 wide, for 5x5 patches."""
-    shapes = {
-        "embeddings.cls_token": (1, 1, 128),
-        "embeddings.position_embeddings": (1, 26, 128),
-    }
-    layers = {"embeddings.patch_embeddings.projection": (128, 3, 14, 14), "layernorm": (128,)}
-    for block in "encoder.layer.0", "encoder.layer.1":
-        shapes |= {f"{block}.layer_scale{i}.lambda1": (128,) for i in (1, 2)}
-        layers |= {f"{block}.norm{i}": (128,) for i in (1, 2)}
-        layers |= {f"{block}.mlp.fc1": (512, 128), f"{block}.mlp.fc2": (128, 512)}
-        for name in "attention.query", "attention.key", "attention.value", "output.dense":
-            layers[f"{block}.attention.{name}"] = 128, 128
-    for name, shape in layers.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    generator = np.random.RandomState(seed)  # Its numbers are the same in every NumPy.
-    return {
-        name: generator.normal(len(shape) == 1 and "bias" not in name, 0.1, shape).astype("f4")
-        for name, shape in shapes.items()
-    }
-
-
-@pytest.fixture
-def small(tmp_path, monkeypatch):
-    """The settings of a small DINOv2, whose weights are in the folder `first`."""
-    tf.keras  # noqa: B018 (loads TensorFlow quietly)
-    monkeypatch.setattr("libml.networks.dinov2._BLOCKS", 2)
-    monkeypatch.setattr("libml.networks.dinov2._WIDTHS", {"dinov2_small": 128})
-    monkeypatch.chdir(tmp_path)
-    Path("first").mkdir()
-    save_file(made_up(0), "first/model.safetensors")
-    return {"arch": "dinov2_small", "weights": "first"}
-
-
 @pytest.fixture
 def run(small, tiny):
     place = {name: tiny[name] for name in ("dataset", "train_dir")}
@@ -68,7 +35,7 @@ def run(small, tiny):
 def features(images, xla=False, **settings):
     classifier = built(Supervised, images.shape[1:], **settings).classifier
     embed = tf.function(lambda x: classifier(x, ema=True).embedding, jit_compile=xla)
-    return embed(to_unit_range(images)).numpy()
+    return np.split(embed(to_unit_range(images)).numpy(), 5, axis=1)[0]  # The class token.
 
 
 @pytest.mark.parametrize("images", ["square", "oblong"])
@@ -92,17 +59,20 @@ def test_the_published_weights_do_too_and_nearly_so_in_mixed_precision(arch):
     assert weights.backbone_of(settings)["sha256"] == weights._PINNED[arch].sha256
 
 
-def test_checkpoints_leave_the_backbone_out_and_exports_hold_it(run):
-    model = Supervised(**run)
+@pytest.mark.parametrize("frozen", [False, True])
+def test_checkpoints_leave_the_backbone_out_and_exports_hold_it(run, frozen):
+    model = Supervised(**run, frozen=frozen)
     assert model.train()["last01"] == 100
     assert max(a.size for a in Checkpoint.find(str(model.folder)).arrays.values()) < 128 * 128
     wanted = Predictor(model.folder).probabilities(IMAGES)
-    for output in "model.keras", "model.tflite", "saved":
+    for output in "model.keras", "model.tflite", "model.onnx", "saved":
         main(["export", str(model.folder), f"--output={output}"])
     Path("first/model.safetensors").unlink()
     (lite,) = Interpreter("model.tflite").get_signature_runner()(images=IMAGES).values()
     saved = tf.saved_model.load("saved")
-    for found in tf.keras.models.load_model("model.keras")(IMAGES), lite, saved.serve(IMAGES):
+    (onnx,) = InferenceSession("model.onnx").run(None, {"images": IMAGES})
+    keras = tf.keras.models.load_model("model.keras")
+    for found in keras(IMAGES), lite, onnx, saved.serve(IMAGES):
         assert_allclose(found, wanted, atol=1e-4)
 
 

@@ -112,7 +112,7 @@ def test_no_command_replaces_the_users_own_files(home, run, tmp_path, arguments)
 WITHOUT_FEWLABELS = """
 import json, sys
 sys.modules["libml"] = sys.modules["algorithms"] = None
-import keras, numpy as np, tensorflow as tf
+import keras, numpy as np, onnxruntime, tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image, ImageOps
 
@@ -127,6 +127,7 @@ found = [
     saved.serve(pixels("model/model.json")),
     keras.saving.load_model("model.keras")(pixels("model.keras.json")),
     *lite(images=pixels("model.tflite.json")).values(),
+    *onnxruntime.InferenceSession("model.onnx").run(None, {"images": pixels("model.onnx.json")}),
 ]
 np.save("found.npy", np.stack(found))
 """
@@ -136,12 +137,13 @@ def test_every_export_loads_without_this_package_and_gives_predicts_labels(home,
     command("export", run, f"--output={tmp_path}/model", "--format=saved_model")
     command("export", run, f"--output={tmp_path}/model.keras", "--format=keras")
     command("export", run, f"--output={tmp_path}/model.tflite")
+    command("export", run, f"--output={tmp_path}/model.onnx")
     rows = predicted(run, tmp_path, home / "photos/test")
     script = [sys.executable, "-c", WITHOUT_FEWLABELS, *(row["path"] for row in rows)]
     subprocess.run(script, cwd=tmp_path, check=True)
     classes = json.loads((tmp_path / "model.keras.json").read_text())["classes"]
     found = np.load(tmp_path / "found.npy")
-    assert found.shape == (3, 30, 3)
+    assert found.shape == (4, 30, 3)
     for probabilities in found:
         labels = [classes[i] for i in probabilities.argmax(axis=1)]
         assert labels == [row["label"].removeprefix("'") for row in rows]
@@ -174,8 +176,9 @@ def test_every_network_and_input_has_a_stock_twin(settings, tmp_path):
     twin = standalone(classifier)
     assert not foreign_layers(twin)
     twin.save(tmp_path / "twin.keras")
-    found = keras.saving.load_model(tmp_path / "twin.keras")(pixels)
-    assert_allclose(found, keras.ops.softmax(logits), atol=1e-5)
+    loaded = keras.saving.load_model(tmp_path / "twin.keras")
+    assert_allclose(loaded(pixels), keras.ops.softmax(logits), atol=1e-5)
+    assert {getattr(layer, "momentum", 0.99) for layer in loaded._flatten_layers()} == {0.99}
 
 
 def test_a_network_that_needs_the_users_code_is_no_keras_file():

@@ -1,0 +1,44 @@
+"""DINOv2's images a second in float32, beside PyTorch with transformers. Part of `make bench`.
+
+python -m benchmarks.backbone
+
+The two take turns on batches of 8, which is also PyTorch's best size, and the median counts.
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.speed import table
+from libml.networks.classifier import ClassifierSettings, build_classifier
+from libml.run.features import embedder
+
+_BATCH, _TURNS = 8, 7
+
+
+def rates(side: int) -> dict[str, str]:
+    """Of dinov2_small at that size."""
+    settings = ClassifierSettings.of({"arch": "dinov2_small"})
+    embed = embedder(build_classifier(settings, (side, side, 3), 2, seed=0))
+    import torch
+    from transformers import Dinov2Model
+
+    theirs = torch.inference_mode()(Dinov2Model.from_pretrained("facebook/dinov2-small").eval())
+    pixels = np.random.default_rng(0).integers(0, 256, (_BATCH, side, side, 3), np.uint8)
+    scaled = torch.rand(_BATCH, 3, side, side)
+    turns = [(_seconds(embed, pixels), _seconds(theirs, scaled)) for _ in range(_TURNS)]
+    own, other = (_BATCH / statistics.median(times) for times in zip(*turns, strict=True))
+    return {"fewlabels": f"{own:.1f}", "PyTorch": f"{other:.1f}", "Ratio": f"{own / other:.2f}"}
+
+
+def _seconds(network: Callable[..., object], batch: object) -> float:
+    time.sleep(0.1)  # The other library's threads spin for a moment after their work.
+    started = time.perf_counter()
+    network(batch)
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    table("`dinov2_small`, images a second", {f"{s} pixels": rates(s) for s in (112, 168, 224)})
