@@ -92,21 +92,28 @@ def table(name: str) -> str:
     )
 
 
-def across(name: str, datasets: list[str]) -> str:
-    """A row for each method and a column for each data set, with scikit-learn's rows first."""
-    columns: dict[str, dict[str, list[float]]] = {dataset: {} for dataset in datasets}
+def by_method(name: str, datasets: list[str]) -> dict[str, list[list[float]]]:
+    """Each method's final accuracies on each data set, with scikit-learn's first."""
+    rows = collections.defaultdict[str, list[list[float]]](lambda: [[] for _ in datasets])
     baselines = read_json(RESULTS / f"baselines/{name}.json")
-    for dataset, column in columns.items():
+    for column, dataset in enumerate(datasets):
         for scores in baselines.get(dataset, {}).values():
             for features, score in scores.items():
-                column.setdefault(f"scikit-learn on {features}", []).append(score)
+                rows[f"scikit-learn on {features}"][column].append(score)
         for row in experiments(name):
             if row.first.dataset == dataset:
                 preset = (row.first.shown or {})["preset"]
-                column[f"`{row.first.method} --preset={preset}`"] = row.finals()
-    lines = [["", *(f"`{dataset}`" for dataset in datasets)], ["---"] * (1 + len(datasets))]
-    for label in dict.fromkeys(label for column in columns.values() for label in column):
-        lines.append([label, *(_spread(column.get(label, [])) for column in columns.values())])
+                rows[f"`{row.first.method} --preset={preset}`"][column] = row.finals()
+    return rows
+
+
+def across(name: str, datasets: list[str], mean: bool = False) -> str:
+    """Those as a table, and if asked their mean over the data sets."""
+    lines = [["Method", *(f"`{dataset}`" for dataset in datasets), *["Mean"] * mean]]
+    lines.append(["---"] * len(lines[0]))
+    for label, cells in by_method(name, datasets).items():
+        overall = f"{statistics.fmean(map(statistics.fmean, cells)):.1f}" if all(cells) else ""
+        lines.append([label, *map(_spread, cells), *[overall] * mean])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -74,6 +74,14 @@ def test_the_readmes_figures_are_the_pages():
         assert [baseline, figure] == [f"{mean:.1f}" for mean in means], name
 
 
+def test_the_readmes_figures_for_own_images_are_the_pages():
+    section = (ROOT / "README.md").read_text(encoding="utf-8").split("## Your own images")[1]
+    rows = "`label_spreading --preset=frozen`", *(f"scikit-learn on {x}" for x in ("the", "all"))
+    lines = results_page.page().splitlines()
+    means = [next(x for x in lines if x.startswith(f"| {row}")).split()[-2] for row in rows]
+    assert re.findall(r"([\d.]+)%", section.split("##")[0]) == means
+
+
 def test_a_rows_hardware_is_its_cores_and_their_instructions():
     hardware = "2 cores of Intel(R) Xeon(R) (AVX-512); CPU, float32; TensorFlow 2.22.1"
     assert results_page._cores(hardware) == "2 (AVX-512)"

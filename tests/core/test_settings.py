@@ -101,7 +101,6 @@ def test_a_setting_that_is_added_later_leaves_a_methods_name_alone(theirs, monke
         fit: Annotated[str, "New."] = "crop"
 
     released = RunSettings.fields()
-    monkeypatch.setattr(formats, "CHANGES", [formats.Change(new_settings={"fit": "crop"})])
     monkeypatch.setattr(RunSettings, "fields", lambda: released | FitSettings.fields())
     monkeypatch.setitem(PRESETS["quick"], "fit", "pad")
     method = type("Theirs", (Supervised,), theirs)
