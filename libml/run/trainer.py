@@ -10,9 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Protocol
-
-import numpy as np
 
 from libml.core.configuration import Configuration
 from libml.core.console import headed, muted, say, warn
@@ -29,7 +26,7 @@ from libml.data.loading import DataSettings, absolute_paths, dataset_name, load_
 from libml.data.pictures import JPEG
 from libml.distribute.devices import Devices, DeviceSettings, uses_xla
 from libml.distribute.workers import Workers, join_workers
-from libml.networks.classifier import Classifier, build_classifier
+from libml.networks.classifier import build_classifier
 from libml.networks.precision import suggest_bfloat16
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of
@@ -38,12 +35,11 @@ from libml.run.evaluation import Evaluator, describe, outcome
 from libml.run.features import as_features
 from libml.run.folder import Experiment, FolderSettings, RunFolder
 from libml.run.loop import Loop
-from libml.run.pool import Pool
-from libml.run.probe import fit_head, fit_head_to_guesses
 from libml.run.pseudo_labels import PseudoLabelReport
+from libml.run.start import Guessing, start
 from libml.step.blocks import CompiledBlock
 from libml.step.settings import StepSettings
-from libml.step.step import Method, Step
+from libml.step.step import Step
 
 
 @dataclass(frozen=True)
@@ -65,12 +61,6 @@ class RunSettings(Group):
     def sides(self) -> tuple[int, ...]:
         """The image sides that suit it."""
         return self.network.sides()
-
-
-class Guessing(Method, Protocol):
-    """What a run needs of a method."""
-
-    def guess_pool(self, pool: Pool) -> np.ndarray | None: ...
 
 
 class Trainer:
@@ -132,7 +122,7 @@ class Trainer:
         classifier = step.classifier
         classifier.calibrate(partial(step.augmenter.sample, images, pool, self._seed))
         if join_workers().chief:
-            self._before_the_first_step(classifier, data)
+            start(self._method, classifier, data, self.settings.network.frozen)
         if self._first:
             headed("First", "pre-training, as a run of its own")
             folder = self._first().run(wait=True)  # Several runs of a sweep may share it.
@@ -175,18 +165,6 @@ class Trainer:
     def _examples(self, data: Dataset) -> Dataset:
         network, cache_dir = self.settings.network, self.settings.data.cache_dir
         return as_features(data, network, cache_dir) if network.frozen else data
-
-    def _before_the_first_step(self, classifier: Classifier, data: Dataset) -> None:
-        if body := classifier.description.pretrained:
-            classifier.load_body(body())
-        guesses = self._method.guess_pool(pool := Pool(classifier, data))
-        fitted = body or self.settings.network.frozen
-        if fitted and guesses is None:
-            fit_head(classifier, data)
-        elif fitted and guesses is not None:
-            fit_head_to_guesses(classifier, pool, guesses)
-        elif guesses is not None and not self.settings.network.own_network():
-            warn("The guesses come from an untrained network, and are poor. Try --preset=frozen.")
 
     def _train(self, step: Step, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self.settings.devices, step.classifier.feature_type, workers)
