@@ -21,7 +21,11 @@ class Supervised(Model):
     augment = "d"
     omitted = ("uratio", "warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape")
     # As many steps as the other methods, whose epochs go by eight times as fast.
-    presets = {"lee2013": {"epochs": 125}, "frozen": {"train_kimg": 0}}
+    presets = {
+        "lee2013": {"epochs": 125},
+        "frozen": {"train_kimg": 0},
+        "adapt": {"guide": "supervised", "trust": 0.0},
+    }
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         images, targets = x.weak, self.targets(x)

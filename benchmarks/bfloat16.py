@@ -15,7 +15,7 @@ from benchmarks.speed import table
 from libml import tf
 from libml.core.console import muted
 from libml.core.hardware import cpu_has_bfloat16
-from libml.experiments.methods import load_method
+from libml.model import load_method
 
 
 def in_float32(convolve: Callable[..., Any]) -> Callable[..., Any]:

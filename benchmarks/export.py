@@ -20,8 +20,7 @@ from libml import UserError, tf
 from libml.core.errors import as_command
 from libml.core.files import write_json
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method
-from libml.model import trainer_of
+from libml.model import load_method, trainer_of
 from libml.run.evaluation import batch_shape, compiled_predict
 from libml.step.blocks import CompiledBlock
 

@@ -45,7 +45,7 @@ def prepare(folder: Path, flags: list[str]) -> None:
     """Export every run, and pack them with the images into the parts that are to be sent."""
     from benchmarks.export import export
     from libml.experiments.flags import parse_flags
-    from libml.experiments.methods import load_method
+    from libml.model import load_method
 
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty, and may hold a GPU's work. Name another folder.")

@@ -20,7 +20,7 @@ from benchmarks.record import RESULTS
 from libml.core.console import muted, say
 from libml.core.errors import UserError, as_command
 from libml.core.files import read_json, write_json
-from libml.experiments.methods import method_names
+from libml.core.methods import method_names
 
 MODELLED = RESULTS / "gpu/modelled.json"
 _JAX_PYTHON = RESULTS.parent / ".venv/replay/bin/python"

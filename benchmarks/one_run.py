@@ -22,7 +22,7 @@ from libml.core.draws import Draws
 from libml.data.feed import Feed
 from libml.distribute.devices import DeviceSettings, uses_xla
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method
+from libml.model import load_method
 from libml.run.loop import Loop
 from libml.step.blocks import CompiledBlock
 

@@ -23,8 +23,7 @@ from libml.core.errors import as_command
 from libml.core.files import digest, read_json, read_npz, write_json
 from libml.data.feed import Feed
 from libml.distribute.workers import Workers
-from libml.experiments.methods import load_method
-from libml.model import trainer_of
+from libml.model import load_method, trainer_of
 from libml.run.evaluation import Evaluator, describe
 from libml.run.folder import summary
 from libml.step.length import LengthSettings

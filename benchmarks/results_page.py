@@ -20,9 +20,9 @@ from libml.core.console import muted
 from libml.core.fields import as_flags
 from libml.core.files import read_json
 from libml.experiments import published
-from libml.experiments.methods import load_method
 from libml.experiments.results import Result
 from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
 from libml.step.length import LengthSettings
 from libml.use.report.figures import colour
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from libml.checks.doctor import doctor
 from libml.core.errors import as_command
+from libml.core.methods import method_names
 from libml.experiments.flagfiles import expand_flagfiles
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method, method_names
 from libml.experiments.sweep import sweep
 from libml.experiments.table import FORMATS, table
 from libml.launcher import launch
+from libml.model import load_method
 from libml.networks.precision import PrecisionSettings
 from libml.use import export
 from libml.use.predict import predict

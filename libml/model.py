@@ -18,6 +18,7 @@ from libml.core.draws import Draws
 from libml.core.errors import UserError
 from libml.core.fields import Field
 from libml.core.formats import later_settings
+from libml.core.methods import find_method
 from libml.core.schema import Schema
 from libml.core.state import Variables
 from libml.data.loading import DataSettings, dataset_of_arrays
@@ -203,11 +204,7 @@ class Model(abc.ABC):
     def companion(self, method: type[Kind], **settings: Any) -> Kind:
         """A run of another method with this one's data, network, seed, folder and device."""
         names = {"seed", *(name for part in _SHARED_WITH_COMPANIONS for name in part.fields())}
-        own, schema = configuration_of(self), schema_of(method)
-        in_force = {flag: value for flag, value in own.values.items() if not own.unmet(flag)}
-        flags = {name: (own.schema.base_flag(name), schema.base_flag(name)) for name in names}
-        shared = {theirs: in_force[ours] for ours, theirs in flags.values() if ours in in_force}
-        return method(**shared | settings)
+        return method(**configuration_of(self).shared_with(schema_of(method), names) | settings)
 
     # What users call.
 
@@ -291,4 +288,17 @@ def trainer_of(model: Model) -> Trainer:
     if earlier := model.pretraining():
         earlier.check()
     first = functools.partial(trainer_of, earlier) if earlier else None
-    return Trainer(model, configuration_of(model), first)
+    return Trainer(model, configuration_of(model), first, functools.partial(_guide_of, model))
+
+
+def load_method(name: str) -> type[Model]:
+    """The class that the name stands for."""
+    return find_method(name, Model)  # type: ignore[type-abstract]
+
+
+def _guide_of(model: Model, name: str) -> Trainer:
+    """The very run that the method has with --preset=frozen on this data."""
+    method = load_method(name)
+    flags = map(schema_of(method).base_flag, ("preset", "frozen", "dropout", "lora", "patches"))
+    own = method.defaults("frozen") | {"preset": "frozen"}
+    return trainer_of(model.companion(method, **{flag: own[flag] for flag in flags}))

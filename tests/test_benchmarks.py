@@ -18,8 +18,8 @@ from libml import UserError
 from libml.core.fields import as_flags
 from libml.core.files import read_json, write_json
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method
 from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
 from libml.networks.settings import _ARCHITECTURES
 from libml.run.checkpoints import Checkpoint
 

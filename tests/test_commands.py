@@ -13,7 +13,8 @@ from algorithms.pseudo_label import PseudoLabel
 from libml import Model, UserError, launch
 from libml.cli import main
 from libml.core.fields import as_flags
-from libml.experiments.methods import load_method, method_names
+from libml.core.methods import method_names
+from libml.model import load_method
 
 ROOT = Path(__file__).parents[1]
 

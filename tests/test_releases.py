@@ -19,8 +19,8 @@ from libml import Predictor, tf
 from libml.cli import main
 from libml.core.fields import as_flags
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method
 from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("releases/*/surface.json"))
 RUNS = [run for release in RELEASES for run in sorted(release.glob("finished/*"))]

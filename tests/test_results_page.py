@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks import gpu, results_page
 from benchmarks.record import RESULTS, record
-from libml.experiments.methods import load_method
 from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
 
 ROOT = Path(__file__).parents[1]
 

@@ -30,6 +30,7 @@ class FixMatchOptions(OptionalTeacher):
         "quick": {"uratio": 3, "confidence": 0.8, "warmup_pos": 0.3, "augment": "dc.d.ctac"},
         "fast": {"uratio": 1, "confidence": 0.9, "guess_apart": True, "augment": "ra.d.rac"},
         "finetune": {"uratio": 1, "guess_apart": True, "augment": "d.d.rac"},
+        "adapt": {"uratio": 1, "guess_apart": True, "augment": "d.d.dj", "warmup_pos": 0.0},
     }
 
     def __init__(self, **given: Any) -> None:

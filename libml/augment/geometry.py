@@ -1,6 +1,6 @@
 """Operations that move or blank pixels, on whole batches. Shapes and values are as in `ops`.
 
-Every warp is one gather, since XLA does not compile TensorFlow's own image transform.
+Every warp is a gather or a product, since XLA does not compile TensorFlow's own image transform.
 """
 
 from __future__ import annotations
@@ -32,6 +32,28 @@ def shift(images: tf.Tensor, down: tf.Tensor, right: tf.Tensor, flip: tf.Tensor)
     columns = _reflect(tf.range(width) - right[:, None], width)
     columns = tf.where(flip[:, None], width - 1 - columns, columns)
     return _sample(images, rows[:, :, None], columns[:, None, :])
+
+
+def turn(images: tf.Tensor, half: tf.Tensor, quarter: tf.Tensor) -> tf.Tensor:
+    """A half turn where `half`, and a quarter turn where `quarter` if the images are square."""
+    images = tf.where(half[:, None, None, None], tf.reverse(images, [1, 2]), images)
+    if images.shape[1] != images.shape[2]:
+        return images
+    turned = tf.reverse(tf.transpose(images, [0, 2, 1, 3]), [1])
+    return tf.where(quarter[:, None, None, None], turned, images)
+
+
+def zoom(images: tf.Tensor, share: tf.Tensor, top: tf.Tensor, left: tf.Tensor) -> tf.Tensor:
+    """Enlarge a window of that share of each side. `top` and `left` place it, from 0 to 1."""
+
+    def bilinear(place: tf.Tensor, size: int) -> tf.Tensor:
+        pixels, start = tf.range(size, dtype=tf.float32), place * (1 - share) * size
+        centres = start[:, None] + share[:, None] * (pixels + 0.5) - 0.5
+        return tf.nn.relu(1 - tf.abs(tf.clip_by_value(centres, 0, size - 1)[..., None] - pixels))
+
+    _, height, width, _ = images.shape
+    images = tf.einsum("nyh,nhwc->nywc", bilinear(top, height), images)
+    return tf.round(tf.einsum("nxw,nywc->nyxc", bilinear(left, width), images))
 
 
 def cutout(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from libml.augment import geometry
+from libml.augment import geometry, ops
 from libml.augment.ctaugment import CTAugment
 from libml.augment.randaugment import random_op
 from libml.core.backend import tf
@@ -13,13 +13,14 @@ from libml.core.draws import Draws
 from libml.core.errors import UserError
 from libml.data.forms import to_unit_range
 
-TOKENS = "x, m, d, dc, cta, ctac, ra, rac, racN (N from 2 to 9) and rN_M_P (such as r2_9_50)"
+TOKENS = "x, m, d, dc, dj, cta, ctac, ra, rac, racN (N from 2 to 9) and rN_M_P (such as r2_9_50)"
 SHIFT = 0.125  # The original's 4 pixels of 32, and 12 of 96.
+_JITTER = 0.3
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Flip and shift, then RandAugment or CTAugment, then Cutout."""
+    """Flip, shift, turn and zoom; then colour jitter, RandAugment or CTAugment; then Cutout."""
 
     flip: bool = False
     shift: float = 0.0  # The most, as a share of the side.
@@ -28,16 +29,22 @@ class Policy:
     skip_half: bool = True
     cutout_percent: int = 0  # Of the shorter side.
     learnt: bool = False
+    jitter: bool = False
+    turn: bool = False
+    zoom: float = 0.0  # The most that is cropped off, as a share of the side.
 
     @classmethod
-    def parse(cls, token: str, flip: bool, shift: float = SHIFT) -> Policy:
+    def parse(
+        cls, token: str, flip: bool, shift: float = SHIFT, turn: bool = False, zoom: float = 0.0
+    ) -> Policy:
         """The policy that a token names. `flip` says whether the images may be mirrored."""
-        weak = cls(flip, shift)
+        weak = cls(flip, shift, turn=turn, zoom=zoom)
         fixed = {
             "x": cls(),
             "m": cls(flip),
             "d": weak,
             "dc": replace(weak, cutout_percent=50),
+            "dj": replace(weak, jitter=True, zoom=min(3 * zoom, 0.75)),
             "cta": replace(weak, learnt=True),
             "ctac": replace(weak, learnt=True, cutout_percent=50),
             "ra": replace(weak, ops=2),
@@ -49,8 +56,9 @@ class Policy:
         if match := re.fullmatch(r"rac([2-9])?", token):
             return replace(weak, ops=2, magnitudes=(1, int(match[1] or 10) - 1), cutout_percent=50)
         if match := re.fullmatch(r"r([1-4])_([1-9]|1[0-5])_(0|25|50|75)", token):
-            ops, magnitude, percent = map(int, match.groups())
-            return cls(flip, shift, ops, (magnitude, magnitude), False, percent)
+            count, magnitude, percent = map(int, match.groups())
+            always = replace(weak, ops=count, magnitudes=(magnitude, magnitude), skip_half=False)
+            return replace(always, cutout_percent=percent)
         if token in ("aa", "aac"):
             raise UserError(
                 f"The token {token} of --augment is AutoAugment, which fewlabels does not have. "
@@ -61,6 +69,9 @@ class Policy:
     def __call__(self, pixels: tf.Tensor, draws: Draws, cta: CTAugment | None = None) -> tf.Tensor:
         """One view of uint8 images, as float32 in [-1, 1]. A `learnt` policy needs `cta`."""
         images = self.weak(pixels, draws)
+        for op in (ops.brightness, ops.contrast, ops.color) * self.jitter:
+            spread = 2 * draws.uniform(op.__name__, images.shape[:1]) - 1
+            images = op(images, 1 + _JITTER * spread)
         for number in range(self.ops):
             images = random_op(images, draws.scope(f"op{number}"), self.magnitudes, self.skip_half)
         if self.learnt:
@@ -72,11 +83,17 @@ class Policy:
         return to_unit_range(images)
 
     def weak(self, pixels: tf.Tensor, draws: Draws) -> tf.Tensor:
-        """Only the flip and the shift, as float32 from 0 to 255."""
+        """Only what moves the whole picture, as float32 from 0 to 255."""
         images = tf.cast(pixels, tf.float32)
+        count, height, width, _ = images.shape
+        if self.zoom:
+            cut, top, left = tf.unstack(draws.uniform("zoom", [3, count]))
+            images = geometry.zoom(images, 1 - self.zoom * cut, top, left)
+        if self.turn:
+            half, quarter = tf.unstack(draws.uniform("turn", [2, count]) < 0.5)
+            images = geometry.turn(images, half, quarter)
         if not (self.flip or self.shift):
             return images
-        count, height, width, _ = images.shape
         rows, columns = int(height * self.shift), int(width * self.shift)
         down = draws.integers("down", [count], -rows, rows)
         right = draws.integers("right", [count], -columns, columns)

@@ -59,6 +59,19 @@ class AugmentSettings(Settings):
     shift: Annotated[
         float, "The largest random shift, as a share of the side.", Range(0, 0.5), _SHIFTS, _IMAGES
     ] = SHIFT
+    zoom: Annotated[
+        float,
+        "The most that a random crop cuts off, as a share of the side.",
+        Range(0, 0.75),
+        _SHIFTS,
+        _IMAGES,
+    ] = 0.0
+    turn: Annotated[
+        bool,
+        "Random quarter turns, for images with no up: satellite, microscope.",
+        _SHIFTS,
+        _IMAGES,
+    ] = False
     adepth: Annotated[int, "CTAugment: ops per image.", Range(1, 8), _LEARNS, _IMAGES] = 2
     ath: Annotated[
         float,
@@ -95,4 +108,5 @@ class AugmentSettings(Settings):
     def policies(self, dataset: str) -> list[Policy]:
         """The policy of each token of `augment`, for the data set of that name."""
         flip = dataset.lower() not in _NOT_FLIPPED if self.flip is None else self.flip
-        return [Policy.parse(token, flip, self.shift) for token in self.augment.split(".")]
+        moves = flip, self.shift, self.turn, self.zoom
+        return [Policy.parse(token, *moves) for token in self.augment.split(".")]

@@ -25,8 +25,7 @@ from libml.data.names import DatasetName
 from libml.data.source import Source
 from libml.distribute.devices import Devices, uses_xla
 from libml.distribute.workers import Workers
-from libml.experiments.methods import load_method
-from libml.model import trainer_of
+from libml.model import load_method, trainer_of
 from libml.run.evaluation import Evaluator
 from libml.run.trainer import Trainer
 from libml.step.blocks import CompiledBlock

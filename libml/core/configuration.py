@@ -1,6 +1,6 @@
 """The values of all a run's settings, and how they differ from the defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +46,11 @@ class Configuration:
         return {
             mark.name: values[mark.name] for mark in marks if not mark.admits(values[mark.name])
         }
+
+    def shared_with(self, other: Schema, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the base model's settings that are in force here, under the other's flags."""
+        flags = {self.schema.base_flag(name): other.base_flag(name) for name in names}
+        return {flags[k]: v for k, v in self.values.items() if k in flags and not self.unmet(k)}
 
     def note_surprises(self, given: Mapping[str, Any]) -> None:
         """Tell the user of given settings that have no effect, and of names with two meanings."""

@@ -27,7 +27,12 @@ class Change:
 
 
 # The first leads from format 1 to 2. Never edit a released one.
-CHANGES = [Change(new_settings={"fit": "crop", "frozen": False})]
+CHANGES = [
+    Change(
+        new_settings={"fit": "crop", "frozen": False, "lora": 0, "patches": 0}
+        | {"guide": "", "trust": 0.4, "turn": False, "zoom": 0.0}
+    )
+]
 
 
 def current_format() -> int:

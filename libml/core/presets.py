@@ -69,6 +69,24 @@ PRESETS: dict[str, dict[str, Any]] = {
         "wd": 0.0,
         "keep_ckpt": 2,
     },
+    # From label_spreading's solution, with DINOv2 learning too. A step sees a fixed number of
+    # patches, so it costs the same at every image size.
+    "adapt": {
+        "arch": "dinov2_small",
+        "lora": 8,
+        "patches": 32,
+        "guide": "label_spreading",
+        "balance_classes": True,
+        "shift": 0.0,
+        "zoom": 0.1,
+        "optimizer": "adam",
+        "lr": 0.001,
+        "lr_rampup": 0.1,
+        "wd": 0.0,
+        "train_kimg": 8,
+        "report_kimg": 8,
+        "keep_ckpt": 2,
+    },
     "lee2013": {
         "arch": "mlp",
         "dropout": 0.5,
@@ -118,7 +136,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A preset that builds on another gets all its values first, with each method's own entry for it.
-BUILDS_ON = {"fast": "quick", "finetune": "quick", "frozen": "quick"}
+BUILDS_ON = {"fast": "quick", "finetune": "quick", "frozen": "quick", "adapt": "quick"}
 
 
 class PresetSettings(Settings):

@@ -18,9 +18,8 @@ from libml.core.files import digest
 from libml.core.settings import base_values
 from libml.data.loading import DataSettings, dataset_name, find_reader
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method
 from libml.experiments.results import NOT_RUN, Result
-from libml.model import configuration_of, schema_of, trainer_of
+from libml.model import configuration_of, load_method, schema_of, trainer_of
 from libml.run.folder import ARITHMETIC
 from libml.run.trainer import RunSettings, method_name
 

@@ -109,7 +109,8 @@ class Classifier(Stateful):
 
     def load_body(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Start from these weights and statistics, but for the head."""
-        _assign(_without(self.weights | self.statistics, self.head), arrays)
+        if not self.description.frozen:  # Otherwise they are in place, and the rest is new.
+            _assign(_without(self.weights | self.statistics, self.head), arrays)
         self.restart_average()
 
     def load_head(self, arrays: Iterable[np.ndarray]) -> None:

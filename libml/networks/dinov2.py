@@ -1,6 +1,8 @@
-"""DINOv2 (Oquab et al., 2024): a frozen vision transformer, under a last layer that learns.
+"""DINOv2 (Oquab et al., 2024): a vision transformer, whose published weights never change.
 
-It is made of Keras's own layers, so that an export needs no code of ours.
+What learns is the last layer, and with `--lora` a correction of low rank beside each attention
+layer (Hu et al., 2022). In inference it is made of Keras's own layers, so that an export needs no
+code of ours.
 """
 
 import functools
@@ -11,7 +13,7 @@ from keras import layers, ops
 
 from libml.core.backend import tf
 from libml.core.errors import UserError, explained
-from libml.networks.layers import Dropout, imagenet_scaled
+from libml.networks.layers import Dropout, PatchDropout, imagenet_scaled
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import read_weights
@@ -20,6 +22,7 @@ SMALLEST_SIDE = _PATCH = 14
 
 _WIDTHS = {"dinov2_small": 384, "dinov2_base": 768}
 _BLOCKS, _HEAD_WIDTH = 12, 64
+_LORA = ".down", ".up"
 # Early blocks describe textures, and late ones objects.
 DESCRIPTIONS = {
     "class token": (0,),
@@ -38,11 +41,15 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         )
     images, grid = keras.Input(shape, name="images"), (shape[0] // _PATCH, shape[1] // _PATCH)
     x = _tokens(imagenet_scaled(images), _WIDTHS[settings.arch])
-    outputs = [x := _block(x, f"block{number}") for number in range(_BLOCKS)]
+    rank, patches = (0, 0) if settings.frozen else (settings.lora, settings.patches)
+    if 0 < patches < grid[0] * grid[1]:
+        x = PatchDropout(patches, name="patch_dropout")(x)
+    outputs = [x := _block(x, f"block{number}", rank) for number in range(_BLOCKS)]
     means = [_mean_patch(outputs[(quarter * _BLOCKS - 1) // 4]) for quarter in (1, 2, 3, 4)]
     embedding = layers.Concatenate()([_normalized(x[:, 0], "norm"), *means])
     backbone = keras.Model(images, embedding)
-    backbone.trainable = False
+    for layer in backbone.layers:
+        layer.trainable = layer.name.endswith(_LORA)
     head = layers.Dense(classes, kernel_initializer="zeros", name="dense")
     logits = head(Dropout(settings.dropout, name="dropout")(embedding))
     halved = layers.Conv2D, layers.Dense, layers.Softmax  # The sums and their norms stay float32.
@@ -52,7 +59,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         decayed=[head.kernel],
         sixteen_bit=[layer for layer in backbone.layers if isinstance(layer, halved)],
         pretrained=functools.partial(_pretrained, settings, grid),
-        frozen=backbone.weights,
+        frozen=backbone.non_trainable_weights,
         descriptions=DESCRIPTIONS,
     )
 
@@ -67,17 +74,17 @@ def _tokens(images: tf.Tensor, width: int) -> tf.Tensor:
     return layers.Add()([x, positions])
 
 
-def _block(x: tf.Tensor, name: str) -> tf.Tensor:
-    _, tokens, width = x.shape
-    heads = layers.Reshape((tokens, width // _HEAD_WIDTH, _HEAD_WIDTH))
+def _block(x: tf.Tensor, name: str, rank: int) -> tf.Tensor:
+    width = x.shape[-1]  # The number of tokens is smaller in training.
+    heads = layers.Reshape((-1, width // _HEAD_WIDTH, _HEAD_WIDTH))
     normed = _normalized(x, f"{name}.norm1")
     query, key, value = (
-        heads(_dense(normed, width, f"{name}.{part}")) for part in ("query", "key", "value")
+        heads(_adapted(normed, f"{name}.{part}", rank)) for part in ("query", "key", "value")
     )
     by_head = functools.partial(ops.transpose, axes=(0, 2, 1, 3))
     scores = ops.matmul(by_head(query) * _HEAD_WIDTH**-0.5, ops.transpose(key, (0, 2, 3, 1)))
     mixed = by_head(ops.matmul(layers.Softmax()(scores), by_head(value)))
-    x = layers.Add()([x, _dense(layers.Reshape((tokens, width))(mixed), width, f"{name}.out")])
+    x = layers.Add()([x, _adapted(layers.Reshape((-1, width))(mixed), f"{name}.out", rank)])
     hidden = _dense(_normalized(x, f"{name}.norm2"), 4 * width, f"{name}.fc1", "gelu")
     return layers.Add()([x, _dense(hidden, width, f"{name}.fc2")])
 
@@ -90,6 +97,16 @@ def _mean_patch(x: tf.Tensor) -> tf.Tensor:
 
 def _dense(x: tf.Tensor, units: int, name: str, activation: str | None = None) -> tf.Tensor:
     return layers.Dense(units, activation, kernel_initializer="zeros", name=name)(x)
+
+
+def _adapted(x: tf.Tensor, name: str, rank: int) -> tf.Tensor:
+    """A square dense layer, plus a correction that starts at 0."""
+    published = _dense(x, x.shape[-1], name)
+    if not rank:
+        return published
+    down = layers.Dense(rank, use_bias=False, name=name + _LORA[0])
+    up = layers.Dense(x.shape[-1], use_bias=False, kernel_initializer="zeros", name=name + _LORA[1])
+    return published + up(down(x))
 
 
 def _normalized(x: tf.Tensor, name: str) -> tf.Tensor:

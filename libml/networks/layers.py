@@ -48,6 +48,22 @@ class Dropout(keras.layers.Dropout):
         return inputs * tf.cast(kept, inputs.dtype) / (1 - self.rate)
 
 
+class PatchDropout(keras.layers.Layer):
+    """In training, keeps the class token and that many random patches (Liu et al., 2023)."""
+
+    def __init__(self, kept: int, name: str) -> None:
+        super().__init__(name=name)
+        self.kept, self.seed_generator = kept, keras.random.SeedGenerator()
+
+    def call(self, tokens: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return tokens
+        count, length, _ = keras.ops.shape(tokens)
+        order = tf.argsort(noise(self.seed_generator, [count, length - 1]), stable=True)
+        # A product, since the gradient of a gather is a scatter, which a GPU adds in any order.
+        return tf.one_hot(tf.pad(order[:, : self.kept] + 1, [[0, 0], [1, 0]]), length) @ tokens
+
+
 class LeakyReLU(keras.layers.LeakyReLU):
     """Reads its slope off its output, which the next layer keeps anyway, and frees its input."""
 

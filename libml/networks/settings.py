@@ -16,6 +16,7 @@ _PRETRAINED = OnlyWith("arch", _IMAGENET + _DINOV2)
 _ARCHITECTURES = ("resnet", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_DINOV2)
 _WIDTH = OnlyWith("arch", ("resnet", "cnn13", "shake", "convlarge"))
 _MLP = OnlyWith("arch", ("mlp",))
+_DINOV2_IN_THE_STEP = OnlyWith("arch", _DINOV2), OnlyWith("frozen", (False,))
 _FROZEN_SIDES = 112, 168, 224
 _STAGED = OnlyWith("arch", ("resnet", "shake"))
 
@@ -37,6 +38,18 @@ class NetworkSettings(Settings):
         "Train only a pretrained network's last layer. Each image then goes through the rest "
         "once, into a cache, and is not augmented.",
     ] = False
+    lora: Annotated[
+        int,
+        "Rank of the corrections that DINOv2's attention layers learn; 0 leaves them as they are.",
+        Range(0, 384),
+        *_DINOV2_IN_THE_STEP,
+    ] = 0
+    patches: Annotated[
+        int,
+        "How many of an image's patches DINOv2 sees in training, drawn at random; 0 is all.",
+        Range(0),
+        *_DINOV2_IN_THE_STEP,
+    ] = 0
     freeze_bn: Annotated[
         bool,
         "Keep its batch-norm statistics, rather than normalise each batch.",

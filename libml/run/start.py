@@ -7,6 +7,7 @@ import numpy as np
 from libml.core.console import warn
 from libml.data.dataset import Dataset
 from libml.networks.classifier import Classifier
+from libml.run.guide import Guidance
 from libml.run.pool import Pool
 from libml.run.probe import fit_head, fit_head_to_guesses
 from libml.step.step import Method
@@ -18,13 +19,17 @@ class Guessing(Method, Protocol):
     def guess_pool(self, pool: Pool) -> np.ndarray | None: ...
 
 
-def start(method: Guessing, classifier: Classifier, data: Dataset, frozen: bool) -> None:
-    """A pretrained network's head is fitted to the guesses if there are any, else to the labels."""
+def start(
+    method: Guessing, classifier: Classifier, data: Dataset, frozen: bool, guidance: Guidance | None
+) -> None:
+    """A pretrained network's head is the guide's, or is fitted to the guesses or the labels."""
     if body := classifier.description.pretrained:
         classifier.load_body(body())
     pretrained = frozen or body is not None  # A frozen run's network is the head alone.
-    guesses = method.guess_pool(pool := Pool(classifier, data))
-    if guesses is None:
+    guesses = method.guess_pool(pool := Pool(classifier, guidance.features if guidance else data))
+    if guidance:
+        classifier.load_head(guidance.head)
+    elif guesses is None:
         if pretrained:
             fit_head(classifier, data)
     elif pretrained:

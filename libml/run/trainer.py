@@ -8,7 +8,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from libml.core.configuration import Configuration
@@ -34,6 +34,7 @@ from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import Evaluator, describe, outcome
 from libml.run.features import as_features
 from libml.run.folder import Experiment, FolderSettings, RunFolder
+from libml.run.guide import Guidance, GuideSettings
 from libml.run.loop import Loop
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.run.start import Guessing, start
@@ -48,6 +49,7 @@ class RunSettings(Group):
 
     data: DataSettings
     step: StepSettings
+    start: GuideSettings
     folder: FolderSettings
     devices: DeviceSettings
     preset: PresetSettings
@@ -67,15 +69,24 @@ class Trainer:
     """One run. Its settings are fixed when it is made."""
 
     def __init__(
-        self, method: Guessing, configuration: Configuration, first: Callable[[], Trainer] | None
+        self,
+        method: Guessing,
+        configuration: Configuration,
+        first: Callable[[], Trainer] | None,
+        guide: Callable[[str], Trainer],
     ) -> None:
-        """`first` gives the pre-training, if there is one. Refuses settings that cannot work."""
+        """Refuses settings that cannot work.
+
+        `first` gives the pre-training, if there is one, and `guide` a method's frozen run.
+        """
         self._method, self._first = method, first
         self.configuration = configuration
         self.settings = settings = RunSettings.of(configuration.for_parts())
         self._seed, self._length = settings.step.training.seed, settings.step.length
         self._length.check(settings.network.frozen)
         settings.step.classifier.check()
+        settings.start.check(settings.network)
+        self._guide = guide(settings.start.guide) if settings.start.guide else None
         dataset_name(settings.data)
         settings.step.augment.check(method.views, configuration.schema.defaults()["augment"])
 
@@ -121,8 +132,9 @@ class Trainer:
         images, pool = data.source.train_images, data.in_order(data.unlabeled)
         classifier = step.classifier
         classifier.calibrate(partial(step.augmenter.sample, images, pool, self._seed))
+        guidance = self._guidance
         if join_workers().chief:
-            start(self._method, classifier, data, self.settings.network.frozen)
+            start(self._method, classifier, data, self.settings.network.frozen, guidance)
         if self._first:
             headed("First", "pre-training, as a run of its own")
             folder = self._first().run(wait=True)  # Several runs of a sweep may share it.
@@ -133,6 +145,7 @@ class Trainer:
     def feed(self, data: Dataset) -> Feed:
         """The examples of each step."""
         sizes = self.settings.step.batch_sizes(self._method.views)
+        data = self._guidance.added_to(data) if self._guidance else data
         return Feed(data, *sizes, self._seed, self.settings.step.training.balance_classes)
 
     def compile(self, step: Step, data: Dataset, devices: Devices) -> CompiledBlock:
@@ -161,6 +174,19 @@ class Trainer:
             images=self._length.last_step(len(data.unlabeled)) * self._length.batch,
             backbone=backbone_of(self.settings.network),
         )
+
+    @cached_property
+    def _guidance(self) -> Guidance | None:
+        """A resumed run needs it too, and finds the guide's run finished."""
+        if not self._guide:
+            return None
+        features, settings = self._guide.load(), self.settings.start
+        with muted():
+            folder = self._guide.run(wait=True)  # Several runs of a sweep may share it.
+        guidance = Guidance.read(folder.path, features, settings.trust, join_workers())
+        trusted = f"; {len(guidance.rows):,} of its guesses count as labels" * bool(guidance.rows)
+        headed("Guide", f"{settings.guide} --preset=frozen: {outcome(folder.reports[-1])}{trusted}")
+        return guidance
 
     def _examples(self, data: Dataset) -> Dataset:
         network, cache_dir = self.settings.network, self.settings.data.cache_dir

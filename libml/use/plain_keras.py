@@ -7,7 +7,7 @@ import numpy as np
 
 from libml.networks.classifier import Classifier
 from libml.networks.convlarge import Normalized
-from libml.networks.layers import BatchNorm, ConvBeforeNorm, Dropout, LeakyReLU
+from libml.networks.layers import BatchNorm, ConvBeforeNorm, Dropout, LeakyReLU, PatchDropout
 from libml.networks.shake import Shake
 
 _KERAS_MOMENTUM = 0.99  # For whoever trains the export on. In a classifier it is 0.
@@ -43,7 +43,7 @@ def foreign_layers(model: keras.Model) -> list[str]:
 
 
 def _call(layer: keras.Layer, *inputs: keras.KerasTensor, **options: object) -> keras.KerasTensor:
-    if isinstance(layer, Dropout):
+    if isinstance(layer, Dropout | PatchDropout):
         return inputs[0]
     if isinstance(layer, Shake):
         return keras.layers.Average()(list(inputs))

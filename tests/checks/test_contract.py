@@ -16,9 +16,9 @@ from libml import Loss, UserError, tf
 from libml.checks.contract import CHECKS, Contract
 from libml.checks.gpu_kernels import host_ops, host_variables
 from libml.cli import main
+from libml.core.methods import method_names
 from libml.core.presets import PRESETS
-from libml.experiments.methods import load_method, method_names
-from libml.model import trainer_of
+from libml.model import load_method, trainer_of
 from libml.step.blocks import CompiledBlock
 
 METHODS = method_names()

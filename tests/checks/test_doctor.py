@@ -11,7 +11,7 @@ from processes import FEWLABELS, ended, started
 from libml.checks import doctor, trial
 from libml.cli import main
 from libml.core import nvidia
-from libml.experiments.methods import load_method
+from libml.model import load_method
 
 # Two cards, of which the second computes half of the gradient if FAULTY is set. One method is
 # enough to see what the doctor makes of them.

@@ -14,9 +14,8 @@ from libml import UserError, launch, tf
 from libml.core import formats
 from libml.core.fields import as_flags
 from libml.core.formats import Change, Upgrade
-from libml.experiments.methods import load_method
 from libml.experiments.sweep_file import read_sweep
-from libml.model import schema_of
+from libml.model import load_method, schema_of
 from libml.run.checkpoints import Checkpoint
 from libml.run.folder import read_record
 from libml.run.records import records

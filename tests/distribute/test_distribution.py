@@ -21,10 +21,11 @@ from processes import (
 
 from libml import UserError, tf
 from libml.core.fields import as_flags
+from libml.core.methods import method_names
 from libml.core.shard import Shard
 from libml.distribute.cluster import find_cluster
 from libml.distribute.workers import join_workers
-from libml.experiments.methods import load_method, method_names
+from libml.model import load_method
 from libml.run.checkpoints import Checkpoint
 
 WITH_DEVICES = """

@@ -8,7 +8,8 @@ from processes import ended, started
 
 from algorithms.fixmatch import FixMatch
 from libml import tf
-from libml.experiments.methods import load_method, method_names
+from libml.core.methods import method_names
+from libml.model import load_method
 
 BLENDING = {"autoencoder", "ict", "mixmatch", "mixup", "remixmatch", "vat"}
 # Compares two replicas, on their own rows and on all, with views that hold no chance.

@@ -26,7 +26,7 @@ from processes import (
 
 from libml.cli import main
 from libml.core.fields import as_flags
-from libml.experiments.methods import load_method
+from libml.model import load_method
 
 pytestmark = pytest.mark.slurm
 

@@ -9,9 +9,9 @@ import pytest
 from helpers import built, part
 
 from libml.cli import main
-from libml.experiments.methods import load_method
 from libml.experiments.published import figure_for, figures
 from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
 from libml.step.length import LengthSettings
 
 FILES = sorted((Path(__file__).parents[2] / "runs").glob("*.toml"))

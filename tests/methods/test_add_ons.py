@@ -9,7 +9,8 @@ import fewlabels
 import libml
 from algorithms.fixmatch import FixMatch
 from libml import Loss, tf
-from libml.experiments.methods import load_method, method_names
+from libml.core.methods import method_names
+from libml.model import load_method
 
 IMAGES = stripes()["x_train"]
 GUESSING = sorted(

@@ -14,9 +14,10 @@ import numpy as np
 
 import libml
 from libml import cli, losses, mixing
+from libml.core.methods import method_names
 from libml.core.presets import PRESETS
-from libml.experiments.methods import load_method, method_names
 from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
 from libml.run.folder import RunFolder
 
 

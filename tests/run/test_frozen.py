@@ -15,8 +15,8 @@ from algorithms.label_spreading import LabelSpreading
 from algorithms.supervised import Supervised
 from libml import Predictor, UserError, tf
 from libml.cli import main
-from libml.experiments.methods import load_method, method_names
-from libml.model import trainer_of
+from libml.core.methods import method_names
+from libml.model import load_method, trainer_of
 from libml.run import features
 from libml.run.checkpoints import Checkpoint
 

@@ -16,7 +16,7 @@ from algorithms.supervised import Supervised
 from libml import UserError
 from libml.core import formats
 from libml.core.fields import as_flags
-from libml.experiments.methods import load_method
+from libml.model import load_method
 from libml.run import loop
 from libml.run.checkpoints import Checkpoint, saved_in
 from libml.run.evaluation import Evaluator

@@ -11,9 +11,8 @@ from algorithms.supervised import Supervised
 from libml import Loss, UserError, launch, tf
 from libml.core import console
 from libml.core.state import Stateful, variables_in
-from libml.experiments.methods import load_method
 from libml.experiments.results import find_results
-from libml.model import trainer_of
+from libml.model import load_method, trainer_of
 from libml.run.checkpoints import Checkpoint, saved_in
 from libml.run.folder import medians
 from libml.step.length import LengthSettings

@@ -16,9 +16,8 @@ from typing import Any
 
 from libml.core.console import muted
 from libml.experiments.flags import parse_flags
-from libml.experiments.methods import load_method
 from libml.experiments.results import Result
-from libml.model import Model, configuration_of
+from libml.model import Model, configuration_of, load_method
 from libml.step.length import LengthSettings
 
 _FOLDER = Path(__file__).parent

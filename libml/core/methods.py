@@ -3,10 +3,12 @@
 import importlib
 import inspect
 import pkgutil
+from typing import TypeVar
 
 from libml.core.errors import UserError
 from libml.core.imports import imported, is_import_path
-from libml.model import Model
+
+Kind = TypeVar("Kind")
 
 
 def method_names() -> list[str]:
@@ -15,10 +17,10 @@ def method_names() -> list[str]:
     return sorted(module.name for module in modules if not module.ispkg)
 
 
-def load_method(name: str) -> type[Model]:
-    """The class that the name stands for."""
+def find_method(name: str, base: type[Kind]) -> type[Kind]:
+    """The class that the name stands for. `base` is the base model."""
     if is_import_path(str(name)):
-        return _own(name)
+        return _own(name, base)
     if name not in method_names():
         raise UserError(
             f"There is no method {name!r}. The methods are {', '.join(method_names())}. "
@@ -26,12 +28,12 @@ def load_method(name: str) -> type[Model]:
         )
     module = importlib.import_module(f"algorithms.{name}")
     classes = [value for value in vars(module).values() if isinstance(value, type)]
-    return [c for c in classes if issubclass(c, Model) and c.__module__ == module.__name__][-1]
+    return [c for c in classes if issubclass(c, base) and c.__module__ == module.__name__][-1]
 
 
-def _own(name: str) -> type[Model]:
+def _own(name: str, base: type[Kind]) -> type[Kind]:
     method = imported(name, f"the method {name}")
-    if not (isinstance(method, type) and issubclass(method, Model)):
+    if not (isinstance(method, type) and issubclass(method, base)):
         raise UserError(f"{name} is not a subclass of fewlabels.Model.")
     if inspect.isabstract(method):
         raise UserError(f"{name} must define loss(self, x, u).")

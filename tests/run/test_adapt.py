@@ -1,0 +1,125 @@
+"""Runs that start from a guide on frozen features, and in which DINOv2 learns too."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from helpers import prepared, stripes, values
+from numpy.testing import assert_allclose, assert_array_equal
+from onnxruntime import InferenceSession
+
+from algorithms.fixmatch import FixMatch
+from algorithms.label_spreading import LabelSpreading
+from algorithms.supervised import Supervised
+from libml import Predictor, UserError, tf
+from libml.checks.contract import Contract
+from libml.cli import main
+from libml.core.draws import Draws
+from libml.core.methods import method_names
+from libml.model import load_method, trainer_of
+from libml.run.checkpoints import Checkpoint
+
+DATA = stripes(shape=(28, 28, 3))
+IMAGES = DATA["x_test"]
+
+
+@pytest.fixture
+def data(small):
+    np.savez("set.npz", **DATA)
+    return small | {"dataset": "set.npz.1@6-9", "cache_dir": "cache", "image_size": 28}
+
+
+@pytest.fixture
+def adapt(data):
+    return data | {"preset": "adapt", "patches": 3, "train_kimg": 1, "batch": 128}
+
+
+@pytest.mark.parametrize(("method", "guide"), [(FixMatch, LabelSpreading), (Supervised,) * 2])
+def test_it_starts_as_the_frozen_run_that_a_user_would_make(method, guide, data, adapt):
+    (frozen := guide(**data, preset="frozen")).train()
+    model, _ = prepared(method, **adapt)
+    assert list(Path("experiments").iterdir()) == [frozen.folder]
+    logits = model.classifier(model.classifier.form.plain(IMAGES), ema=True).logits
+    assert_allclose(tf.nn.softmax(logits), Predictor(frozen.folder).probabilities(IMAGES), atol=1e-4)
+
+
+def test_the_surest_guesses_count_as_labels_and_no_hidden_label_does(data, adapt, monkeypatch):
+    # A guide that is always wrong tells its guesses from the labels that the split hides.
+    honest = LabelSpreading.guess_pool
+    monkeypatch.setattr(LabelSpreading, "guess_pool", lambda *a: np.roll(honest(*a), 1, axis=1))
+    model, feed = prepared(FixMatch, **adapt, trust=0.5)
+    split, block = trainer_of(model).images(), feed.block(0, 4)
+    rows, first = np.unique(block["x_index"][:4], return_index=True)
+    labels, given = block["labels"][:4].ravel()[first], np.isin(rows, split.labeled)
+    assert_array_equal(labels[given], DATA["y_train"][split.labeled])
+    others = np.setdiff1d(split.unlabeled, split.labeled)
+    guesses = Predictor(next(Path("experiments").iterdir())).probabilities(DATA["x_train"][others])
+    for label in range(3):
+        members = np.flatnonzero(guesses.argmax(axis=1) == label)
+        surest = members[np.argsort(-guesses[members, label])][: len(members) // 2]
+        assert set(rows[~given & (labels == label)]) == set(others[surest]) != set()
+    assert (labels[~given] != DATA["y_train"][rows[~given]]).mean() > 0.9
+
+
+def test_the_baseline_sees_only_the_labels(adapt):
+    assert len(np.unique(prepared(Supervised, **adapt)[1].block(0, 1)["x_index"][0])) == 6
+
+
+def test_the_backbone_learns_and_every_export_gives_predicts_result(data, adapt):
+    (model := FixMatch(**adapt, turn=True)).train()
+    (frozen := LabelSpreading(**data, preset="frozen")).train()
+    adapted, before = Predictor(model.folder), Predictor(frozen.folder)
+    assert np.abs(adapted.embeddings(IMAGES) - before.embeddings(IMAGES)).max() > 0.01
+    assert max(a.size for a in Checkpoint.find(str(model.folder)).arrays.values()) < 128 * 128
+    wanted = adapted.probabilities(IMAGES)
+    for output in "model.keras", "model.tflite", "model.onnx", "saved":
+        main(["export", str(model.folder), f"--output={output}"])
+    (lite,) = Interpreter("model.tflite").get_signature_runner()(images=IMAGES).values()
+    (onnx,) = InferenceSession("model.onnx").run(None, {"images": IMAGES})
+    saved, keras = tf.saved_model.load("saved"), tf.keras.models.load_model("model.keras")
+    for found in keras(IMAGES), lite, onnx, saved.serve(IMAGES):
+        assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_a_resumed_run_has_the_same_guesses_and_ends_with_the_same_bits(adapt):
+    settings = adapt | {"train_kimg": 2, "save_kimg": 1, "batch": 256}
+    (whole := Supervised(**settings, guide="label_spreading", trust=0.4)).train()
+    wanted = values(whole.state())
+    max(whole.folder.glob("tf/*.npz")).unlink()
+    (again := Supervised(**settings, guide="label_spreading", trust=0.4)).train()
+    for name, array in values(again.state()).items():
+        assert_array_equal(array, wanted[name], name)
+
+
+def test_a_training_pass_sees_the_class_token_and_some_patches_of_each_image(adapt):
+    classifier = prepared(Supervised, **adapt)[0].classifier
+    layer = classifier.description.model.get_layer("patch_dropout")
+    tokens = np.tile(np.arange(5, dtype="f4")[:, None], (200, 1, 2))
+    assert_array_equal(layer(tokens), tokens)
+    kept = layer(tokens, training=True).numpy()[..., 0]
+    assert not kept[:, 0].any() and {len(set(row)) for row in kept} == {4}
+    assert len({frozenset(row) for row in kept}) == 4
+    images = classifier.form.plain(IMAGES)
+    first, same, other = (classifier(images, ema=False, draws=Draws(0, s))[1] for s in (0, 0, 1))
+    assert np.array_equal(first, same) and not np.allclose(first, other)
+
+
+@pytest.mark.parametrize("name", sorted(set(method_names()) - {"autoencoder"}))
+def test_every_method_takes_the_preset(name):
+    assert trainer_of(load_method(name)(preset="adapt")).settings.network.lora
+
+
+@pytest.mark.slow
+def test_it_suits_a_gpu(small, tmp_path):
+    moves = {"augment": "d.d.dj", "zoom": 0.2, "turn": True}
+    Contract(FixMatch, tmp_path, small | moves | {"image_size": 28, "lora": 2, "patches": 2}).suits_a_gpu()
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [({"arch": "resnet"}, "--guide needs a pretrained"), ({"guide": "it"}, "no method 'it'")],
+)
+def test_what_cannot_work_is_refused_at_once(given, words):
+    with pytest.raises(UserError, match=words):
+        trainer_of(FixMatch(preset="adapt", **given))
