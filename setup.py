@@ -23,11 +23,13 @@ setup(
         "faiss-cpu",
         "filelock>=4.7",
         "huggingface_hub",
+        "imagecodecs",  # tifffile's compressions, and PNGs of 16-bit colour.
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
         "jinja2",
         "keras>=3.15",
         "matplotlib",
         "numpy>=2.2",
+        "openpyxl",
         "Pillow>=11.3",
         "safetensors",
         "scikit-learn",
@@ -35,6 +37,7 @@ setup(
         "tensorboard",
         "tensorflow>=2.22",
         "tensorflow-datasets>=4.9.10",
+        "tifffile",
         "tqdm",
     ],
     extras_require={

@@ -9,6 +9,8 @@ from typing import Any
 from libml.checks.doctor import doctor
 from libml.core.errors import as_command
 from libml.core.methods import method_names
+from libml.core.outputs import Output
+from libml.data.readers.columns import Columns
 from libml.experiments.flagfiles import expand_flagfiles
 from libml.experiments.flags import parse_flags
 from libml.experiments.sweep import sweep
@@ -17,7 +19,7 @@ from libml.launcher import launch
 from libml.model import load_method
 from libml.networks.precision import PrecisionSettings
 from libml.use import export
-from libml.use.predict import predict
+from libml.use.predict import Options, predict
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -42,14 +44,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
         elif options.command == "doctor":
             doctor(options.xla, options.precision)
         elif options.command == "predict":
-            order, skip = options.least_certain_first, options.skip_unreadable
-            predict(options.run, options.images, options.output, order, skip)
+            columns = Columns(options.path_column, "", options.image_dir)
+            output = options.output and Output(options.output, "predict", options.overwrite)
+            predict(
+                options.run,
+                options.images,
+                output,
+                Options(options.least_certain_first, options.skip_unreadable, columns),
+            )
         elif options.command == "export":
-            export.export(options.run, options.output, options.format)
+            export.export(options.run, options.output, options.format, options.overwrite)
         elif options.command == "report":
             from libml.use.report import report  # Its libraries take seconds to import.
 
-            report(options.runs, options.output, options.dataset)
+            report(options.runs, options.output, options.dataset, options.overwrite)
         else:
             table(options.folders, options.format)
 
@@ -112,6 +120,10 @@ def _add_uses(add: Callable[..., argparse.ArgumentParser]) -> None:
     page.add_argument("runs", metavar="RUN", nargs="+", type=_path, help="runs, at any depth")
     page.add_argument("--output", type=_path, default="report.html", help="default: report.html")
     page.add_argument("--dataset", default="", help="as in training, if the data has moved")
+    for flag in "--path_column", "--image_dir":
+        labels.add_argument(flag, default="")
+    for command in labels, model, page:
+        command.add_argument("--overwrite", action="store_true")
 
 
 def _path(text: str) -> Path:

@@ -14,6 +14,7 @@ from libml.experiments.flags import parse_flags
 from libml.model import Model, schema_of
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import describe
+from libml.run.records import settings_from_anywhere
 
 _OWN_FLAGS = {
     "--eval_ckpt=PATH": "Only evaluate this checkpoint, or the newest of this run folder. The "
@@ -33,7 +34,7 @@ def launch(method: type[Model], arguments: Sequence[str] | None = None) -> None:
         if _HELP & set(arguments):
             print(_help(method, given.get("preset", "")))
         elif checkpoint := given.pop("eval_ckpt", ""):
-            saved = schema_of(method).recall(Checkpoint.find(checkpoint).settings)
+            saved = schema_of(method).recall(settings_from_anywhere(Checkpoint.find(checkpoint)))
             local = set(map(schema_of(method).base_flag, _LOCAL))
             inherited = {name: value for name, value in saved.items() if name not in local}
             scores = method(**inherited | given).evaluate(checkpoint)

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import re
 import shutil
 import sys
 import textwrap
@@ -73,6 +74,11 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} seconds"
 
 
+def in_bytes(size: int) -> str:
+    """Such as 1.25 GB."""
+    return re.sub("(?=[a-zA-Z])", " ", tqdm.format_sizeof(size, "B"), count=1)
+
+
 class Progress:
     """Labelled images done, their rate and the time left: a bar, or plain lines in a log."""
 
@@ -125,7 +131,7 @@ class Progress:
             if left > _LONG_RUN:
                 note(
                     f"This run will take about {duration(left)} on this machine. "
-                    "--preset=quick takes minutes."
+                    "A smaller --train_kimg shortens it; --preset=quick takes minutes on small images."
                 )
         elif now - self._last_line < _LINE_PERIOD:
             return

@@ -7,6 +7,10 @@ import os
 import sys
 from collections.abc import Iterator
 
+_OUT_OF_MEMORY = (
+    "Out of memory. Use fewer or smaller images (--image_size), or a machine with more."
+)
+
 
 class UserError(Exception):
     """A failure whose message names the cause; commands print it with no traceback."""
@@ -25,7 +29,7 @@ def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
     caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
-    except UserError:
+    except (UserError, MemoryError):
         raise
     except caught as error:
         lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
@@ -33,12 +37,33 @@ def explained(problem: str, *kinds: type[Exception]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def as_command() -> Iterator[None]:
-    """End with one line and status 1 on a UserError, or with status 130 on Ctrl-C."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale lacks must not end a run.
-        sys.stdout.reconfigure(errors="backslashreplace")
+def _memory_explained() -> Iterator[None]:
     try:
         yield
+    except Exception as error:
+        tensorflows = type(error).__name__ == "ResourceExhaustedError"  # It may not be loaded.
+        if (
+            isinstance(error, MemoryError)
+            or tensorflows
+            or getattr(error, "errno", 0) == errno.ENOMEM
+        ):
+            raise UserError(_OUT_OF_MEMORY) from error
+        raise
+
+
+@contextlib.contextmanager
+def as_command() -> Iterator[None]:
+    """End with one line and status 1 on a UserError, or with status 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        if (
+            type(sys.stdout.buffer) is io.FileIO
+        ):  # Unbuffered, it would drop the rest of a short write.
+            sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with _memory_explained():
+            yield
+        sys.stdout.flush()
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)

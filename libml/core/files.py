@@ -4,14 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from libml.core.errors import UserError, explained
+from libml.core.errors import explained
 
 
 @contextlib.contextmanager
@@ -30,13 +29,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
-def check_output(path: Path) -> None:
-    """Refuse, before the work, a path that `replacing` cannot or must not take."""
-    with explained(f"Cannot write {path}"):
-        if path.exists() and not path.is_file():
-            raise UserError(f"--output={path} must name a plain file.")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        tempfile.TemporaryFile(dir=folder).close()
+def cache_root(cache_dir: str) -> Path:
+    """The folder that `--cache_dir` stands for."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(cache_dir).expanduser() if cache_dir else home / "fewlabels"
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,22 +1,34 @@
 """Checks arrays of images and labels as people make them, from a file or from Python."""
 
-import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from libml.core.console import warn
 from libml.data.images import MOST_PIXELS
-from libml.data.pictures import composed
-from libml.data.source import check_count, label_names
+from libml.data.levels import FORMAT_1, Levels, extremes, found_span
+from libml.data.source import UNLABELED, check_count, label_names
+from libml.data.survey import SAMPLE
+from libml.data.walk import composed
+
+_WHITES = 1, 255, 65535
 
 
 def as_images(key: str, array: np.ndarray) -> np.ndarray:
-    """(images, height, width, channels), or a ValueError that names the array."""
+    """(images, height, width, bands), or a ValueError that names the array."""
     images = array[..., None] if array.ndim == 3 else array
-    if images.ndim != 4 or images.shape[-1] not in (1, 3, 4) or not images.size:
+    if images.ndim == 4 and images.shape[-1] not in (1, 3, 4):
+        first, middle, last = images.shape[1:]
+        if first < min(middle, last):
+            images = np.moveaxis(images, 1, -1)
+        elif last >= min(first, middle):
+            raise ValueError(
+                f"{key} has shape {array.shape}, in which no axis looks like channels."
+            )
+    if images.ndim != 4 or not images.size:
         raise ValueError(
-            f"{key} has shape {array.shape}, not (images, height, width) or "
-            "(images, height, width, channels) with 1, 3 or 4 channels."
+            f"{key} has shape {array.shape}, not (images, height, width), with channels after "
+            "the width or before the height if there are any."
         )
     if images.dtype.kind not in "buif":
         raise ValueError(f"{key} holds {images.dtype}, not numbers.")
@@ -26,47 +38,50 @@ def as_images(key: str, array: np.ndarray) -> np.ndarray:
     return images
 
 
-def as_bytes(parts: Mapping[str, np.ndarray]) -> Iterator[np.ndarray]:
-    """Each image as uint8. The scale is checked at once, and the images are made one by one."""
-    whites = {key: _white(key, part) for key, part in parts.items()}
-    if len(set(whites.values())) > 1:
-        scales = " and ".join(f"{key} from 0 to {white}" for key, white in whites.items())
-        raise ValueError(f"the pixels are on different scales: {scales}.")
-    return (
-        _scaled(image, whites[key]) for key, part in parts.items() for image in np.asarray(part)
-    )
+def sample_of(images: Sequence[np.ndarray] | np.ndarray) -> list[np.ndarray]:
+    """Some from all over."""
+    count = min(len(images), SAMPLE)
+    return [images[number * len(images) // count] for number in range(count)]
 
 
-def each_as_bytes(key: str, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Single images of any sizes as uint8. Those of one type are on one scale."""
-    images = [as_images(key, array[None])[0] for array in arrays]
-    ends = collections.defaultdict[np.dtype, list[float]](list)
-    for image in images:
-        ends[image.dtype] += [image.min(), image.max()]
-    whites = {dtype: _white(key, np.array(values, dtype)) for dtype, values in ends.items()}
-    return [_scaled(image, whites[image.dtype]) for image in images]
+def levels_for(key: str, images: Sequence[np.ndarray] | np.ndarray, run: Levels) -> Levels:
+    """For arrays of one type: the run's. But 0 to 1 and 0 to 255 may stand in for each other."""
+    dtype, usual = images[0].dtype, [(0, white) for white in _WHITES]
+    if dtype == np.uint8 or run.span not in (None, *usual):
+        return run
+    if run.pixel_range == FORMAT_1:
+        return run.spanning((0, _first_white(key, images)))
+    shown = [run.parts(image)[0] for image in sample_of(images)]
+    low, high = extremes(shown)
+    if dtype == np.uint16 and run.span == (0, 65535):
+        return run
+    for white in 1, 255:  # Floats that end a little above 1 are on neither scale.
+        if -0.05 * white <= low and high <= 1.05 * white and (white == 1 or high >= 16):
+            return run.spanning((0, white))
+    if run.span and dtype != np.uint16 and low >= -0.5 * run.span[1]:
+        return run
+    levels = run.spanning(found_span(shown))
+    if levels.unusual():
+        warn(
+            f"The run was not trained on such values, so {key} is scaled by its own range, {levels.pixel_range}."
+        )
+    return levels
 
 
-def _scaled(image: np.ndarray, white: int) -> np.ndarray:
-    if image.dtype == np.uint8:
-        return image
-    return np.rint(image * np.float32(255 / white)).astype(np.uint8)
-
-
-def _white(key: str, images: np.ndarray) -> int:
-    if images.dtype == np.uint8:
-        return 255
-    low, high, kind = images.min(), images.max(), images.dtype.kind
-    if kind == "u" and images.itemsize == 2 and high > 255:
+def _first_white(key: str, images: Sequence[np.ndarray] | np.ndarray) -> int:
+    """The rule of format 1."""
+    low, high = np.min([i.min() for i in images]), np.max([i.max() for i in images])
+    if images[0].dtype == np.uint16 and high > 255:
         return 65535
-    # Floats that end a little above 1 are on neither scale, and would come out black.
-    if not (low >= 0 and high <= 255) or (kind == "f" and 1 < high < 16):
+    if not (low >= 0 and high <= 255) or (images[0].dtype.kind == "f" and 1 < high < 16):
         raise ValueError(f"{key} has values from {low} to {high}, not 0 to 255 or 0 to 1.")
     return 1 if high <= 1 else 255
 
 
 def as_labels(key: str, array: np.ndarray, count: int) -> list[str | None]:
     """A name for each of `count` images, or None for one with no label."""
+    if array.ndim == 2 and len(array) == count and array.shape[1] > 1:
+        array = _from_one_hot(key, array)
     if array.shape not in ((count,), (count, 1)):
         raise ValueError(
             f"{key} has shape {array.shape}, not one label for each of {count} images."
@@ -74,8 +89,24 @@ def as_labels(key: str, array: np.ndarray, count: int) -> list[str | None]:
     if array.dtype.kind in "SU":
         text = np.strings.decode(array, "utf-8") if array.dtype.kind == "S" else array
         return [name and composed(name) for name in label_names(text.ravel())]
+    if array.dtype.kind == "f":
+        array = np.where(np.isnan(array), UNLABELED, array)
     if array.dtype.kind not in "buif" or not (np.isfinite(array) & (array == array.round())).all():
         raise ValueError(f"{key} must hold whole numbers or names, with -1 for no label.")
     if array.dtype == np.uint8 and array.max() == 255 and 254 not in array:
         raise ValueError(f"{key} has the label 255, which may be -1 stored as uint8. Use int32.")
     return label_names(array.ravel().astype(np.int64))
+
+
+def _from_one_hot(key: str, array: np.ndarray) -> np.ndarray:
+    """A row of zeros, of -1 or of NaN is no label."""
+    marks = array == 1
+    if array.dtype.kind not in "buif" or not np.isin(np.nan_to_num(array), (-1, 0, 1)).all():
+        raise ValueError(
+            f"{key} has shape {array.shape}, and is not one-hot: 0 or 1 for each class."
+        )
+    if len(several := np.flatnonzero(marks.sum(axis=1) > 1)):
+        raise ValueError(
+            f"{key} gives image {several[0]} several labels, and an image can have one."
+        )
+    return np.where(marks.any(axis=1), marks.argmax(axis=1), UNLABELED)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from libml.data.dataset import Dataset
+from libml.data.source import UNLABELED, Source
+from libml.data.survey import blank_warning
 
 _MOST_SHOWN = 20
 _IMBALANCE = 10  # Times as many labels in the largest class as in the smallest.
@@ -39,6 +41,10 @@ def count_lines(data: Dataset) -> list[str]:
 def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
     """Warnings, in words. `balanced` says that sampling makes up for uneven classes."""
     source, counts = data.source, class_counts(data)
+    yield from source.warnings
+    if source.blank:
+        yield blank_warning([_name(source, row) for row in source.blank], len(source.keys))
+    yield from _two_labels(source)
     for part, found in counts.items():
         if names := [name for name in source.untrained_classes if found[name]]:
             yield (
@@ -60,8 +66,28 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
     yield from _leaks(data)
 
 
+def _two_labels(source: Source) -> Iterator[str]:
+    labels = np.concatenate([source.train_labels, source.test_labels])
+    rows = np.setdiff1d(np.flatnonzero(labels != UNLABELED), source.blank).astype(int)
+    rows = rows[np.lexsort([labels[rows], source.keys[rows]])]
+    clashes = np.flatnonzero((np.diff(source.keys[rows]) == 0) & (np.diff(labels[rows]) != 0))
+    if len(clashes):
+        first, second = (
+            f"{_name(source, row)} ({source.all_classes[labels[row]]!r})"
+            for row in rows[clashes[0] :][:2]
+        )
+        yield f"One picture has two labels ({len(clashes):,} in all): {first} is {second}."
+
+
+def _name(source: Source, row: int) -> str:
+    """Rows count on through the test images."""
+    test = row >= len(source.train_labels)
+    return source.name_of(row - test * len(source.train_labels), test)
+
+
 def _leaks(data: Dataset) -> Iterator[str]:
-    source, trained = data.source, np.union1d(data.labeled, data.unlabeled)
+    source = data.source  # Blank images are alike for another reason.
+    trained = np.setdiff1d(np.union1d(data.labeled, data.unlabeled), source.blank).astype(int)
     for part, (_, _, rows) in data.parts().items():
         if part != "labelled":
             test = part == "test"

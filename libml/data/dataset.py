@@ -104,7 +104,7 @@ class Dataset:
         form = f"{sides[0]}x{sides[1]} {kind}" if sides else f"{channels:,} features"
         counts = {
             "labelled": len(self.labeled),
-            "unlabelled": len(self.unlabeled) * semi_supervised,
+            "unlabelled": len(np.setdiff1d(self.unlabeled, self.labeled)) * semi_supervised,
             "validation": len(self.valid),
             "test": len(self.source.test_labels),
         }

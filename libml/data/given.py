@@ -10,40 +10,39 @@ from PIL import Image
 
 from libml.core.console import counted, warn
 from libml.core.errors import UserError, explained
-from libml.data.arrays import each_as_bytes
-from libml.data.images import Fit, Picture, Shape, Sizing, conform, size_of
-from libml.data.pictures import (
-    Header,
-    files_under,
-    header,
-    is_picture,
-    listed,
-    pixels_in,
-    read_each,
-)
-from libml.data.readers.spreadsheet import SUFFIXES, CsvReader
+from libml.data.arrays import as_images, levels_for
+from libml.data.decoders import Header, given
+from libml.data.images import Picture, Shape, Sizing
+from libml.data.levels import Levels
+from libml.data.pictures import listed, pixels_in, read_each
+from libml.data.readers.columns import Columns
+from libml.data.readers.npz import LEVELS_KEY
+from libml.data.readers.sheets import SUFFIXES
+from libml.data.readers.table import TableReader
+from libml.data.survey import cropped, losses, remarks, settled
+from libml.data.walk import files_under, is_broken_link, is_picture
 
-Item = str | Picture  # A file's path, a Pillow image, or uint8 (height, width, channels).
+Item = str | Picture  # A file's path, a Pillow image, or an array of (height, width, bands).
 _IMAGES = "x", "images"  # How the names of arrays of images begin.
 _SINGLE = str, os.PathLike, Image.Image
 
 
-def picture_files(given: str | os.PathLike[str]) -> list[str]:
+def picture_files(place: str | os.PathLike[str], columns: Columns | None = None) -> list[str]:
     """The file itself, a folder's pictures at any depth by name, or a table's paths by row."""
-    path = Path(given := os.path.expanduser(given))  # noqa: PTH111 (a Path drops a leading ./)
-    with explained(f"Cannot read {given}"):
+    path = Path(place := os.path.expanduser(place))  # noqa: PTH111 (a Path drops a leading ./)
+    with explained(f"Cannot read {place}"):
         if path.is_dir():
-            files = list(files_under(given))
-            pictures = list(filter(is_picture, files))
+            files = list(files_under(place))
+            pictures = [file for file in files if is_picture(file) or is_broken_link(file)]
         else:
             path.stat()
-            files = pictures = (
-                CsvReader(path).paths() if path.suffix.lower() in SUFFIXES else [given]
-            )
+            table = path.suffix.lower() in SUFFIXES
+            files = pictures = TableReader(path, columns or Columns()).paths() if table else [place]
+    others = sorted(set(files).difference(pictures))
     if not pictures:
-        raise UserError(f"There is no picture in {given}.")
-    if len(pictures) < len(files):
-        others = [file for file in files if not is_picture(file)]
+        such = f" Files such as {others[0]} are not read." if others else ""
+        raise UserError(f"There is no picture in {place}.{such}")
+    if others:
         warn(f"Not read, as not named like pictures: {others[0]} ({len(others):,} in all).")
     return pictures
 
@@ -57,68 +56,124 @@ def items_of(key: str, images: Any) -> list[Item] | None:
             return None
     elif not isinstance(images, Iterable):
         return None
-    given = list(images)
-    arrays = [np.asarray(one) for one in given if not isinstance(one, _SINGLE)]
+    each = list(images)
+    arrays = [np.asarray(one) for one in each if not isinstance(one, _SINGLE)]
     alike = len({(array.shape, array.dtype) for array in arrays}) <= 1
-    if alike and len(arrays) == len(given) and isinstance(images, Sequence):
+    if alike and len(arrays) == len(each) and isinstance(images, Sequence):
         return None
-    scaled, items = iter(each_as_bytes(key, arrays)), list[Item]()
-    for one in given:
+    items = list[Item]()
+    for one in each:
         if isinstance(one, str | os.PathLike):
             items += picture_files(one)
         else:
-            items.append(one if isinstance(one, Image.Image) else next(scaled))
+            items.append(one if isinstance(one, Image.Image) else _image(key, one))
     if not items:
         raise ValueError(f"{key} is empty.")
     return items
 
 
-def pixels_of(items: list[Item], shape: Shape, fit: Fit) -> Iterator[np.ndarray]:
-    """Each as in training. A file that cannot be read is an error, so that no row is missing."""
-    read = pixels_in(shape, fit)
-    files = _read_all(items, read)
-    for item in items:
-        if isinstance(item, str):
-            yield next(files)
-        else:
-            yield conform(item, shape, fit) if isinstance(item, np.ndarray) else read(item)
+class Pictures:
+    """Some items with their headers. Files that cannot be read go to `unreadable`."""
+
+    def __init__(self, items: Sequence[Item], sizing: Sizing) -> None:
+        self.unreadable: dict[str, str] = {}
+        self._items, self.sizing = items, sizing
+        self.headers: dict[int, Header] = dict(self._each(range(len(items)), lambda p: p.header))
+
+    def settle(self, keys: Iterable[int]) -> None:
+        """Find from those items what `sizing` leaves open."""
+        headers = {key: self.headers[key] for key in keys if key in self.headers}
+
+        def load(keys: list[int]) -> Iterator[Picture]:
+            return (picture for _, picture in self._each(keys, lambda p: p.load(), at_once=4))
+
+        self.sizing = self.sizing._replace(levels=settled(self.sizing.levels, headers, load))
+
+    def as_for_a_run(self, shape: Shape) -> None:
+        """Keep the run's levels, and warn of what those do not cover."""
+        run, named = self.sizing.levels, self.named()
+        files = [key for key in self.headers if not isinstance(self._items[key], np.ndarray)]
+        self.settle(files)
+        levels = self.sizing.levels
+        if levels.pixel_range != run.pixel_range:
+            warn(f"The run was trained on 8-bit images. {next(remarks(levels, [*named.values()]))}")
+        crops = cropped(shape, named) if self.sizing.fit == "crop" else ()
+        for text in (*losses(levels, run, named), *crops):
+            warn(text)
+
+    def named(self) -> dict[str, Header]:
+        """By path, or by position."""
+        names = (i if isinstance(i := self._items[k], str) else f"image {k}" for k in self.headers)
+        return dict(zip(names, self.headers.values(), strict=True))
+
+    def pixels(self, shape: Shape) -> Iterator[tuple[int, np.ndarray]]:
+        """Each readable item's position, and the item as in training."""
+        arrays = [item for item in self._items if isinstance(item, np.ndarray)]
+        by_type = {
+            dtype: levels_for("images", [a for a in arrays if a.dtype == dtype], self.sizing.levels)
+            for dtype in {array.dtype for array in arrays}
+        }
+        files = [key for key in self.headers if not isinstance(self._items[key], np.ndarray)]
+        decoded = self._each(files, pixels_in(shape, self.sizing))
+        for key, item in enumerate(self._items):
+            if isinstance(item, np.ndarray):
+                sizing = self.sizing._replace(levels=by_type[item.dtype])
+                yield key, pixels_in(shape, sizing)(given(item))
+            elif key in self.headers and (found := next(decoded, None)):
+                yield found
+
+    def every(self, shape: Shape) -> Iterator[np.ndarray]:
+        """The same pixels, but an unreadable file is an error, so that no row is missing."""
+        for _, pixels in self.pixels(shape):
+            if self.unreadable:
+                break
+            yield pixels
+        if self.unreadable:
+            raise UserError(listed(self.unreadable))
+
+    def _each(self, keys: Sequence[int], read: Any, **options: int) -> Iterator[tuple[int, Any]]:
+        paths = [item for key in keys if isinstance(item := self._items[key], str)]
+        files = read_each(paths, read, self.unreadable, self.sizing.levels, **options)
+        ahead = next(files, None)
+        for key in keys:
+            if not isinstance(item := self._items[key], str):
+                yield key, read(given(item))
+            elif ahead and ahead[0] == item:
+                yield key, ahead[1]
+                ahead = next(files, None)
 
 
-def stacked(given: Mapping[str, Any], sizing: Sizing) -> dict[str, Any]:
+def stacked(arguments: Mapping[str, Any], sizing: Sizing) -> dict[str, Any]:
     """The arguments of `Model.train`, with lists of pictures brought to one shape."""
     with explained("Cannot use the images", ValueError, OSError):
-        parts = {
-            key: items_of(key, value) for key, value in given.items() if key.startswith(_IMAGES)
-        }
+        keys = sorted((key for key in arguments if key.startswith(_IMAGES)), key=_is_held_out)
+        parts = {key: items_of(key, arguments[key]) for key in keys}
         if not any(parts.values()):
-            return dict(given)
-        lists = {
-            key: items or [*each_as_bytes(key, list(np.asarray(given[key])))]
-            for key, items in parts.items()
-        }
-        kinds = [kind for items in lists.values() for kind in _headers(items)]
-        shape = sizing.shape_for([kind.size for kind in kinds], all(kind.grey for kind in kinds))
-        row = np.dtype((np.uint8, shape))
-        return dict(given) | {
-            key: np.fromiter(counted(pixels_of(items, shape, sizing.fit), len(items), key), row)
-            for key, items in lists.items()
-        }
+            return dict(arguments)
+        lists = {k: items or [_image(k, one) for one in arguments[k]] for k, items in parts.items()}
+        pictures = Pictures([item for items in lists.values() for item in items], sizing)
+        trained = sum(len(items) for key, items in lists.items() if not _is_held_out(key))
+        pictures.settle(np.random.default_rng(0).permutation(trained).tolist())
+        levels, named = pictures.sizing.levels, pictures.named()
+        grey = all(levels.is_grey(header.bands) for header in named.values())
+        shape = sizing.shape_for([header.size for header in pictures.headers.values()], grey)
+        crops = cropped(shape, named) if sizing.fit == "crop" else ()
+        for text in (
+            *remarks(levels, [*named.values()]),
+            *losses(levels, sizing.levels, named),
+            *crops,
+        ):
+            warn(text)
+        total, row = sum(map(len, lists.values())), np.dtype((np.uint8, shape))
+        pixels = np.fromiter(counted(pictures.every(shape), total, "decoding"), row)
+        arrays = np.split(pixels, np.cumsum([len(items) for items in lists.values()])[:-1])
+        found = {LEVELS_KEY: list(levels)} if levels != Levels() else {}
+        return dict(arguments) | dict(zip(lists, arrays, strict=True)) | found
 
 
-def _headers(items: list[Item]) -> Iterator[Header]:
-    yield from _read_all(items, header)
-    for item in items:
-        if isinstance(item, np.ndarray):
-            yield Header(size_of(item), item.shape[-1] == 1)
-        elif isinstance(item, Image.Image):
-            yield header(item)
+def _image(key: str, array: Any) -> np.ndarray:
+    return as_images(key, np.asarray(array)[None])[0]
 
 
-def _read_all(items: list[Item], read: Any) -> Iterator[Any]:
-    unreadable: dict[str, str] = {}
-    for _, result in read_each((i for i in items if isinstance(i, str)), read, unreadable):
-        if unreadable:
-            break
-        yield result
-    if unreadable:
-        raise UserError(listed(unreadable))
+def _is_held_out(key: str) -> bool:
+    return key.endswith(("_valid", "_test"))

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from libml.data.levels import Levels
+
 Shape = tuple[int, int, int]  # Height, width, channels.
 Picture = Image.Image | np.ndarray
 Fit = Literal["crop", "pad", "stretch"]
@@ -23,6 +25,7 @@ class Sizing(NamedTuple):
     side: int = 0  # 0 leaves it to the pictures.
     fit: Fit = "crop"
     choices: tuple[int, ...] = ()  # The sides to pick from then, if the network has favourites.
+    levels: Levels = Levels()
 
     def shape_for(self, sizes: Sequence[tuple[int, int]], grey: bool) -> Shape:
         """The shape to train at, for pictures of these (height, width); none means unknown."""
@@ -51,7 +54,7 @@ def conform(picture: Picture, shape: Shape, fit: Fit = "crop") -> np.ndarray:
         if picture.shape == shape:
             return picture
         picture = as_picture(picture)
-    if picture.mode[0] in "IF":  # 16-bit grey, which `convert` would clip.
+    if picture.mode[0] in "IF":  # As in format 1. `convert` would clip it.
         values = np.asarray(picture)
         if picture.mode == "F" or values.min() < 0 or values.max() > 65535:
             raise ValueError("its pixels are not of 8 or 16 bits, so their scale is unknown")

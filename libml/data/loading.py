@@ -9,14 +9,17 @@ from typing import Annotated, Any
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
 from libml.core.fields import UNHASHED, Range
+from libml.core.files import cache_root
 from libml.core.settings import Settings
-from libml.data.cache import cache_root, cached
+from libml.data.cache import cached
 from libml.data.dataset import Dataset
 from libml.data.given import stacked
 from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE, Fit, Sizing
+from libml.data.levels import Levels
 from libml.data.names import DatasetName
 from libml.data.pictures import listed
 from libml.data.readers import local_reader
+from libml.data.readers.columns import Columns
 from libml.data.readers.npz import save_arrays
 from libml.data.readers.tfds import TfdsReader
 from libml.data.source import Reader
@@ -29,7 +32,7 @@ class DataSettings(Settings):
     dataset: Annotated[
         str,
         "NAME.SEED@LABELS-VALID keeps that many labels; NAME-VALID and NAME keep all. NAME is a "
-        "folder, a .csv or .npz file, digits, something under --data_dir, or a set of "
+        "folder, a table, an .npz file, digits, something under --data_dir, or a set of "
         "tensorflow-datasets.",
         UNHASHED,
     ] = "cifar10.3@250-5000"
@@ -52,6 +55,21 @@ class DataSettings(Settings):
         Fit,
         "For a picture of other proportions: keep its centre, add black bars, or distort it.",
     ] = "crop"
+    pixel_range: Annotated[
+        str,
+        "LOW,HIGH: the values of 16-bit, signed and float images that become black and white. "
+        "Default: found from the training images.",
+        UNHASHED,
+    ] = ""
+    bands: Annotated[
+        str,
+        "The band or page to use as grey, or three as red, green and blue, such as 4,3,2; or alpha, "
+        "if the last is transparency. Default: found from the training images.",
+        UNHASHED,
+    ] = ""
+    path_column: Annotated[str, "A table's column that names the pictures.", UNHASHED] = ""
+    label_column: Annotated[str, "A table's column of labels.", UNHASHED] = ""
+    image_dir: Annotated[str, "Where a table's pictures are. Default: beside it.", UNHASHED] = ""
     skip_unreadable: Annotated[bool, "Leave out the images that cannot be read.", UNHASHED] = False
     corrupt_labels: Annotated[
         float, "Share of the training labels to redraw at random, to test label noise.", Range(0, 1)
@@ -59,14 +77,19 @@ class DataSettings(Settings):
 
     def sizing(self, sides: tuple[int, ...]) -> Sizing:
         """`sides` are those that suit the network, if it has favourites."""
-        return Sizing(self.image_size, self.fit, () if self.image_size else sides)
+        (levels := Levels(self.pixel_range, self.bands)).check()
+        return Sizing(self.image_size, self.fit, () if self.image_size else sides, levels)
+
+    def columns(self) -> Columns:
+        """How a table is read."""
+        return Columns(self.path_column, self.label_column, self.image_dir)
 
 
 def dataset_name(settings: DataSettings) -> DatasetName:
     """The parts of `dataset`. Nothing is decoded or fetched."""
-    data_dir = _data_dir(settings)
+    place = _data_dir(settings), settings.columns()
     with explained(f"Cannot read --dataset={settings.dataset}"):
-        return DatasetName.parse(settings.dataset, lambda text: bool(local_reader(text, data_dir)))
+        return DatasetName.parse(settings.dataset, lambda text: bool(local_reader(text, *place)))
 
 
 def load_data(settings: DataSettings, seed: int = 0, sides: tuple[int, ...] = ()) -> Dataset:
@@ -86,7 +109,9 @@ def find_reader(settings: DataSettings) -> tuple[DatasetName, Reader]:
     """The name with no path in it, as a run has it, and what would read the data."""
     name, data_dir = dataset_name(settings), _data_dir(settings)
     with explained(f"Cannot read --dataset={settings.dataset}"):
-        reader = local_reader(name.name, data_dir) or TfdsReader(name.name, data_dir)
+        reader = local_reader(name.name, data_dir, settings.columns()) or TfdsReader(
+            name.name, data_dir
+        )
     return dataclasses.replace(name, name=reader.name), reader
 
 
@@ -94,10 +119,13 @@ def absolute_paths(settings: DataSettings) -> dict[str, str]:
     """The settings that find the same data from any folder."""
     name = dataset_name(settings).name
     path, data_dir = Path(name).expanduser(), _data_dir(settings)
-    whole = str(path.resolve()) if local_reader(name, None) and path.exists() else name
+    whole = str(path.resolve()) if local_reader(name, None, Columns()) and path.exists() else name
     return {
         "dataset": whole + settings.dataset.removeprefix(name),
         "data_dir": str(data_dir.resolve()) if data_dir else "",
+        "image_dir": str(Path(settings.image_dir).expanduser().resolve())
+        if settings.image_dir
+        else "",
         "cache_dir": str(cache_root(settings.cache_dir).resolve()) if settings.cache_dir else "",
     }
 

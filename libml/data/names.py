@@ -34,6 +34,11 @@ class DatasetName:
             )
         return cls(name, valid=int(match[2]) if match else 0)
 
+    @classmethod
+    def recorded(cls, text: str) -> "DatasetName":
+        """From its `str`, in which the name may be anything, such as icons@2x."""
+        return cls.parse(text, exists=text.__ne__)
+
     def __str__(self) -> str:
         if self.labels is None:
             return f"{self.name}-{self.valid}"

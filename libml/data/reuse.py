@@ -16,14 +16,15 @@ _STAMPS_FILE = "stamps.npy"  # For each row, a hash of its file's identity and h
 
 def write_files(store: Store, shape: Shape, paths: list[str], unreadable: dict[str, str]) -> None:
     """Write the pictures in order. Those that fail are left out, and go to `unreadable`."""
-    fit = store.sizing.fit
-    stamps = [int(digest([DECODING, shape, fit, file_identity([p])])[:16], 16) for p in paths]
+    sizing = store.sizing
+    way = [DECODING, shape, sizing.fit, sizing.levels]
+    stamps = [int(digest([way, file_identity([path])])[:16], 16) for path in paths]
     known = _earlier(store, shape, stamps)
     new = [path for path, stamp in zip(paths, stamps, strict=True) if stamp not in known]
     written = []
 
     def pictures() -> Iterator[np.ndarray]:
-        decoded = read_each(new, pixels_in(shape, fit), unreadable)
+        decoded = read_each(new, pixels_in(shape, sizing), unreadable, sizing.levels)
         ahead = next(decoded, None)
         for path, stamp in zip(paths, stamps, strict=True):
             if stamp in known:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from libml.core.errors import UserError
+from libml.data.levels import Levels
 from libml.data.store import Store
 
 UNLABELED = -1
@@ -30,7 +31,9 @@ class Contents:
     untrained_classes: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # Each row's, if it had one of its own.
     unreadable: dict[str, str] = field(default_factory=dict)  # The files left out, and why.
-    remark: str = ""  # Shown at the start of every run.
+    folder: str = ""  # What `files` are relative to.
+    remark: str = ""  # These two are shown at the start of every run.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def all_classes(self) -> list[str]:
@@ -46,6 +49,10 @@ class Source(Contents):
     test_images: np.ndarray
     keys: np.ndarray  # A 64-bit hash of each row's pixels.
     digest: str  # Of the pixels, labels and class names, wherever they were read from.
+    levels: Levels = field(
+        default_factory=Levels
+    )  # As given, or as found from the training images.
+    blank: Sequence[int] = ()  # Rows.
 
     def name_of(self, row: int, test: bool) -> str:
         """What to call a training or test image in front of the user."""
@@ -58,6 +65,7 @@ class Reader(abc.ABC):
     """One data set in one format."""
 
     name: str
+    labels_needed = True  # Otherwise a pile with no labels, or of one class, will do.
 
     @abc.abstractmethod
     def identity(self) -> Any:
@@ -97,13 +105,16 @@ def label_names(labels: np.ndarray) -> list[str | None]:
 
 
 def number_classes(
-    train: Sequence[str | None], valid: Sequence[str | None], test: Sequence[str | None]
+    train: Sequence[str | None],
+    valid: Sequence[str | None],
+    test: Sequence[str | None],
+    needed: bool = True,
 ) -> Contents:
     """The contents with these labels. Classes are in the order of their names, or numbers."""
     if None in valid or None in test:
         raise UserError("Every validation and test image needs a label, and some have none.")
     classes = _in_order(set(train))
-    if len(classes) < 2:
+    if len(classes) < 2 and (needed or not train):
         found = f"only {classes[0]!r}" if classes else "none"
         raise UserError(f"Training needs labelled images of at least two classes; found {found}.")
     untrained_classes = _in_order({*valid, *test}.difference(classes))

@@ -61,7 +61,7 @@ class Result:
     @classmethod
     def of(cls, run: dict[str, Any], status: str, **more: Any) -> "Result":
         """From the method, dataset, data, changed and flags of a run.json."""
-        name = DatasetName.parse(run["dataset"])
+        name = DatasetName.recorded(run["dataset"])
         changed, flags = (
             {k: v for k, v in run[key].items() if k != "seed"} for key in ("changed", "flags")
         )

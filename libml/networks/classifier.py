@@ -119,13 +119,13 @@ class Classifier(Stateful):
             self.weights[name].assign(array)
         self.restart_average()
 
-    def start_from(self, restore: Callable[[Variables], None]) -> None:
-        """Restore a saved run's averaged weights and its statistics, but for the head's."""
+    def start_from(self, restore: Callable[[Variables], None], with_head: bool = False) -> None:
+        """Restore a saved run's averaged weights and its statistics."""
         restore(
             {
                 f"classifier/{saved_as}/{name}": variable
                 for saved_as, own in (("ema", self.weights), ("statistics", self.statistics))
-                for name, variable in _without(own, self.head).items()
+                for name, variable in _without(own, () if with_head else self.head).items()
             }
         )
         self.restart_average()

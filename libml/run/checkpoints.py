@@ -15,7 +15,7 @@ from libml.core.formats import Upgrade, current_format, is_under
 from libml.core.state import Variables
 
 _META = "meta.json"
-_FIELDS = "settings", "classes", "shape", "reports", "pending", "backbone"
+_FIELDS = "settings", "classes", "shape", "reports", "pending", "backbone", "levels"
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Checkpoint:
     reports: list[dict[str, float]]
     pending: dict[str, float]  # This step's scalars, if it stopped before their report was made.
     backbone: dict[str, str] = field(default_factory=dict)  # The frozen weights' file and hash.
+    levels: dict[str, str] = field(default_factory=dict)  # pixel_range and bands, as found.
     lacking: tuple[str, ...] = ()  # The paths of variables that are newer than its format.
 
     @classmethod
@@ -37,7 +38,7 @@ class Checkpoint:
         """Read a file of this or an earlier format, checking its sums."""
         arrays = read_npz(path)
         with explained(f"{path} is not a checkpoint", KeyError, ValueError):
-            meta = {"backbone": {}} | json.loads(arrays.pop(_META).item())
+            meta = {"backbone": {}, "levels": {}} | json.loads(arrays.pop(_META).item())
             upgrade = Upgrade(meta["format"], path)
             meta |= {"shape": tuple(meta["shape"]), "settings": upgrade.settings(meta["settings"])}
             fields = {name: meta[name] for name in _FIELDS}

@@ -13,11 +13,10 @@ import numpy as np
 
 from libml.core.backend import tf
 from libml.core.console import counted, say
-from libml.core.errors import explained
-from libml.core.files import digest, replacing
+from libml.core.errors import UserError, explained
+from libml.core.files import cache_root, digest, replacing
 from libml.core.formats import BASE
 from libml.core.locks import locked
-from libml.data.cache import cache_root
 from libml.data.dataset import Dataset
 from libml.data.source import Source
 from libml.networks.classifier import Classifier, ClassifierSettings, build_classifier
@@ -82,7 +81,12 @@ class _Table:
     def read(self, folder: Path) -> None:
         """A damaged file fails its checksum, and its images are then computed again."""
         for path in sorted(folder.glob("*.npz")):
-            with contextlib.suppress(Exception), path.open("rb") as stream, np.load(stream) as file:
+            with (
+                contextlib.suppress(UserError),
+                explained("", Exception),
+                path.open("rb") as stream,
+                np.load(stream) as file,
+            ):
                 if np.isin(file["keys"], self._keys[self.missing]).any():
                     self.fill(file["keys"], file["rows"])
 

@@ -18,6 +18,7 @@ from libml.core.formats import Upgrade, current_format, first_name, with_current
 from libml.core.locks import locked
 from libml.core.settings import Settings, base_values
 from libml.core.state import Variables
+from libml.data.levels import Levels
 from libml.distribute.workers import Workers
 from libml.run.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
 from libml.run.events import Events
@@ -59,12 +60,14 @@ class Experiment:
     flags: dict[str, Any]  # The same, told briefly: the preset and what differs from it.
     images: int  # Labelled images in the whole run.
     backbone: dict[str, str]  # The file and the hash of frozen weights, if there are any.
+    levels: dict[str, str]  # --pixel_range and --bands, as given or found.
 
     def folder_name(self) -> str:
         """Readable, and different for every experiment."""
         changed = {first_name(name): value for name, value in self.changed.items()}
         frozen = [self.backbone["sha256"]] if self.backbone else []
-        short = digest([self.method, self.data, self.split, changed, *frozen])[:10]
+        levels = Levels(**self.levels).unusual()  # The same pixels, but `predict` would differ.
+        short = digest([self.method, self.data, self.split, changed, *frozen, *levels])[:10]
         return f"{self.dataset}_{self.method}_{short}"
 
 
@@ -105,7 +108,7 @@ class RunFolder:
         self._settings = settings
         self._configuration = configuration
         self._values = dict(configuration.values)
-        self._experiment = experiment
+        self.experiment = experiment
         self._workers = workers
         self._events = Events(self.path / "tf")
         self._in_stats = 0  # Reports.
@@ -135,7 +138,7 @@ class RunFolder:
         """Write what the run is, and how it was started this time: also where its `data` was."""
         if self._workers.chief:
             starts = with_this_start(self._earlier()[0].get("starts", []), device, data)
-            record = asdict(self._experiment) | {"format": current_format(), "starts": starts}
+            record = asdict(self.experiment) | {"format": current_format(), "starts": starts}
             write_json(self.path / RUN_FILE, record)
             write_json(self.path / LABELED_FILE, labeled.tolist())
             write_json(self.path / ARGS_FILE, self._values)  # Tables look for this.
@@ -163,10 +166,9 @@ class RunFolder:
         """Write a checkpoint, and then delete the oldest ones."""
         if self._workers.chief:
             path, settings = checkpoint_path(self.path / "tf", images), self._values
-            run = self._experiment
-            Checkpoint(
-                path, arrays, settings, run.classes, run.shape, self.reports, pending, run.backbone
-            ).write()
+            run = self.experiment
+            fields = run.classes, run.shape, self.reports, pending, run.backbone, run.levels
+            Checkpoint(path, arrays, settings, *fields).write()
             with explained(f"Cannot delete an old checkpoint in {path.parent}"):
                 for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
                     old.unlink()
@@ -195,7 +197,7 @@ class RunFolder:
     def _final_reports(self) -> list[dict[str, float]]:
         """All reports if the run is over, and its last checkpoint is whole or all are deleted."""
         run, settings = self._earlier()
-        files = run.get("defined_in"), self._experiment.defined_in
+        files = run.get("defined_in"), self.experiment.defined_in
         if all(files) and files[0] != files[1]:
             warn(
                 f"{self.path} is a run of the {run['method']} in {files[0]}, not in {files[1]}. "
@@ -203,7 +205,7 @@ class RunFolder:
             )
         with contextlib.suppress(UserError, OSError):
             reports = read_json(self.path / REPORTS_FILE)
-            if reports[-1]["images"] >= self._experiment.images and all(
+            if reports[-1]["images"] >= self.experiment.images and all(
                 len(Checkpoint.read(path).reports) == len(reports)
                 for path in saved_in(self.path / "tf")[-1:]
             ):

@@ -17,9 +17,12 @@ from libml.networks.settings import NetworkSettings
 from libml.run.checkpoints import Checkpoint
 
 
-class GuideSettings(Settings):
+class StartSettings(Settings):
     """Start"""
 
+    start_from: Annotated[
+        str, "A run's folder or checkpoint, whose averaged weights this run starts from."
+    ] = ""
     guide: Annotated[
         str, "A method to run first, with --preset=frozen. Its last layer starts this run's."
     ] = ""

@@ -108,7 +108,7 @@ class Loop:
                 try:
                     scalars = self.block(arrays, count)
                 except tf.errors.ResourceExhaustedError as error:
-                    raise UserError("Out of memory. Lower --batch or --filters.") from error
+                    raise UserError("Out of memory. Lower --batch or --image_size.") from error
                 seconds = max(time.monotonic() - started, 1e-6)
                 self._check(scalars)
                 yield end, scalars, seconds

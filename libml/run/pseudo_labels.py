@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -20,7 +21,9 @@ USED, CLASSES, ENTROPY, ACCURACY, ACCURACY_USED = (
 class PseudoLabelReport:
     """Sums up the recent guesses at each report."""
 
-    def __init__(self, recent: RecentGuesses, data: Dataset) -> None:
+    def __init__(self, recent: RecentGuesses, data: Dataset, flags: Collection[str]) -> None:
+        """`flags` are those that the method has."""
+        self._flags = flags
         self._recent = recent
         self._classes = data.source.classes
         self._expected = _spread(np.bincount(data.source.train_labels[data.labeled]))
@@ -57,21 +60,27 @@ class PseudoLabelReport:
         fault, text = "", ""
         _, guessed, weights, _ = self._columns()
         if scalars.get(USED) == 0:
-            fault = "unused"
+            fault, names = "unused", ("threshold", "confidence")
+            lower = "".join(f", or lower --{name}" for name in names if name in self._flags)
             text = (
                 "No pseudo-label passes, so the unlabelled images teach nothing so far. If that "
-                "lasts, train for longer, or lower the method's --threshold or --confidence."
+                f"lasts, train for longer{lower}."
             )
         elif weights.sum() >= _ENOUGH and scalars[CLASSES] < math.sqrt(self._expected):
             fault, shares = "collapsed", np.bincount(guessed, weights) / weights.sum()
             text = (
                 f"The pseudo-labels have collapsed onto few classes: {shares.max():.0%} are "
                 f"{self._classes[shares.argmax()]!r}. Unless the unlabelled images are like that, "
-                "try adamatch, which evens them out, or a later --warmup_pos."
+                f"try {' or '.join(self._remedies())}."
             )
         if fault and (last or fault != self._warned):
             warn(text)
         self._warned = fault
+
+    def _remedies(self) -> Iterator[str]:
+        if "warmup_pos" in self._flags:
+            yield "a later --warmup_pos"
+        yield "more labels" if "ema_p" in self._flags else "adamatch, which evens them out"
 
     def _columns(self) -> tuple[np.ndarray, ...]:
         index = self._recent.index.numpy()

@@ -1,5 +1,6 @@
 """Finds run folders, and reads how far our own runs have come."""
 
+import contextlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,6 +9,10 @@ from typing import Any
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
 from libml.core.files import read_json
+from libml.core.formats import BASE
+from libml.data.loading import DataSettings, find_reader
+from libml.data.readers.tfds import TfdsReader
+from libml.run.checkpoints import Checkpoint
 from libml.run.folder import ARGS_FILE, REPORTS_FILE, RUN_FILE, read_record, summary
 
 
@@ -52,6 +57,22 @@ def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
     """The run.json and the reports of one of our runs."""
     run, _ = read_record(folder)
     return run, read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
+
+
+def settings_from_anywhere(saved: Checkpoint) -> dict[str, Any]:
+    """A checkpoint's, with the whole paths that its run's folder records, if they still exist."""
+    run = saved.path.absolute().parent.parent
+    if not (run / RUN_FILE).exists():
+        return saved.settings
+    with damage_named(run):
+        places = read_record(run)[0]["starts"][-1]["data"]
+    settings = DataSettings.of(saved.settings | places)
+    with contextlib.suppress(UserError):
+        if not isinstance(find_reader(settings)[1], TfdsReader):
+            return saved.settings | {
+                BASE * (BASE + k in saved.settings) + k: v for k, v in places.items()
+            }
+    return saved.settings
 
 
 def warn_if_unfinished(run: Path) -> None:

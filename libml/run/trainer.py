@@ -23,7 +23,7 @@ from libml.data.census import class_counts, concerns, count_lines
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
 from libml.data.loading import DataSettings, absolute_paths, dataset_name, load_data
-from libml.data.pictures import JPEG
+from libml.data.walk import JPEG
 from libml.distribute.devices import Devices, DeviceSettings, uses_xla
 from libml.distribute.workers import Workers, join_workers
 from libml.networks.classifier import build_classifier
@@ -31,10 +31,11 @@ from libml.networks.precision import suggest_bfloat16
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of
 from libml.run.checkpoints import Checkpoint
+from libml.run.earlier import mention_finished, start_from
 from libml.run.evaluation import Evaluator, describe, outcome
 from libml.run.features import as_features
 from libml.run.folder import Experiment, FolderSettings, RunFolder
-from libml.run.guide import Guidance, GuideSettings
+from libml.run.guide import Guidance, StartSettings
 from libml.run.loop import Loop
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.run.start import Guessing, start
@@ -49,7 +50,7 @@ class RunSettings(Group):
 
     data: DataSettings
     step: StepSettings
-    start: GuideSettings
+    start: StartSettings
     folder: FolderSettings
     devices: DeviceSettings
     preset: PresetSettings
@@ -84,6 +85,7 @@ class Trainer:
         self.settings = settings = RunSettings.of(configuration.for_parts())
         self._seed, self._length = settings.step.training.seed, settings.step.length
         self._length.check(settings.network.frozen)
+        settings.data.sizing(())
         settings.step.classifier.check()
         settings.start.check(settings.network)
         self._guide = guide(settings.start.guide) if settings.start.guide else None
@@ -99,7 +101,8 @@ class Trainer:
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
             headed("Data", data.describe(bool(self._method.views.unlabeled)))
             say("\n".join(" " * 8 + line for line in count_lines(data)))
-            for concern in concerns(data, self.settings.step.training.balance_classes):
+            fitted = not self._length.length(len(data.unlabeled))  # A fit weighs classes equally.
+            for concern in concerns(data, fitted or self.settings.step.training.balance_classes):
                 warn(concern)
             folder = RunFolder(self.settings.folder, self.configuration, experiment, workers)
             if folder.finished():
@@ -135,7 +138,10 @@ class Trainer:
         guidance = self._guidance
         if join_workers().chief:
             start(self._method, classifier, data, self.settings.network.frozen, guidance)
-        if self._first:
+        if earlier := self.settings.start.start_from:
+            if join_workers().chief:
+                start_from(earlier, classifier, data.source.classes)
+        elif self._first:
             headed("First", "pre-training, as a run of its own")
             folder = self._first().run(wait=True)  # Several runs of a sweep may share it.
             if join_workers().chief:
@@ -173,6 +179,7 @@ class Trainer:
             flags=self.configuration.brief(),
             images=self._length.last_step(len(data.unlabeled)) * self._length.batch,
             backbone=backbone_of(self.settings.network),
+            levels=data.source.levels._asdict(),
         )
 
     @cached_property
@@ -201,6 +208,8 @@ class Trainer:
             done, total = int(step.seen) / 1024, steps * self._length.batch / 1024
             headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
         else:
+            if steps and workers.chief and not self.settings.start.start_from:
+                mention_finished(folder.path, folder.experiment)
             self.initialize(step, data)
         evaluate = Evaluator.of(step.classifier, data, uses_xla(self.settings.devices), workers)
         if not steps:
@@ -212,7 +221,7 @@ class Trainer:
             feed=self.feed(data),
             block=self.compile(step, data, devices),
             evaluate=evaluate,
-            pseudo_labels=PseudoLabelReport(step.pseudo_labels, data),
+            pseudo_labels=PseudoLabelReport(step.pseudo_labels, data, self.configuration.values),
             seen=step.seen,
             variables=variables,
             folder=folder,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import io
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,14 @@ from typing import Any
 from libml.core.backend import native_stderr_closed, tf
 from libml.core.console import headed
 from libml.core.errors import UserError, explained
-from libml.core.files import check_output, write_json
+from libml.core.outputs import Output
 from libml.run.records import warn_if_unfinished
 from libml.use.predictor import Predictor
 
 FORMATS = {"saved_model": "", "keras": ".keras", "litert": ".tflite", "onnx": ".onnx"}
 _FORMAT = 1
 _RESIZE = (
-    "Turn the picture upright by its EXIF tag, scale 16 bits to 8, lay it over white, convert it "
+    "Turn the picture upright by its EXIF tag, {}{}, lay it over white, convert it "
     "to the mode, then {}: PIL.{}(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
 )
 _FITS = {
@@ -29,10 +30,11 @@ _FITS = {
 }
 
 
-def export(run: Path, output: Path, kind: str | None) -> None:
+def export(run: Path, output: Path, kind: str | None, overwrite: bool = False) -> None:
     """Write the model and its description. Without a `kind`, the output's suffix gives it."""
     kind = kind or next((k for k, end in FORMATS.items() if end == output.suffix), "saved_model")
-    about = _checked(output, kind)
+    about = Output(_checked(output, kind), "export", overwrite)
+    file = None if kind == "saved_model" else Output(output, "export", overwrite)
     predictor = Predictor(run)
     warn_if_unfinished(run)
     # Imported this late because it subclasses Keras's layers, and so loads TensorFlow.
@@ -48,10 +50,14 @@ def export(run: Path, output: Path, kind: str | None) -> None:
         with tempfile.TemporaryDirectory(prefix=".export", dir=output.parent) as scratch:
             whole = Path(scratch, f"model{FORMATS[kind]}")
             _write(model, whole, kind)
-            whole.replace(output)
-    write_json(about, _description(predictor))
+            if file:
+                with file.writing() as stream:
+                    stream.write(whole.read_bytes())
+            else:
+                whole.replace(output)
+    about.write(json.dumps(_description(predictor), sort_keys=True, indent=4) + "\n")
     headed("Model", str(output))
-    headed("Classes", f"{about}, with how to resize")
+    headed("Classes", f"{about.path}, with how to resize")
 
 
 def _checked(output: Path, kind: str) -> Path:
@@ -65,7 +71,6 @@ def _checked(output: Path, kind: str) -> Path:
         raise UserError(f"Keras only loads files that end in .keras, and {output} does not.")
     if kind == "onnx" and not importlib.util.find_spec("tf2onnx"):
         raise UserError("ONNX needs one more package: pip install 'tf2onnx>=1.17'.")
-    check_output(output)
     return output.with_name(f"{output.name}.json")
 
 
@@ -94,6 +99,10 @@ def _write(model: tf.keras.Model, path: Path, kind: str) -> None:
 
 def _description(predictor: Predictor) -> dict[str, Any]:
     height, width, channels = predictor._shape
+    fit, levels = predictor._sizing.fit, predictor._sizing.levels
+    low, high = levels.span or (0, 65535)
+    bands = f"take the bands {levels.bands} (counting from 1), " * bool(levels.chosen)
+    scale = f"if it is not 8-bit map {low:.9g} to 0 and {high:.9g} to 255 (clip and round)"
     return {
         "format": _FORMAT,
         "classes": predictor.classes,
@@ -101,8 +110,10 @@ def _description(predictor: Predictor) -> dict[str, Any]:
         "width": width,
         "channels": channels,
         "mode": "L" if channels == 1 else "RGB",
-        "fit": predictor._fit,
-        "resize": _RESIZE.format(*_FITS[predictor._fit]),
+        "fit": fit,
+        "pixel_range": [low, high],
+        "bands": [band + 1 for band in levels.chosen],
+        "resize": _RESIZE.format(bands, scale, *_FITS[fit]),
         "input": "uint8 from 0 to 255, (images, height, width, channels)",
         "output": "float32 probabilities, (images, classes)",
     }

@@ -14,9 +14,8 @@ from libml.core.backend import tf
 from libml.core.errors import explained
 from libml.core.formats import BASE
 from libml.core.state import variables_in
-from libml.data.arrays import as_bytes, as_images
-from libml.data.given import items_of, picture_files, pixels_of
-from libml.data.images import conform
+from libml.data.arrays import as_images
+from libml.data.given import Pictures, items_of, picture_files
 from libml.data.loading import DataSettings
 from libml.networks.classifier import ClassifierSettings, build_classifier
 from libml.run.checkpoints import Checkpoint
@@ -34,7 +33,9 @@ class Predictor:
         self._saved = saved = Checkpoint.find(os.fspath(run))
         self.classes = saved.classes
         height, width, channels = saved.shape
-        self._shape, self._fit = (height, width, channels), DataSettings.of(saved.settings).fit
+        self._shape = height, width, channels
+        levels = {BASE + name: value for name, value in saved.levels.items()}
+        self._sizing = DataSettings.of(saved.settings | levels).sizing(())
         settings = ClassifierSettings.of(saved.settings | {BASE + "precision": "float32"})
         self._settings = settings = settings.with_backbone(saved.backbone)
         self._classifier = build_classifier(settings, saved.shape, len(saved.classes), seed=0)
@@ -66,12 +67,14 @@ class Predictor:
 
     def _pixels(self, images: Any) -> Iterator[np.ndarray]:
         with explained("Cannot predict", ValueError):
-            if items := items_of("images", images):
-                return pixels_of(items, self._shape, self._fit)
-            if self._is_one_image(array := np.asarray(images)):
-                raise ValueError(f"images has the shape of one image, {array.shape}. Pass [image].")
-            pixels = as_bytes({"images": as_images("images", array)})
-        return (conform(image, self._shape, self._fit) for image in pixels)
+            if not (items := items_of("images", images)):
+                if self._is_one_image(array := np.asarray(images)):
+                    raise ValueError(
+                        f"images has the shape of one image, {array.shape}. Pass [image]."
+                    )
+                items = [*as_images("images", array)]
+            (pictures := Pictures(items, self._sizing)).as_for_a_run(self._shape)
+            yield from pictures.every(self._shape)
 
     def _is_one_image(self, array: np.ndarray) -> bool:
         """Three axes are grey images, but those are rarely 1, 3 or 4 pixels wide."""

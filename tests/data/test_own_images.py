@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from helpers import assert_holds, load, save_pictures, stripes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -151,7 +152,7 @@ def test_unreadable_images_are_all_named_and_skipping_them_is_as_if_they_were_ab
     (folder / "train/ant/text.jpg").write_text("no")
     (folder / "train/cat/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     (folder / "test/cat/gone.png").symlink_to(folder / "nothing")
-    Image.new("F", (10, 6)).save(folder / "train/cat/floats.tif")
+    tifffile.imwrite(folder / "train/cat/complex.tif", np.ones((6, 10), "c8"))
     huge_png(folder / "test/ant/huge.png", 30000)
     Image.effect_noise((50, 50), 50).save(cut := folder / "train/bée/cut.png")  # Of another size.
     cut.write_bytes(cut.read_bytes()[:999])
@@ -162,7 +163,7 @@ def test_unreadable_images_are_all_named_and_skipping_them_is_as_if_they_were_ab
     assert "test/ant/huge.png: it has more than 400,000,000 pixels" in str(caught.value)
     assert load(folder, skip_unreadable=True).source.digest == clean
     warning = capsys.readouterr().err
-    for name in "text.jpg", "phone.HEIC", "gone.png", "floats.tif", "bée/cut.png":
+    for name in "text.jpg", "phone.HEIC", "gone.png", "complex.tif", "bée/cut.png":
         assert name in str(caught.value)
         assert name in warning
 
@@ -257,7 +258,7 @@ def test_any_spreadsheets_csv_reads_as_the_folder_that_it_lists(tmp_path, seed):
     ("text", "message"),
     [
         ("", "is empty"),
-        ("file,class\na.png,1", "columns path and label.*'file,class'"),
+        ("what,kind\na,1", "columns path and label.*'what,kind'"),
         ("path,label,Label\n", "two columns label"),
         ("path,label\na.png,x,y", "Line 2 .*more cells than columns"),
         ('path,label\na.png,"x\nb.png,y', "stray quote"),

@@ -29,6 +29,9 @@ def npz_with(tmp_path, prefix, change):
         ("x", lambda x: np.concatenate([x, np.full_like(x[..., :1], 255)], axis=-1)),
         ("y", lambda y: y[:, None].astype(np.uint8)),
         ("x", lambda x: x.astype(np.uint16) * 257),
+        ("x", lambda x: x.transpose(0, 3, 1, 2)),
+        ("x", lambda x: x / 127.5 - 1),
+        ("y", lambda y: np.eye(3)[y]),
         ("y", lambda y: y + 9.0),
         ("y", lambda y: np.array([b"9", b"10", b"11"])[y]),
         ("y", lambda y: np.array(["ant", "bee", "cat"])[y]),
@@ -41,13 +44,12 @@ def test_arrays_as_people_save_them(tmp_path, prefix, change):
 @pytest.mark.parametrize(
     ("prefix", "change", "message"),
     [
-        ("x", lambda x: x.transpose(0, 3, 1, 2), "x_train has shape"),
-        ("x", lambda x: x / 127.5 - 1, "x_train has values from -1"),
-        ("x", lambda x: x / 100, "x_train has values from 0.0 to 2.49"),
-        ("x", lambda x: x * np.nan, "x_train has values from nan"),
+        ("x", lambda x: x.reshape(len(x), -1), "x_train has shape"),
+        ("x", lambda x: np.stack([x[..., 0]] * 8, -1), "no axis looks like channels"),
         ("x_test", lambda x: x / 255, "x_train from 0 to 255 and x_test from 0 to 1"),
         ("x_test", lambda x: x[:, :4], "but x_test is"),
-        ("y", lambda y: np.eye(3)[y], "y_train has shape"),
+        ("y", lambda y: np.eye(3)[y] / 2, "is not one-hot"),
+        ("y", lambda y: np.tri(3)[y], "several labels"),
         ("y", lambda y: y / 2, "whole numbers or names"),
         ("y", lambda y: y.astype(object), "Python objects"),
         ("y", lambda y: y * 0, "at least two classes"),
@@ -180,3 +182,15 @@ def test_truncated_tfrecords(tmp_path):
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(UserError, match=r"cifar10-test\.tfrecord: .*truncated"):
         load("cifar10", data_dir=tmp_path)
+
+
+def test_medmnists_names_twelve_bits_and_nan_labels(tmp_path):
+    x, y, x_test, y_test = stripes().values()
+    x[:, 0] = 255
+    some = np.where(np.arange(90) < 40, y, np.nan)[:, None]
+    deep = {"train_images": x.astype("u2") * 16, "test_images": x_test.astype("u2") * 16}
+    np.savez(tmp_path / "set.npz", **deep, train_labels=some, test_labels=y_test[:, None])
+    data = load(tmp_path / "set.npz")
+    assert "40 labelled, 50 unlabelled, 30 test" in data.describe(True)
+    assert_array_equal(data.source.train_images, x)
+    assert_array_equal(data.source.test_images, x_test)

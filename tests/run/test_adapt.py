@@ -41,7 +41,9 @@ def test_it_starts_as_the_frozen_run_that_a_user_would_make(method, guide, data,
     model, _ = prepared(method, **adapt)
     assert list(Path("experiments").iterdir()) == [frozen.folder]
     logits = model.classifier(model.classifier.form.plain(IMAGES), ema=True).logits
-    assert_allclose(tf.nn.softmax(logits), Predictor(frozen.folder).probabilities(IMAGES), atol=1e-4)
+    assert_allclose(
+        tf.nn.softmax(logits), Predictor(frozen.folder).probabilities(IMAGES), atol=1e-4
+    )
 
 
 def test_the_surest_guesses_count_as_labels_and_no_hidden_label_does(data, adapt, monkeypatch):
@@ -113,7 +115,9 @@ def test_every_method_takes_the_preset(name):
 @pytest.mark.slow
 def test_it_suits_a_gpu(small, tmp_path):
     moves = {"augment": "d.d.dj", "zoom": 0.2, "turn": True}
-    Contract(FixMatch, tmp_path, small | moves | {"image_size": 28, "lora": 2, "patches": 2}).suits_a_gpu()
+    Contract(
+        FixMatch, tmp_path, small | moves | {"image_size": 28, "lora": 2, "patches": 2}
+    ).suits_a_gpu()
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_every_form_of_the_same_pictures_gives_the_same_rows(tmp_path):
     (tmp_path / "bad.png").write_text("no")
     mistakes = [
         (np.zeros((240, 320, 3), np.uint8), r"one image.*Pass \[image\]"),
-        ([*paths, "bad.png"], r"bad\.png: it is damaged"),
+        ([*paths, "bad.png"], r"bad\.png: it does not begin like"),
         ("missing.png", r"Cannot read missing\.png"),
         ([], "Cannot predict"),
     ]

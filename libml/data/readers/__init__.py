@@ -3,16 +3,18 @@
 from pathlib import Path
 
 from libml.core.errors import UserError
+from libml.data.readers.columns import Columns
 from libml.data.readers.folder import FolderReader
 from libml.data.readers.npz import DigitsReader, NpzReader
-from libml.data.readers.spreadsheet import SUFFIXES, CsvReader
+from libml.data.readers.sheets import SUFFIXES
+from libml.data.readers.table import TableReader
 from libml.data.readers.tfrecords import TfRecordReader
 from libml.data.source import Reader
 
 
-def local_reader(name: str, data_dir: Path | None) -> Reader | None:
+def local_reader(name: str, data_dir: Path | None, columns: Columns) -> Reader | None:
     """The reader of a path, of digits, or of something under `data_dir`, in that order."""
-    if reader := _at_path(Path(name).expanduser()):
+    if reader := _at_path(Path(name).expanduser(), columns):
         return reader
     if name == "digits":
         return DigitsReader()
@@ -23,12 +25,17 @@ def local_reader(name: str, data_dir: Path | None) -> Reader | None:
     records = TfRecordReader(data_dir, name)
     if records.exists():
         return records
-    return _at_path(data_dir / f"{name}.npz") or _at_path(data_dir / name)
+    return _at_path(data_dir / f"{name}.npz", columns) or _at_path(data_dir / name, columns)
 
 
-def _at_path(path: Path) -> Reader | None:
+def _at_path(path: Path, columns: Columns) -> Reader | None:
     if path.is_dir():
         return FolderReader(path)
-    if path.is_file() and (suffix := path.suffix.lower()) in (".npz", *SUFFIXES):
-        return NpzReader(path) if suffix == ".npz" else CsvReader(path)
-    return None
+    if not (path.is_file() and (suffix := path.suffix.lower())):
+        return None
+    if suffix not in (".npz", *SUFFIXES):
+        raise UserError(
+            f"{path} is a {suffix} file, which is not read. A data set is a folder of pictures, an "
+            f".npz file, or a table: {', '.join(SUFFIXES)}. Unpack it, or save it as one of those."
+        )
+    return NpzReader(path) if suffix == ".npz" else TableReader(path, columns)

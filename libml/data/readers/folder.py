@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from libml.core.errors import UserError
-from libml.data.pictures import composed, files_under, is_picture, listing
-from libml.data.readers.listed import POOL, ROLES, TRAIN, Entry, ListedReader
+from libml.data.readers.listed import Entry, ListedReader
+from libml.data.readers.roles import POOL, TRAIN, role_of
+from libml.data.walk import composed, files_under, is_broken_link, is_folder, is_picture, listing
+
+Folder = os.DirEntry[str]
 
 
 class FolderReader(ListedReader):
@@ -14,12 +17,14 @@ class FolderReader(ListedReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path.resolve().name, path.resolve())
+        self._links: dict[str, str] = {}  # Each with the class that it is in.
+        self._homes: dict[Path, Folder] = {}  # The classes' folders, by where they really are.
 
     def _list(self) -> Iterator[Entry]:
-        roles: dict[int, os.DirEntry[str]] = {}
+        roles: dict[int, Folder] = {}
         others = []
         for entry in listing(self._folder):
-            role = ROLES.get(entry.name.strip().lower()) if entry.is_dir() else None
+            role = role_of(entry.name) if is_folder(entry) else None
             if role is None:
                 others.append(entry)
             elif roles.setdefault(role, entry) is not entry:
@@ -27,24 +32,37 @@ class FolderReader(ListedReader):
                     f"{self._folder} has both {roles[role].name}/ and {entry.name}/. Merge them."
                 )
         for role, folder in roles.items():
-            if role == POOL:
-                yield from (Entry(POOL, "", path) for path in self._pictures(folder))
-            else:
-                yield from self._classes(role, folder)
+            yield from self._pool(folder) if role == POOL else self._classes(role, folder)
+        classes = [entry for entry in others if is_folder(entry) and TRAIN not in roles]
+        if shared := _shared_subfolders(classes):
+            raise UserError(
+                f"{shared} So they look like splits or batches, not classes. Name them train/ and "
+                "test/, or merge them. If they are classes, put them in a folder train/."
+            )
         for entry in others:
-            if entry.is_dir() and TRAIN not in roles:
+            if entry in classes:
                 yield from self._class(TRAIN, entry)
-            elif entry.is_dir() or is_picture(entry.name):
+            elif is_broken_link(entry.path) or (is_picture(entry.name) and not self.labels_needed):
+                yield Entry(POOL, "", entry.path)
+            elif is_folder(entry) or is_picture(entry.name):
                 self._unread.append(entry.path)
+        self._refuse_links_between_classes()
 
-    def _classes(self, role: int, folder: os.DirEntry[str]) -> Iterator[Entry]:
-        for entry in listing(folder.path):
-            if entry.is_dir() and ROLES.get(entry.name.lower()) == POOL:
+    def _classes(self, role: int, folder: Folder) -> Iterator[Entry]:
+        inside = listing(folder.path)
+        if len(inside) == 1 and inside[0].name == folder.name and is_folder(inside[0]):
+            inside = listing(inside[0].path)  # As an archive unpacks: seg_train/seg_train/.
+        if role == TRAIN and (shared := _shared_subfolders(list(filter(is_folder, inside)))):
+            self._warnings.append(f"{shared} If those are the classes, move them up a level.")
+        for entry in inside:
+            if is_folder(entry) and role_of(entry.name) == POOL:
                 if role != TRAIN:
                     raise UserError(f"{entry.path} has no class. Move it to {self._folder}.")
-                yield from (Entry(POOL, "", path) for path in self._pictures(entry))
-            elif entry.is_dir():
+                yield from self._pool(entry)
+            elif is_folder(entry):
                 yield from self._class(role, entry)
+            elif is_broken_link(entry.path):
+                yield Entry(POOL, "", entry.path)  # Reading it will name the cause.
             elif is_picture(entry.name):
                 raise UserError(
                     f"{entry.path} has no class. Move it into {folder.name}/<class>/ or "
@@ -53,17 +71,61 @@ class FolderReader(ListedReader):
             else:
                 self._unread.append(entry.path)
 
-    def _class(self, role: int, folder: os.DirEntry[str]) -> Iterator[Entry]:
-        label, empty = composed(folder.name).strip() or folder.name, True
-        for path in self._pictures(folder):
-            empty = False
-            yield Entry(role, label, path)
-        if empty and role == TRAIN:
-            raise UserError(f"{folder.path} has no pictures. If it is no class, move it away.")
+    def _pool(self, folder: Folder) -> Iterator[Entry]:
+        return (Entry(POOL, "", path) for path in self._pictures(folder, []))
 
-    def _pictures(self, folder: os.DirEntry[str]) -> Iterator[str]:
-        for path in files_under(folder.path):
-            if is_picture(path):
+    def _class(self, role: int, folder: Folder) -> Iterator[Entry]:
+        links, unread = [folder.path] * folder.is_symlink(), len(self._unread)
+        paths = list(self._pictures(folder, links))
+        if not paths and role == TRAIN:
+            such = "".join(
+                f" Files such as {path} are not read." for path in self._unread[unread:][:1]
+            )
+            raise UserError(
+                f"{folder.path} has no pictures.{such} If it is no class, move it away."
+            )
+        self._links |= dict.fromkeys(links, _label(folder))
+        if not folder.is_symlink() or Path(folder).resolve() not in self._homes:
+            self._homes[Path(folder).resolve()] = folder
+        return (Entry(role, _label(folder), path) for path in paths)
+
+    def _pictures(self, folder: Folder, links: list[str]) -> Iterator[str]:
+        for path in files_under(folder.path, links):
+            if is_picture(path) or is_broken_link(path):
                 yield path
             else:
                 self._unread.append(path)
+
+    def _refuse_links_between_classes(self) -> None:
+        for link, label in self._links.items():
+            target = Path(os.path.realpath(link))
+            homes = [
+                self._homes[place] for place in (target, *target.parents) if place in self._homes
+            ]
+            if target.is_dir():
+                homes += [h for place, h in self._homes.items() if place.is_relative_to(target)]
+            for home in homes:
+                if _label(home) != label:
+                    raise UserError(
+                        f"The link {link} files pictures of {_label(home)!r} under {label!r} too. "
+                        "Remove it."
+                    )
+
+
+def _label(folder: Folder) -> str:
+    return composed(folder.name).strip() or folder.name
+
+
+def _shared_subfolders(folders: list[Folder]) -> str:
+    """A sentence, if each holds little else than two or more subfolders that all have."""
+    contents = []
+    for folder in folders:
+        inside = [e for e in listing(folder.path) if is_folder(e) or is_picture(e.name)]
+        contents.append(({_label(e).lower() for e in inside if is_folder(e)}, len(inside)))
+        if len(contents[-1][0]) < 2:
+            return ""
+    shared = sorted(set.intersection(*(names for names, _ in contents))) if contents else []
+    if len(folders) < 2 or len(shared) < 2 or any(2 * len(shared) < n for _, n in contents):
+        return ""
+    names = ", ".join(folder.name for folder in folders[:3])
+    return f"The folders {names} all hold the same subfolders: {', '.join(shared[:5])}."

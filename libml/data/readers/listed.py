@@ -10,19 +10,16 @@ from typing import Any, NamedTuple
 from libml.core.console import counted
 from libml.core.errors import UserError
 from libml.core.files import digest
-from libml.data.images import Shape
-from libml.data.pictures import Header, composed, header, listed, read_each
+from libml.data.decoders import Header
+from libml.data.images import Picture, Shape
+from libml.data.levels import Levels
+from libml.data.pictures import listed, read_each
+from libml.data.readers.roles import POOL, TEST, TRAIN, VALID
 from libml.data.reuse import write_files
 from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
 from libml.data.store import Store
-
-TRAIN, POOL, VALID, TEST = range(4)
-ROLES = {
-    **dict.fromkeys(["train", "training", "labeled", "labelled"], TRAIN),
-    **dict.fromkeys(["unlabeled", "unlabelled"], POOL),
-    **dict.fromkeys(["valid", "val", "validation"], VALID),
-    **dict.fromkeys(["test", "testing"], TEST),
-}
+from libml.data.survey import cropped, losses, remarks, settled
+from libml.data.walk import composed
 
 
 class Entry(NamedTuple):
@@ -31,6 +28,7 @@ class Entry(NamedTuple):
     role: int
     label: str  # Empty in the unlabelled pool.
     path: str
+    check: bool = False  # Drawn at random to measure accuracy. Until it has a label it is unused.
 
 
 class ListedReader(Reader):
@@ -40,13 +38,15 @@ class ListedReader(Reader):
         self.name = name
         self._folder = folder  # Absolute. Files are named relative to it.
         self._unread: list[str] = []  # What may hold images and is passed over.
+        self._warnings: list[str] = []
 
     @abc.abstractmethod
     def _list(self) -> Iterator[Entry]:
         """The images, in any order."""
 
     @functools.cached_property
-    def _entries(self) -> list[Entry]:
+    def entries(self) -> list[Entry]:
+        """All that is listed."""
         entries = []
         for entry in self._list():
             entries.append(entry)
@@ -54,34 +54,53 @@ class ListedReader(Reader):
         return sorted(entries, key=lambda e: (e.role, e.label, composed(e.path).replace("/", "\0")))
 
     def identity(self) -> Any:
-        labels = digest([entry[:2] for entry in self._entries])
-        return file_identity(entry.path for entry in self._entries), labels, self._unread
+        labels, said = digest([entry[:2] for entry in self.entries]), self._unread + self._warnings
+        return file_identity(entry.path for entry in self.entries), labels, said, str(self._folder)
 
     def read(self, store: Store) -> Contents:
-        entries, unreadable = self._entries, dict[str, str]()
-        _numbered(entries)  # What is wrong with the classes is said before anything is decoded.
-        found = read_each((entry.path for entry in entries), header, unreadable)
-        same: dict[Header, Header] = {}
+        entries = [entry for entry in self.entries if entry.label or not entry.check]
+        self._numbered(entries)  # What is wrong with the classes is said before any decoding.
+        given, unreadable, same = store.sizing.levels, dict[str, str](), dict[Header, Header]()
+        found = read_each((entry.path for entry in entries), lambda p: p.header, unreadable, given)
         headers = {p: same.setdefault(h, h) for p, h in counted(found, len(entries), "opening")}
+        store.sizing = store.sizing._replace(levels=(levels := _settled(given, entries, headers)))
         written: Shape | None = None
         while True:  # Twice if a picture that decided the shape turns out to be damaged.
             entries = [entry for entry in entries if entry.path not in unreadable]
             kinds = [headers[entry.path] for entry in entries]
             sizes = [kind.size for kind in kinds]
-            shape = store.sizing.shape_for(sizes, all(kind.grey for kind in kinds))
+            shape = store.sizing.shape_for(sizes, all(levels.is_grey(kind.bands) for kind in kinds))
             if shape == written:
                 break
             write_files(store, written := shape, [entry.path for entry in entries], unreadable)
         store.resized = sum(size != shape[:2] for size in sizes)
         unreadable = {self._short(path): cause for path, cause in unreadable.items()}
         try:
-            contents = _numbered(entries)
+            contents = self._numbered(entries)
         except UserError as error:
-            raise UserError(f"{error} In {self._folder}, {listed(unreadable)}") from error
+            raise UserError(
+                f"{error} In {self._folder}, {listed(unreadable)}{self._advice()}"
+            ) from error
         files = [self._short(entry.path) for entry in entries]
+        named = dict(zip(files, kinds, strict=True))
+        crops = cropped(shape, named) if store.sizing.fit == "crop" else ()
         return dataclasses.replace(
-            contents, files=files, unreadable=unreadable, remark=self._remark()
+            contents,
+            files=files,
+            folder=str(self._folder),
+            unreadable=unreadable,
+            remark=" ".join([*remarks(levels, kinds), self._remark()]).strip(),
+            warnings=[*self._warnings, *losses(levels, given, named), *crops],
         )
+
+    def _advice(self) -> str:
+        """For when too few pictures can be read."""
+        return ""
+
+    def _numbered(self, entries: list[Entry]) -> Contents:
+        parts = (TRAIN, POOL), (VALID,), (TEST,)
+        train, valid, test = ([e.label or None for e in entries if e.role in p] for p in parts)
+        return number_classes(train, valid, test, self.labels_needed)
 
     def _short(self, path: str) -> str:
         return path.removeprefix(f"{self._folder}/")
@@ -92,6 +111,15 @@ class ListedReader(Reader):
         return f"Not read: {names}{more}." if names else ""
 
 
-def _numbered(entries: list[Entry]) -> Contents:
-    parts = (TRAIN, POOL), (VALID,), (TEST,)
-    return number_classes(*([e.label or None for e in entries if e.role in part] for part in parts))
+def _settled(given: Levels, entries: list[Entry], headers: dict[str, Header]) -> Levels:
+    """From training images that are picked by their names, so that new labels change nothing."""
+    if all(header.bands in (1, 3) and not header.deep for header in set(headers.values())):
+        return given
+    paths = [entry.path for entry in entries if entry.role <= POOL and entry.path in headers]
+    paths.sort(key=lambda path: digest(Path(path).name))
+
+    def load(some: list[str]) -> Iterator[Picture]:
+        return (picture for _, picture in read_each(some, lambda p: p.load(), {}, given, at_once=4))
+
+    found = settled(given, {path: headers[path] for path in paths}, load)
+    return settled(found, headers, load)  # For a kind of picture that only held-out ones are.

@@ -16,15 +16,36 @@ from PIL import Image
 from libml.core.errors import UserError, explained
 from libml.core.files import replacing
 from libml.core.locks import locked
-from libml.data.arrays import as_bytes, as_images, as_labels
-from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
+from libml.data.arrays import as_images, as_labels, levels_for, sample_of
+from libml.data.decoders import given
+from libml.data.levels import Levels, found_span
+from libml.data.source import (
+    UNLABELED,
+    Contents,
+    Reader,
+    check_count,
+    file_identity,
+    number_classes,
+)
 from libml.data.store import Store
+from libml.data.survey import cropped, losses, remarks, settled
 
+LEVELS_KEY = "fewlabels_levels"  # How pictures that `Model.train` was given became these arrays.
 _PARTS = ("train", "unlabeled", "valid", "test")
 _KEYS = [f"{kind}_{part}" for part in _PARTS for kind in "xy" if (kind, part) != ("y", "unlabeled")]
-_SPELLINGS = {key: key for key in _KEYS} | {
-    **{"x": "x_train", "images": "x_train", "y": "y_train", "labels": "y_train"},
-    **{"x_unlabelled": "x_unlabeled", "x_val": "x_valid", "y_val": "y_valid"},
+_ALIASES = dict(zip(_PARTS, _PARTS, strict=True)) | {"unlabelled": "unlabeled", "val": "valid"}
+_SPELLINGS = {
+    spelling: key
+    for alias, part in _ALIASES.items()
+    for kind, noun in (("x", "images"), ("y", "labels"))
+    if (key := f"{kind}_{part}") in _KEYS
+    for spelling in (f"{kind}_{alias}", f"{alias}_{kind}", f"{alias}_{noun}")
+} | {
+    "x": "x_train",
+    "images": "x_train",
+    "y": "y_train",
+    "labels": "y_train",
+    LEVELS_KEY: LEVELS_KEY,
 }
 
 
@@ -42,14 +63,16 @@ class NpzReader(Reader):
         with tempfile.TemporaryDirectory(dir=store.folder) as folder:
             arrays, unread = self._mapped(Path(folder), store)
             try:
+                if "x_train" in arrays and not self.labels_needed:
+                    arrays.setdefault("y_train", np.full(arrays["x_train"].shape[:1], UNLABELED))
                 if missing := [key for key in _KEYS[:2] if key not in arrays]:
                     found = ", ".join([*arrays, *unread]) or "nothing"
                     raise ValueError(f"it lacks {', '.join(missing)} and has {found}.")
-                contents = _stored(arrays, store)
+                contents = _stored(arrays, store, self.labels_needed)
             except ValueError as error:
                 raise UserError(f"Cannot use {self._path}: {error}") from error
         remark = f"Not read: {', '.join(unread)}." if unread else ""
-        return dataclasses.replace(contents, remark=remark)
+        return dataclasses.replace(contents, remark=f"{contents.remark} {remark}".strip())
 
     def _mapped(self, folder: Path, store: Store) -> tuple[dict[str, np.ndarray], list[str]]:
         """The arrays, unpacked to the disk so that they need not fit in memory; and those left."""
@@ -97,14 +120,14 @@ class DigitsReader(Reader):
         return _stored(arrays, store)
 
 
-def save_arrays(given: Mapping[str, ArrayLike], root: Path) -> Path:
+def save_arrays(named: Mapping[str, ArrayLike], root: Path) -> Path:
     """A file under `root` that holds the arrays, and is the same file for the same arrays."""
-    if unknown := given.keys() - set(_KEYS):
+    if unknown := named.keys() - {*_KEYS, LEVELS_KEY}:
         raise UserError(f"There is no array {min(unknown)}. The names are {', '.join(_KEYS)}.")
     arrays, running = {}, hashlib.sha256()
-    for key in sorted(given):
+    for key in sorted(named):
         with explained(f"Cannot use {key}", ValueError, TypeError):
-            array = np.ascontiguousarray(given[key])
+            array = np.ascontiguousarray(named[key])
             if array.dtype == object:  # As pandas holds text.
                 array = np.array(array.tolist())
             if array.dtype == object:
@@ -122,7 +145,7 @@ def save_arrays(given: Mapping[str, ArrayLike], root: Path) -> Path:
     return path
 
 
-def _stored(arrays: Mapping[str, np.ndarray], store: Store) -> Contents:
+def _stored(arrays: Mapping[str, np.ndarray], store: Store, labels_needed: bool = True) -> Contents:
     images: dict[str, np.ndarray] = {}
     labels: dict[str, list[str | None]] = {part: [] for part in _PARTS}
     for part in _PARTS:
@@ -140,10 +163,47 @@ def _stored(arrays: Mapping[str, np.ndarray], store: Store) -> Contents:
     for key in in_text:
         if arrays[key].size and in_text[key] != in_text["y_train"]:
             raise ValueError(f"one of y_train and {key} holds numbers and the other text.")
-    check_count(count := sum(map(len, labels.values())))
+    check_count(sum(map(len, labels.values())))
     train, pool, valid, test = labels.values()
-    contents = number_classes(train + pool, valid, test)
-    _, height, width, channels = images["x_train"].shape
-    shape = store.sizing.shape_for([(height, width)], channels == 1)
-    store.write(shape, count, enumerate(as_bytes(images)))
-    return contents
+    contents = number_classes(train + pool, valid, test, labels_needed)
+    remark, warnings = _write(images, store)
+    if LEVELS_KEY in arrays:
+        store.sizing = store.sizing._replace(levels=Levels(*arrays[LEVELS_KEY].tolist()))
+    return dataclasses.replace(contents, remark=remark, warnings=warnings)
+
+
+def _write(images: Mapping[str, np.ndarray], store: Store) -> tuple[str, list[str]]:
+    """Returns what the run should say of it, and its warnings."""
+    flags, first = store.sizing.levels, images["x_train"][0]
+    trained = [one for key in _KEYS[::2][:2] if key in images for one in sample_of(images[key])]
+    headers = dict(enumerate(given(image).header for image in trained))
+    levels = settled(flags, headers, lambda rows: (trained[row] for row in rows))
+    if not flags.span:
+        _refuse_other_scales(images, levels)
+    # A part of another type than the training images' is on a scale like theirs.
+    own = {k: levels if levels.span else levels_for(k, part, levels) for k, part in images.items()}
+    store.sizing = store.sizing._replace(levels=levels)
+    shape = store.sizing.shape_for([first.shape[:2]], levels.is_grey(first.shape[-1]))
+    count = sum(map(len, images.values()))
+    pixels = (own[key].applied(one) for key, part in images.items() for one in np.asarray(part))
+    store.write(shape, count, enumerate(pixels))
+    every = {f"image {row}": headers[0] for row in range(count)}
+    crops = cropped(shape, every) if store.sizing.fit == "crop" else ()
+    return " ".join(remarks(levels, [*every.values()])), [*losses(levels, flags, every), *crops]
+
+
+def _refuse_other_scales(images: Mapping[str, np.ndarray], levels: Levels) -> None:
+    if all(part.dtype == np.uint8 for part in images.values()):
+        return
+    spans = {
+        key: (0, 255)
+        if part.dtype == np.uint8
+        else found_span(levels.parts(i)[0] for i in sample_of(part))
+        for key, part in images.items()
+    }
+    widths = [high - low for low, high in spans.values()]
+    if max(widths) > 50 * min(widths):
+        scales = " and ".join(
+            f"{key} from {low:g} to {high:g}" for key, (low, high) in spans.items()
+        )
+        raise ValueError(f"the pixels are on different scales: {scales}.")

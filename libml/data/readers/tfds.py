@@ -14,6 +14,7 @@ import numpy as np
 from libml.core.backend import load_tensorflow, tf
 from libml.core.errors import UserError, explained
 from libml.core.fields import suggestion
+from libml.data.pictures import broken_link
 from libml.data.readers.folds import FOLD_FILE, stl10_fold
 from libml.data.source import Contents, Reader
 from libml.data.store import Store
@@ -121,9 +122,15 @@ class TfdsReader(Reader):
 
     def _unknown(self, available: list[str]) -> UserError:
         places = f"under {self._data_dir}" if self._data_dir else "under --data_dir (not set)"
-        known = {*_BUILT_IN, *available}
+        known, path = {*_BUILT_IN, *available}, Path(self._builder_name).expanduser()
+        if path.is_file():
+            return UserError(
+                f"{path} is a file with no suffix. Name a table .csv, and arrays .npz."
+            )
+        if path.is_symlink():
+            return UserError(f"Cannot read {path}: {broken_link(str(path))}.")
         return UserError(
-            f"There is no data set {self._builder_name!r}: not as a folder, .csv or .npz file, "
+            f"There is no data set {self._builder_name!r}: not as a folder, table or .npz file, "
             f"{places}, or in tensorflow-datasets. Built in are {', '.join(_BUILT_IN)}."
             + suggestion(self._builder_name.lower(), sorted(known))
         )

@@ -9,7 +9,7 @@ import jinja2
 
 from libml.core.console import headed, muted
 from libml.core.errors import UserError
-from libml.core.files import check_output, replacing
+from libml.core.outputs import Output
 from libml.run.evaluation import tag
 from libml.run.pseudo_labels import ACCURACY_USED, CLASSES, ENTROPY, USED
 from libml.use.report import figures
@@ -28,9 +28,9 @@ _CURVES = {
 }
 
 
-def report(roots: Sequence[Path], output: Path, dataset: str) -> None:
+def report(roots: Sequence[Path], output: Path, dataset: str, overwrite: bool = False) -> None:
     """Write the page. A run whose data cannot be found has its curves alone."""
-    check_output(output)
+    target = Output(output, "report", overwrite)
     if output.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--output must end in .html, and {output} does not.")
     runs = with_baselines(roots)
@@ -51,7 +51,7 @@ def report(roots: Sequence[Path], output: Path, dataset: str) -> None:
         },
         colour=figures.colour,
     )
-    with replacing(output) as file:
+    with target.writing() as file:
         file.write(page.encode(errors="replace"))
     headed("Report", str(output))
 

@@ -18,10 +18,24 @@ from libml.data.loading import DataSettings, load_data
 from libml.networks.settings import NetworkSettings
 from libml.run.evaluation import tag
 from libml.run.folder import ARGS_FILE, RUN_FILE, read_record
+from libml.run.guide import StartSettings
 from libml.run.records import damage_named, finished, records, run_folders, status
+from libml.run.trainer import RunSettings
+from libml.step.ramps import RampSettings
 
 _MOST_RUNS = 20
 _BASELINE = "supervised"
+_NOT_FOR_A_BASELINE = {
+    *RampSettings.fields(),
+    *StartSettings.fields(),
+    "uratio",
+    "augment",
+    "adepth",
+    "ath",
+    "adecay",
+    "cta_translate",
+}
+_READING = "image_size", "skip_unreadable", "pixel_range", "bands", "path_column", "label_column"
 
 
 @dataclass
@@ -71,13 +85,16 @@ class StoredRun:
         """What trains the baseline that it lacks, if it does."""
         if self.baseline or self.record["method"] == _BASELINE:
             return ""
-        shared = {"preset", "seed", "corrupt_labels", "flip", "fit", *NetworkSettings.fields()}
+        shared = RunSettings.fields().keys() - _NOT_FOR_A_BASELINE
         named = self.record["flags"].items()
         flags = base_values({k: v for k, v in named if BASE + k not in self.settings})
         flags = {name: value for name, value in flags.items() if name in shared}
-        flags |= {name: self.settings[name] for name in ("image_size", "skip_unreadable")}
+        if "epochs" in flags:  # Its epochs pass more slowly.
+            flags["epochs"] /= self.settings["uratio"]
+        chosen = set(flags)
+        flags = {name: self.settings.get(name) for name in _READING} | flags
         flags |= self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
-        given = {name: value for name, value in flags.items() if value or name in shared}
+        given = {name: value for name, value in flags.items() if value or name in chosen}
         return shlex.join(["fewlabels", "train", _BASELINE, *as_flags(given)])
 
     def data(self, dataset: str) -> Dataset:

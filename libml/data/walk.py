@@ -1,0 +1,56 @@
+"""Finds the picture files in a folder."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+JPEG = ".jpg", ".jpeg", ".jpe", ".jfif"
+# HEIC is not read. Such a photo is to be listed as unreadable, not passed over.
+_SUFFIXES = (
+    *JPEG,
+    *(".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".avif", ".heic", ".heif"),
+)
+_LITTER = ("__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db")
+
+
+def is_picture(path: str) -> bool:
+    """Whether the name is that of a picture."""
+    return path.lower().endswith(_SUFFIXES)
+
+
+def is_broken_link(path: str) -> bool:
+    """It may stand for a picture, or for a folder on a disk that is not mounted."""
+    return Path(path).is_symlink() and not os.path.exists(path)  # noqa: PTH110 (never raises)
+
+
+def composed(name: str) -> str:
+    """macOS spells accented letters in its own way."""
+    return unicodedata.normalize("NFC", name)
+
+
+def listing(folder: Path | str) -> list[os.DirEntry[str]]:
+    """What is in a folder, by name, without hidden files and what desktops leave there."""
+    with os.scandir(folder) as entries:
+        kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _LITTER]
+    return sorted(kept, key=lambda entry: composed(entry.name))
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """Also through a link, but not one that leads to itself."""
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+
+
+def files_under(
+    folder: Path | str, links: list[str] | None = None, above: tuple[Path, ...] = ()
+) -> Iterator[str]:
+    """The files at any depth. Links are followed and added to `links`, unless they lead back up."""
+    above = (*above, Path(folder).resolve(), Path(folder).absolute().parent.resolve())
+    for entry in listing(folder):
+        if entry.is_symlink():
+            target = Path(os.path.realpath(entry))
+            if any(place.is_relative_to(target) for place in above):
+                continue
+            if links is not None:
+                links.append(entry.path)
+        yield from files_under(entry.path, links, above) if is_folder(entry) else [entry.path]
