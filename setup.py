@@ -16,7 +16,8 @@ setup(
     packages=find_packages(include=["algorithms*", "fewlabels", "libml*"]),
     package_data={
         "libml.experiments.published": ["*.csv", "*.toml"],
-        "libml.use.report": ["*.html"],
+        "libml.labelling": ["*.html"],
+        "libml.report": ["*.html"],
     },
     install_requires=[
         "absl-py",
@@ -44,7 +45,14 @@ setup(
         # cuDNN 9.11 drops the cards below compute capability 7.5, such as the V100.
         "gpu": ["tensorflow[and-cuda]>=2.22", "nvidia-cudnn-cu12<9.11"],
         "onnx": ["tf2onnx>=1.17"],
-        "test": ["ai-edge-litert", "onnxruntime", "pytest", "pytest-xdist", "tf2onnx>=1.17"],
+        "test": [
+            "ai-edge-litert",
+            "onnxruntime",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "tf2onnx>=1.17",
+        ],
         "bench": ["torch==2.13.0", "transformers"],
         "lint": ["import-linter", "mypy", "ruff"],
     },

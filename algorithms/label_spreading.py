@@ -40,6 +40,7 @@ class LabelSpreading(Model):
         if len(graphs) > 1:
             note(f"The labels chose: {', '.join(map('{} {:.0%}'.format, graphs, shares))}.")
         guesses = np.tensordot(shares, [self.spread(g, pool.labels) for g in graphs.values()], 1)
+        guesses[pool.strays(self.neighbors)] = 1 / self.sizes.classes  # So they teach nothing.
         guesses[pool.labels >= 0] = tf.one_hot(pool.labels[pool.labels >= 0], self.sizes.classes)
         self.guesses.scatter_nd_update(pool.index[:, None], guesses.astype(np.float32))
         return guesses

@@ -18,10 +18,10 @@ from libml.core.errors import as_command
 from libml.core.files import read_json, write_json
 from libml.experiments.sweep_file import read_sweep
 from libml.experiments.table import gather
+from libml.report.findings import mean_entropy, outputs_by_part, tsne
+from libml.report.runs import StoredRun
 from libml.run.folder import REPORTS_FILE
 from libml.use.predictor import Predictor
-from libml.use.report.findings import logits_by_part, mean_entropy, tsne
-from libml.use.report.runs import StoredRun
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -56,7 +56,8 @@ def _entry(run: StoredRun) -> dict[str, Any]:
 
 def _outputs(run: StoredRun) -> dict[str, Any]:
     data = run.data("")
-    logits = logits_by_part(Predictor(run.folder), data, "test")
+    outputs = outputs_by_part(Predictor(run.folder), data, "test")
+    logits = {name: part.logits for name, part in outputs.items()}
     points, labels = tsne(logits["test"], data.source.test_labels) or ([], [])
     return {
         "entropy": {name: float(f"{mean_entropy(rows):.3g}") for name, rows in logits.items()},

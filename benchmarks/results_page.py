@@ -23,8 +23,8 @@ from libml.experiments import published
 from libml.experiments.results import Result
 from libml.experiments.sweep_file import read_sweep
 from libml.model import load_method
+from libml.report.figures import colour
 from libml.step.length import LengthSettings
-from libml.use.report.figures import colour
 
 ROOT = RESULTS.parent
 _PLOTTED = {

@@ -22,8 +22,8 @@ from libml.data.dataset import Dataset
 from libml.experiments.sweep_file import read_sweep
 from libml.experiments.table import gather
 from libml.networks.settings import NetworkSettings
+from libml.report.runs import StoredRun
 from libml.run.features import as_features
-from libml.use.report.runs import StoredRun
 
 BASELINES = RESULTS / "baselines/own_images.json"
 _CLASS_TOKEN = 384

@@ -2,15 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from libml.checks.doctor import doctor
+from libml.commands import add_commands
 from libml.core.errors import as_command
 from libml.core.methods import method_names
-from libml.core.outputs import Output
-from libml.data.readers.columns import Columns
 from libml.experiments.flagfiles import expand_flagfiles
 from libml.experiments.flags import parse_flags
 from libml.experiments.sweep import sweep
@@ -18,8 +16,6 @@ from libml.experiments.table import FORMATS, table
 from libml.launcher import launch
 from libml.model import load_method
 from libml.networks.precision import PrecisionSettings
-from libml.use import export
-from libml.use.predict import Options, predict
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -43,23 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             check(method, parse_flags(method, list(expand_flagfiles(flags))))
         elif options.command == "doctor":
             doctor(options.xla, options.precision)
-        elif options.command == "predict":
-            columns = Columns(options.path_column, "", options.image_dir)
-            output = options.output and Output(options.output, "predict", options.overwrite)
-            predict(
-                options.run,
-                options.images,
-                output,
-                Options(options.least_certain_first, options.skip_unreadable, columns),
-            )
-        elif options.command == "export":
-            export.export(options.run, options.output, options.format, options.overwrite)
-        elif options.command == "report":
-            from libml.use.report import report  # Its libraries take seconds to import.
-
-            report(options.runs, options.output, options.dataset, options.overwrite)
-        else:
+        elif options.command == "table":
             table(options.folders, options.format)
+        else:
+            options.action(options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -85,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     where = "runs, at any depth; or a sweep file, to list its missing runs too"
     rows.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=where)
     rows.add_argument("--format", choices=FORMATS, default="markdown")
-    _add_uses(commands.add_parser)
+    add_commands(commands.add_parser)
     contract = commands.add_parser("check", help="test a method of your own, on a tiny network")
     contract.add_argument("method", help="module:Class, or a name as in train")
     contract.add_argument("flags", nargs="*", help="as in train, in place of the check's own")
@@ -95,36 +78,3 @@ def _parser() -> argparse.ArgumentParser:
     precisions = PrecisionSettings.fields()["precision"].choices
     machine.add_argument("--precision", choices=precisions, default="auto", help="as in training")
     return parser
-
-
-def _add_uses(add: Callable[..., argparse.ArgumentParser]) -> None:
-    """The commands that take a trained run."""
-    run: dict[str, Any] = {
-        "metavar": "RUN",
-        "type": _path,
-        "help": "a run's folder, or one of its checkpoints",
-    }
-    labels = add("predict", help="label pictures, as CSV")
-    labels.add_argument("run", **run)
-    labels.add_argument(
-        "images", metavar="IMAGES", nargs="+", help="files, folders, or tables with a column path"
-    )
-    labels.add_argument("--output", type=_path, help="a file, in place of standard output")
-    labels.add_argument("--least_certain_first", action="store_true", help="what to label next")
-    labels.add_argument("--skip_unreadable", action="store_true", help="only warn of those")
-    model = add("export", help="write a model that loads without fewlabels")
-    model.add_argument("run", **run)
-    model.add_argument("--output", type=_path, required=True, help="a new folder, or a file")
-    model.add_argument("--format", choices=export.FORMATS, help="default: by the output's suffix")
-    page = add("report", help="one HTML page on some runs, beside their labels-only baselines")
-    page.add_argument("runs", metavar="RUN", nargs="+", type=_path, help="runs, at any depth")
-    page.add_argument("--output", type=_path, default="report.html", help="default: report.html")
-    page.add_argument("--dataset", default="", help="as in training, if the data has moved")
-    for flag in "--path_column", "--image_dir":
-        labels.add_argument(flag, default="")
-    for command in labels, model, page:
-        command.add_argument("--overwrite", action="store_true")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()  # Shells leave the ~ of --output=~/file as it is.

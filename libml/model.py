@@ -25,9 +25,11 @@ from libml.data.loading import DataSettings, dataset_of_arrays
 from libml.distribute.devices import DeviceSettings
 from libml.losses import cross_entropy
 from libml.networks.classifier import ClassifierSettings
+from libml.run.baseline import BASELINE, baseline_flags
 from libml.run.folder import FolderSettings, summary
 from libml.run.pool import Pool
-from libml.run.trainer import RunSettings, Trainer, evaluate_checkpoint
+from libml.run.scoring import evaluate_checkpoint
+from libml.run.trainer import RunSettings, Trainer
 from libml.step.batches import Batch
 from libml.step.passes import arranged
 from libml.step.step import Step
@@ -216,7 +218,7 @@ class Model(abc.ABC):
         if arrays:
             run = RunSettings.of(configuration_of(self).for_parts())
             self.dataset = dataset_of_arrays(run.data, run.sides, arrays, type(self).dataset)
-        folder = trainer_of(self).run()
+        folder = trainer_of(self).run(baseline=functools.partial(_baseline_of, self))
         self.folder, self._predictor = folder.path, None
         return summary(folder.reports)
 
@@ -294,6 +296,11 @@ def trainer_of(model: Model) -> Trainer:
 def load_method(name: str) -> type[Model]:
     """The class that the name stands for."""
     return find_method(name, Model)  # type: ignore[type-abstract]
+
+
+def _baseline_of(model: Model) -> Trainer:
+    own = configuration_of(model)
+    return trainer_of(load_method(BASELINE)(**baseline_flags(own.brief(), own.for_parts())))
 
 
 def _guide_of(model: Model, name: str) -> Trainer:

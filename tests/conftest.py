@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import made_up, stripes
+from helpers import CLASSES, PILE, made_up, save_pictures, stripes
 from safetensors.numpy import save_file
 
 from libml import tf
@@ -57,3 +57,16 @@ def small(tmp_path, monkeypatch):
     Path("first").mkdir()
     save_file(made_up(0), "first/model.safetensors")
     return {"arch": "dinov2_small", "weights": "first"}
+
+
+@pytest.fixture
+def pile(small, monkeypatch):
+    """A folder with no labels, and a small backbone that every command uses."""
+    save_pictures(
+        Path("pile"), PILE["x_train"], [f"{i:03}.png" for i in range(len(PILE["x_train"]))]
+    )
+    monkeypatch.setattr("libml.networks.settings._FROZEN_SIDES", (14,))
+    monkeypatch.setattr(
+        "libml.networks.weights._located", lambda *_: Path("first/model.safetensors").absolute()
+    )
+    return {f"pile/{i:03}.png": CLASSES[label] for i, label in enumerate(PILE["y_train"])}

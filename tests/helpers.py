@@ -1,3 +1,4 @@
+import csv
 import dataclasses
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from PIL import Image
 
 from libml import Batch, tf
+from libml.core.cells import unguarded
 from libml.core.draws import Draws
 from libml.data.dataset import Dataset
 from libml.data.forms import to_unit_range
@@ -169,3 +171,19 @@ def made_up(seed):
         name: generator.normal(len(shape) == 1 and "bias" not in name, 0.1, shape).astype("f4")
         for name, shape in shapes.items()
     }
+
+
+PILE = stripes(240, 0, shape=(14, 14, 3))
+CLASSES = ["</script><img src=x onerror=alert(1)>", "=SUM(A1)", '猫, "x"']
+
+
+def read_rows(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
+        return [{k: unguarded(v) for k, v in row.items()} for row in csv.DictReader(file)]
+
+
+def write_rows(path, rows):
+    with open(path, "w", encoding="utf-8", newline="") as file:  # noqa: PTH123
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)

@@ -41,10 +41,15 @@ def note(text: str) -> None:
     say(f"note: {text}")
 
 
+def tell(text: str) -> None:
+    """Print a line on standard error, where standard output may hold a table."""
+    if not _MUTED.get():
+        tqdm.write(text, sys.stderr)
+
+
 def warn(text: str) -> None:
     """Tell the user of a fault that the run gets past."""
-    if not _MUTED.get():
-        tqdm.write(f"warning: {text}", sys.stderr)
+    tell(f"warning: {text}")
 
 
 def counted(images: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
@@ -131,7 +136,8 @@ class Progress:
             if left > _LONG_RUN:
                 note(
                     f"This run will take about {duration(left)} on this machine. "
-                    "A smaller --train_kimg shortens it; --preset=quick takes minutes on small images."
+                    "A smaller --train_kimg shortens it; --preset=quick takes minutes on small "
+                    "images."
                 )
         elif now - self._last_line < _LINE_PERIOD:
             return

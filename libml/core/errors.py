@@ -59,7 +59,7 @@ def as_command() -> Iterator[None]:
             type(sys.stdout.buffer) is io.FileIO
         ):  # Unbuffered, it would drop the rest of a short write.
             sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _memory_explained():
             yield
@@ -68,7 +68,7 @@ def as_command() -> Iterator[None]:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
     except OSError as error:  # A job's log has filled its disk, or `head` has seen enough.
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EPIPE):
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
         closed = error.errno == errno.EPIPE

@@ -31,7 +31,7 @@ CHANGES = [
     Change(
         new_settings={"fit": "crop", "frozen": False, "lora": 0, "patches": 0}
         | {"pixel_range": "format1", "bands": "", "path_column": "", "label_column": ""}
-        | {"image_dir": "", "start_from": ""}
+        | {"image_dir": "", "start_from": "", "cross_validate": None}
         | {"guide": "", "trust": 0.4, "turn": False, "zoom": 0.0}
     )
 ]

@@ -63,7 +63,8 @@ def levels_for(key: str, images: Sequence[np.ndarray] | np.ndarray, run: Levels)
     levels = run.spanning(found_span(shown))
     if levels.unusual():
         warn(
-            f"The run was not trained on such values, so {key} is scaled by its own range, {levels.pixel_range}."
+            f"The run was not trained on such values, so {key} is scaled by its own range, "
+            f"{levels.pixel_range}."
         )
     return levels
 

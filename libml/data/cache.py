@@ -24,6 +24,7 @@ _AS_GIVEN = (
     "own_valid",
     "untrained_classes",
     "files",
+    "marks",
     "folder",
     "unreadable",
     "remark",
@@ -38,10 +39,7 @@ def cached(reader: Reader, sizing: Sizing, cache_dir: str) -> Source:
     """The reader's data, decoded now unless the cache has it."""
     root = cache_root(cache_dir)
     with explained(f"Cannot read the data set {reader.name}"):
-        entry = (
-            root
-            / f"{reader.name}-{digest([DECODING, reader.identity(), sizing, reader.labels_needed])[:16]}"
-        )
+        entry = root / f"{reader.name}-{digest([DECODING, reader.identity(), sizing])[:16]}"
     with explained(f"Cannot write the data cache in {root} (--cache_dir moves it)"):
         if not _is_whole(entry):
             root.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
     source, counts = data.source, class_counts(data)
     yield from source.warnings
     if source.blank:
-        yield blank_warning([_name(source, row) for row in source.blank], len(source.keys))
+        yield blank_warning([source.name_of(row) for row in source.blank], len(source.keys))
     yield from _two_labels(source)
     for part, found in counts.items():
         if names := [name for name in source.untrained_classes if found[name]]:
@@ -67,22 +67,16 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
 
 
 def _two_labels(source: Source) -> Iterator[str]:
-    labels = np.concatenate([source.train_labels, source.test_labels])
+    labels = source.labels
     rows = np.setdiff1d(np.flatnonzero(labels != UNLABELED), source.blank).astype(int)
     rows = rows[np.lexsort([labels[rows], source.keys[rows]])]
     clashes = np.flatnonzero((np.diff(source.keys[rows]) == 0) & (np.diff(labels[rows]) != 0))
     if len(clashes):
         first, second = (
-            f"{_name(source, row)} ({source.all_classes[labels[row]]!r})"
+            f"{source.name_of(row)} ({source.all_classes[labels[row]]!r})"
             for row in rows[clashes[0] :][:2]
         )
         yield f"One picture has two labels ({len(clashes):,} in all): {first} is {second}."
-
-
-def _name(source: Source, row: int) -> str:
-    """Rows count on through the test images."""
-    test = row >= len(source.train_labels)
-    return source.name_of(row - test * len(source.train_labels), test)
 
 
 def _leaks(data: Dataset) -> Iterator[str]:

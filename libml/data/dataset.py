@@ -60,7 +60,7 @@ class Dataset:
                 f"{'fewer validation images' if name.labels is None else 'more labels'}."
             )
         unlabeled = np.setdiff1d(np.arange(len(labels)), held_out)
-        if not len(unlabeled):
+        if not len(unlabeled) and reader.labels_needed:
             raise UserError(f"{name} holds out every training image. Ask for fewer to validate.")
         own = np.arange(len(labels), len(source.train_labels))
         return cls(
@@ -92,6 +92,18 @@ class Dataset:
         if self.name.labels is not None:
             return rows
         return rows[np.lexsort([self.source.train_labels[rows], self.source.keys[rows]])]
+
+    def hiding(self, rows: np.ndarray) -> "Dataset":
+        """With those images unlabelled."""
+        return replace(self, labeled=np.setdiff1d(self.labeled, rows))
+
+    def folds(self, count: int) -> list[np.ndarray]:
+        """The labelled images, dealt out by class. A class's only one is in no fold."""
+        rows = self.labeled[np.argsort(self.source.keys[self.labeled], kind="stable")]
+        labels = self.source.train_labels[rows]
+        rows = rows[np.bincount(labels)[labels] > 1]
+        rows = rows[np.argsort(self.source.train_labels[rows], kind="stable")]
+        return [rows[fold::count] for fold in range(min(count, len(rows)))]
 
     def split_hash(self) -> str:
         """Tells this division of the source from others."""

@@ -106,38 +106,38 @@ class Pictures:
         names = (i if isinstance(i := self._items[k], str) else f"image {k}" for k in self.headers)
         return dict(zip(names, self.headers.values(), strict=True))
 
-    def pixels(self, shape: Shape) -> Iterator[tuple[int, np.ndarray]]:
-        """Each readable item's position, and the item as in training."""
+    def pixels(self, shape: Shape, keys: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Those of the items that can be read, as in training, each after its position."""
         arrays = [item for item in self._items if isinstance(item, np.ndarray)]
         by_type = {
             dtype: levels_for("images", [a for a in arrays if a.dtype == dtype], self.sizing.levels)
             for dtype in {array.dtype for array in arrays}
         }
-        files = [key for key in self.headers if not isinstance(self._items[key], np.ndarray)]
-        decoded = self._each(files, pixels_in(shape, self.sizing))
-        for key, item in enumerate(self._items):
-            if isinstance(item, np.ndarray):
-                sizing = self.sizing._replace(levels=by_type[item.dtype])
-                yield key, pixels_in(shape, sizing)(given(item))
-            elif key in self.headers and (found := next(decoded, None)):
-                yield found
+        own = {t: pixels_in(shape, self.sizing._replace(levels=one)) for t, one in by_type.items()}
+        return self._each(keys, pixels_in(shape, self.sizing), by_type=own)
 
     def every(self, shape: Shape) -> Iterator[np.ndarray]:
         """The same pixels, but an unreadable file is an error, so that no row is missing."""
-        for _, pixels in self.pixels(shape):
+        for _, pixels in self.pixels(shape, list(self.headers)):
             if self.unreadable:
                 break
             yield pixels
         if self.unreadable:
             raise UserError(listed(self.unreadable))
 
-    def _each(self, keys: Sequence[int], read: Any, **options: int) -> Iterator[tuple[int, Any]]:
+    def _each(
+        self,
+        keys: Sequence[int],
+        read: Any,
+        by_type: Mapping[Any, Any] | None = None,
+        **options: int,
+    ) -> Iterator[tuple[int, Any]]:
         paths = [item for key in keys if isinstance(item := self._items[key], str)]
         files = read_each(paths, read, self.unreadable, self.sizing.levels, **options)
         ahead = next(files, None)
         for key in keys:
             if not isinstance(item := self._items[key], str):
-                yield key, read(given(item))
+                yield key, (by_type or {}).get(getattr(item, "dtype", None), read)(given(item))
             elif ahead and ahead[0] == item:
                 yield key, ahead[1]
                 ahead = next(files, None)

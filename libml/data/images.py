@@ -26,9 +26,12 @@ class Sizing(NamedTuple):
     fit: Fit = "crop"
     choices: tuple[int, ...] = ()  # The sides to pick from then, if the network has favourites.
     levels: Levels = Levels()
+    shape: Shape | None = None  # A trained run's, which decides.
 
     def shape_for(self, sizes: Sequence[tuple[int, int]], grey: bool) -> Shape:
         """The shape to train at, for pictures of these (height, width); none means unknown."""
+        if self.shape:
+            return self.shape
         channels, side = 1 if grey else 3, self.side
         if not side and self.choices:
             usual = statistics.median_low(map(min, sizes)) if sizes else max(self.choices)

@@ -75,7 +75,8 @@ class Levels(NamedTuple):
                 Image.getmodebase(picture.mode).replace("P", "RGB")
                 + "A" * picture.has_transparency_data
             )
-            picture = np.atleast_3d(picture if picture.mode[0] in "IF" else picture.convert(mode))
+            plain = picture if picture.mode[0] in "IF" else picture.convert(mode)
+            picture = np.atleast_3d(np.asarray(plain))
         count, chosen = picture.shape[-1], self.chosen
         if not chosen and count in (2, 4):
             top = 65535 if picture.dtype == np.uint16 and picture.max() > 255 else 255

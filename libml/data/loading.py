@@ -22,7 +22,7 @@ from libml.data.readers import local_reader
 from libml.data.readers.columns import Columns
 from libml.data.readers.npz import save_arrays
 from libml.data.readers.tfds import TfdsReader
-from libml.data.source import Reader
+from libml.data.source import Reader, check_classes
 
 
 class DataSettings(Settings):
@@ -63,8 +63,8 @@ class DataSettings(Settings):
     ] = ""
     bands: Annotated[
         str,
-        "The band or page to use as grey, or three as red, green and blue, such as 4,3,2; or alpha, "
-        "if the last is transparency. Default: found from the training images.",
+        "The band or page to use as grey, or three as red, green and blue, such as 4,3,2; or "
+        "alpha, if the last is transparency. Default: found from the training images.",
         UNHASHED,
     ] = ""
     path_column: Annotated[str, "A table's column that names the pictures.", UNHASHED] = ""
@@ -94,15 +94,23 @@ def dataset_name(settings: DataSettings) -> DatasetName:
 
 def load_data(settings: DataSettings, seed: int = 0, sides: tuple[int, ...] = ()) -> Dataset:
     """Find, decode and split the data. `seed` chooses the labels to corrupt."""
+    data = read_data(settings, settings.sizing(sides), labels_needed=True)
+    return data.corrupted(settings.corrupt_labels, seed) if settings.corrupt_labels else data
+
+
+def read_data(settings: DataSettings, sizing: Sizing, labels_needed: bool) -> Dataset:
+    """Without `labels_needed`, there may be no labels, and every listed image is there."""
     name, reader = find_reader(settings)
-    source = cached(reader, settings.sizing(sides), settings.cache_dir)
+    reader.labels_needed = labels_needed
+    source = cached(reader, sizing, settings.cache_dir)
+    if labels_needed:
+        check_classes(source.classes)
     if source.unreadable:
         problem = f"In {dataset_name(settings).name}, {listed(source.unreadable)}"
         if not settings.skip_unreadable:
             raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
         warn(f"{problem}\nThey are left out.")
-    data = Dataset.split(name, source, reader)
-    return data.corrupted(settings.corrupt_labels, seed) if settings.corrupt_labels else data
+    return Dataset.split(name, source, reader)
 
 
 def find_reader(settings: DataSettings) -> tuple[DatasetName, Reader]:

@@ -16,6 +16,8 @@ from libml.data.levels import Levels
 from libml.data.store import Store
 
 UNLABELED = -1
+# A table's splits for a random sample that measures accuracy, and for images of no class.
+CHECK, IGNORE = "check", "ignore"
 MOST_IMAGES, MOST_CLASSES = 20_000_000, 50_000
 
 
@@ -31,6 +33,7 @@ class Contents:
     untrained_classes: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # Each row's, if it had one of its own.
     unreadable: dict[str, str] = field(default_factory=dict)  # The files left out, and why.
+    marks: dict[str, list[int]] = field(default_factory=dict)  # Rows by a table's special splits.
     folder: str = ""  # What `files` are relative to.
     remark: str = ""  # These two are shown at the start of every run.
     warnings: list[str] = field(default_factory=list)
@@ -54,11 +57,22 @@ class Source(Contents):
     )  # As given, or as found from the training images.
     blank: Sequence[int] = ()  # Rows.
 
-    def name_of(self, row: int, test: bool) -> str:
-        """What to call a training or test image in front of the user."""
+    def image(self, row: int) -> np.ndarray:
+        """Here and below, rows count on through the test images."""
+        train = len(self.train_labels)
+        return self.train_images[row] if row < train else self.test_images[row - train]
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Of all rows."""
+        return np.concatenate([self.train_labels, self.test_labels])
+
+    def name_of(self, row: int, test: bool = False) -> str:
+        """An image's name for the user. With `test`, rows start at the test images."""
+        row, train = row + test * len(self.train_labels), len(self.train_labels)
         if self.files:
-            return self.files[row + test * len(self.train_labels)]
-        return f"{'test' if test else 'training'} image {row}"
+            return self.files[row]
+        return f"training image {row}" if row < train else f"test image {row - train}"
 
 
 class Reader(abc.ABC):
@@ -99,6 +113,16 @@ def check_count(images: int) -> None:
         raise UserError(f"The data set has more than {MOST_IMAGES:,} images, which is the limit.")
 
 
+def check_classes(classes: list[str]) -> None:
+    """Refuse labels that nothing can be trained on."""
+    if len(classes) < 2:
+        found = f"only {classes[0]!r}" if classes else "none"
+        raise UserError(
+            f"Training needs labelled images of at least two classes; found {found}. "
+            "`fewlabels suggest` picks images to label."
+        )
+
+
 def label_names(labels: np.ndarray) -> list[str | None]:
     """An array's labels as text. -1 and empty text are no label."""
     return [None if name in ("", str(UNLABELED)) else name for name in map(str, labels.tolist())]
@@ -114,9 +138,10 @@ def number_classes(
     if None in valid or None in test:
         raise UserError("Every validation and test image needs a label, and some have none.")
     classes = _in_order(set(train))
-    if len(classes) < 2 and (needed or not train):
-        found = f"only {classes[0]!r}" if classes else "none"
-        raise UserError(f"Training needs labelled images of at least two classes; found {found}.")
+    if needed:
+        check_classes(classes)
+    elif not (train or valid or test):
+        raise UserError("There are no images.")
     untrained_classes = _in_order({*valid, *test}.difference(classes))
     if (count := len(classes) + len(untrained_classes)) > MOST_CLASSES:
         raise UserError(f"The data set has {count:,} classes, and the limit is {MOST_CLASSES:,}.")

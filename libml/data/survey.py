@@ -66,8 +66,8 @@ def losses(levels: Levels, given: Levels, headers: Mapping[str, Header]) -> Iter
         count, other = headers[odd[0]].bands, ", and --bands=alpha takes the last for transparency"
         yield (
             f"{odd[0]} has {count} bands or pages ({_images(len(odd))} in all). Bands "
-            f"{levels.bands if levels.chosen else '1,2,3'} are used, as red, green and blue. --bands chooses others"
-            f"{other * (count in (2, 4))}."
+            f"{levels.bands if levels.chosen else '1,2,3'} are used, as red, green and blue. "
+            f"--bands chooses others{other * (count in (2, 4))}."
         )
     if framed := [name for name, header in headers.items() if header.frames]:
         yield (
@@ -82,8 +82,9 @@ def cropped(shape: Shape, headers: Mapping[str, Header]) -> Iterator[str]:
     cut = {name: share for name, r in ratios.items() if (share := 1 - min(r, 1 / r)) > 0.5}
     if cut:
         yield (
-            f"Cropping cuts off about {statistics.median(cut.values()):.0%} of {_images(len(cut))}, "
-            f"such as {examples(sorted(cut, key=cut.__getitem__, reverse=True))}. --fit=pad or "
+            f"Cropping cuts off about {statistics.median(cut.values()):.0%} of "
+            f"{_images(len(cut))}, such as "
+            f"{examples(sorted(cut, key=cut.__getitem__, reverse=True))}. --fit=pad or "
             "--fit=stretch in training keeps the whole picture."
         )
 

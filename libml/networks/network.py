@@ -37,7 +37,12 @@ class Network:
     @property
     def parts(self) -> int:
         """Of the embedding."""
-        return 1 + max(map(max, self.descriptions.values()))
+        return part_count(self.descriptions)
+
+
+def part_count(descriptions: Descriptions) -> int:
+    """The equal parts of an embedding that is described in these ways."""
+    return 1 + max(map(max, descriptions.values()))
 
 
 def build_network(

@@ -1,6 +1,7 @@
 """Finds a pretrained network's file of weights, at huggingface.co or on the disk."""
 
 import contextlib
+import functools
 import hashlib
 from pathlib import Path
 from typing import NamedTuple
@@ -47,8 +48,17 @@ def backbone_of(settings: NetworkSettings) -> dict[str, str]:
     if not settings.frozen_backbone():
         return {}
     path = _located(settings.arch, settings.weights).absolute()
-    with explained(f"Cannot read the weights {path}"), path.open("rb") as file:
-        return {"file": str(path), "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    with explained(f"Cannot read the weights {path}"):
+        return {
+            "file": str(path),
+            "sha256": _sha256(path, path.stat().st_ino, path.stat().st_ctime_ns),
+        }
+
+
+@functools.cache
+def _sha256(path: Path, *_state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def found_again(settings: NetworkSettings, backbone: dict[str, str]) -> str:

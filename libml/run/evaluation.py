@@ -23,7 +23,7 @@ _SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
 Predict = Callable[[np.ndarray], "tf.Tensor"]
 
 
-def compiled_predict(classifier: Classifier, shape: tuple[int, ...], xla: bool) -> Any:
+def compiled_predict(classifier: Classifier, shape: tuple[int | None, ...], xla: bool) -> Any:
     """A `Predict` for batches of that shape. Always in float32, so that devices agree."""
 
     def classes(pixels: tf.Tensor) -> tf.Tensor:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,19 +31,27 @@ _SAVE_SECONDS, _MOST_IN_A_FILE = 20.0, 8192
 
 def as_features(data: Dataset, network: NetworkSettings, cache_dir: str) -> Dataset:
     """The data with embeddings in place of its images."""
-    source, folder = data.source, features_folder(network, data.shape, cache_dir)
-    table = _Table(source.keys)
+    source = data.source
+    features = features_of(source, np.arange(len(source.keys)), network, cache_dir)
+    train, test = np.split(features, [len(source.train_labels)])
+    return replace(data, source=replace(source, train_images=train, test_images=test))
+
+
+def features_of(
+    source: Source, rows: np.ndarray, network: NetworkSettings, cache_dir: str
+) -> np.ndarray:
+    """Of some images. Rows count on through the test images."""
+    folder = features_folder(network, source.train_images.shape[1:], cache_dir)
+    table = Table(source.keys[rows])
     with explained(f"Cannot write the cache of features {folder} (--cache_dir moves it)"):
         table.read(folder)
         if table.missing.any():
             folder.mkdir(parents=True, exist_ok=True)
-            lock = folder / f".{source.digest[:16]}.lock"
-            with locked(lock, f"the features of {data.name.name}", wait=True):
+            with locked(folder / f".{source.digest[:16]}.lock", "these features", wait=True):
                 table.read(folder)  # Another process may have had the lock.
                 if table.missing.any():
-                    _compute(table, source, network, folder)
-    train, test = np.split(table.rows, [len(source.train_labels)])
-    return replace(data, source=replace(source, train_images=train, test_images=test))
+                    _compute(table, source, rows[table.missing], network, folder)
+    return table.rows
 
 
 def features_folder(network: NetworkSettings, shape: tuple[int, ...], cache_dir: str) -> Path:
@@ -62,7 +71,7 @@ def embedder(classifier: Classifier) -> Callable[[np.ndarray], np.ndarray]:
     return lambda examples: compiled(examples).numpy()
 
 
-class _Table:
+class Table:
     """A row for each of a data set's images, filled from any number of files."""
 
     def __init__(self, keys: np.ndarray) -> None:
@@ -91,8 +100,9 @@ class _Table:
                     self.fill(file["keys"], file["rows"])
 
 
-def _compute(table: _Table, source: Source, network: NetworkSettings, folder: Path) -> None:
-    places = np.flatnonzero(table.missing)
+def _compute(
+    table: Table, source: Source, places: np.ndarray, network: NetworkSettings, folder: Path
+) -> None:
     places = np.sort(places[np.unique(source.keys[places], return_index=True)[1]])
     say(f"Passing {len(places):,} images through {network.arch}; later runs will use the cache.")
     keys, rows, saved_at = list[np.uint64](), list[np.ndarray](), time.monotonic()
@@ -106,7 +116,9 @@ def _compute(table: _Table, source: Source, network: NetworkSettings, folder: Pa
         del keys[:], rows[:]
 
     try:
-        embeddings = counted(_embeddings(source, places, network), len(places), "features")
+        settings = ClassifierSettings.of(vars(network) | {BASE + "precision": "float32"})
+        backbone = build_classifier(settings, source.train_images.shape[1:], 2, seed=0)
+        embeddings = counted(embedded(backbone, map(source.image, places)), len(places), "features")
         for row, key in zip(embeddings, source.keys[places], strict=True):
             rows.append(row)
             keys.append(key)
@@ -117,14 +129,9 @@ def _compute(table: _Table, source: Source, network: NetworkSettings, folder: Pa
         save()
 
 
-def _embeddings(source: Source, rows: np.ndarray, network: NetworkSettings) -> Iterator[np.ndarray]:
-    shape, train = source.train_images.shape[1:], len(source.train_labels)
-    settings = ClassifierSettings.of(vars(network) | {BASE + "precision": "float32"})
-    embed = embedder(build_classifier(settings, shape, len(source.classes), seed=0))
-    size = batch_size(shape, xla=bool(tf.config.get_visible_devices("GPU")))
-    for start in range(0, len(rows), size):
-        images = [
-            source.train_images[row] if row < train else source.test_images[row - train]
-            for row in rows[start : start + size]
-        ]
-        yield from embed(np.stack(images))
+def embedded(classifier: Classifier, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The embedding of each stored example."""
+    size = batch_size(classifier.form.stored, xla=bool(tf.config.get_visible_devices("GPU")))
+    embed, remaining = embedder(classifier), iter(images)
+    while batch := list(itertools.islice(remaining, size)):
+        yield from embed(np.stack(batch))

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
+from libml.core.console import headed, muted
 from libml.core.errors import UserError
 from libml.core.fields import OnlyWith, Range
 from libml.core.settings import Settings
+from libml.core.state import variables_in
 from libml.data.dataset import Dataset
-from libml.distribute.workers import Workers
+from libml.data.source import UNLABELED
+from libml.distribute.workers import join_workers
+from libml.networks.classifier import Classifier
 from libml.networks.settings import NetworkSettings
 from libml.run.checkpoints import Checkpoint
+from libml.run.evaluation import outcome
+from libml.run.pool import Pool
+
+if TYPE_CHECKING:
+    from libml.run.trainer import Trainer
+
+_NEIGHBORS = 10
 
 
 class StartSettings(Settings):
@@ -41,35 +52,74 @@ class StartSettings(Settings):
 
 @dataclass(frozen=True)
 class Guidance:
-    """What a guide's finished run hands on."""
+    """What a guide hands on."""
 
     features: Dataset
-    head: list[np.ndarray]  # The kernel and the bias. Only the chief has them.
+    head: list[np.ndarray]  # The kernel and the bias. Only the chief's are trained ones.
     rows: list[int]  # Unlabelled images that are trained on as if they had these `labels`.
     labels: list[int]
+    strays: list[int]  # Unlabelled images that are left out.
 
     @classmethod
-    def read(cls, run: Path, features: Dataset, trust: float, workers: Workers) -> Guidance:
-        """`features` is the guide's data."""
-        head, trusted = [], None
-        if workers.chief:
-            arrays = Checkpoint.find(str(run)).arrays
-            head = [arrays[f"classifier/ema/dense/{name}"] for name in ("kernel", "bias")]
-            trusted = _surest(features, head, trust)
-        return cls(features, head, *workers.from_chief(trusted))
+    def of(
+        cls, classifier: Classifier, features: Dataset, trust: float, found: dict[Any, Any]
+    ) -> Guidance:
+        """From the guide's trained last layer and its data."""
+        head, chosen = [classifier.ema[name].numpy() for name in classifier.head], None
+        if (workers := join_workers()).chief:
+            pool = Pool.of(classifier, features, found)
+            stray = pool.strays(_NEIGHBORS) if trust else np.zeros(len(pool.index), bool)
+            others = pool.index[(pool.labels == UNLABELED) & ~stray]
+            chosen = *_surest(features, others, head, trust), pool.index[stray].tolist()
+        return cls(features, head, *workers.from_chief(chosen))
 
-    def added_to(self, data: Dataset) -> Dataset:
-        """The data that labelled batches are drawn from."""
+    def applied_to(self, data: Dataset) -> Dataset:
+        """The data that batches are drawn from."""
         labels = data.source.train_labels.copy()
         labels[self.rows] = self.labels
-        source = replace(data.source, train_labels=labels)
-        return replace(data, source=source, labeled=np.union1d(data.labeled, self.rows).astype(int))
+        return replace(
+            data,
+            source=replace(data.source, train_labels=labels),
+            labeled=np.union1d(data.labeled, self.rows).astype(int),
+            unlabeled=np.setdiff1d(data.unlabeled, self.strays).astype(int),
+        )
 
 
-def _surest(data: Dataset, head: list[np.ndarray], share: float) -> tuple[list[int], list[int]]:
+class Guide:
+    """The frozen run that comes first."""
+
+    def __init__(self, trainer: Trainer, settings: StartSettings) -> None:
+        self._trainer, self._settings = trainer, settings
+
+    @functools.cached_property
+    def guidance(self) -> Guidance:
+        """A resumed run needs it too, and finds the guide's run finished."""
+        trainer, settings = self._trainer, self._settings
+        features = trainer.load()
+        with muted():
+            folder = trainer.run(wait=True)  # Several runs of a sweep may share it.
+        classifier = trainer.build(features).classifier
+        if join_workers().chief:
+            Checkpoint.find(str(folder.path)).restore(variables_in({"classifier": classifier}))
+        guidance = Guidance.of(classifier, features, settings.trust, trainer.found)
+        trusted = f"; {len(guidance.rows):,} of its guesses count as labels" * bool(guidance.rows)
+        headed("Guide", f"{settings.guide} --preset=frozen: {outcome(folder.reports[-1])}{trusted}")
+        return guidance
+
+    def without(self, hidden: np.ndarray) -> Guidance:
+        """What it would be if those images had no labels."""
+        features = self._trainer.load()
+        classifier = self._trainer.rehearse(features, hidden)
+        return Guidance.of(
+            classifier, features.hiding(hidden), self._settings.trust, self._trainer.found
+        )
+
+
+def _surest(
+    data: Dataset, rows: np.ndarray, head: list[np.ndarray], share: float
+) -> tuple[list[int], list[int]]:
     from scipy.special import log_softmax
 
-    rows = data.in_order(np.setdiff1d(data.unlabeled, data.labeled))
     scores = log_softmax((data.source.train_images @ head[0] + head[1])[rows].astype(float), axis=1)
     order = np.argsort(-scores.max(axis=1), kind="stable")
     rows, labels = rows[order], scores.argmax(axis=1)[order]

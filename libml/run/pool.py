@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -12,8 +14,8 @@ from libml.core.console import counted
 from libml.data.dataset import Dataset, spread_out
 from libml.data.source import UNLABELED
 from libml.networks.classifier import Classifier
-from libml.run.evaluation import batch_size
-from libml.run.features import embedder
+from libml.networks.network import Descriptions, part_count
+from libml.run.features import embedded
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,40 +23,79 @@ if TYPE_CHECKING:
 _COMPONENTS, _SAMPLE = 192, 16_384
 _WHITENING = 0.2  # It helps all descriptions but the first, and costs that one accuracy on photos.
 _MOST_EXACT, _CELLS_SEARCHED = 20_000, 16
+# Pictures from another data set had a reach below 0.04, and 99.5% of a set's own above 0.25.
+STRAY, _ONWARD, _STEPS = 0.1, 0.95, 60
+
+Result = TypeVar("Result")
 
 
+@dataclass(frozen=True)
 class Pool:
     """What `Model.guess_pool` gets: the labelled and the unlabelled images, in one order."""
 
-    def __init__(self, classifier: Classifier, data: Dataset) -> None:
-        self._classifier, self._examples = classifier, data.source.train_images
-        # Positions in the training set, as in a batch.
-        self.index = data.in_order(np.union1d(data.labeled, data.unlabeled))
-        known = np.isin(self.index, data.labeled)
-        self.labels = np.where(known, data.source.train_labels[self.index], UNLABELED)
+    index: np.ndarray  # Positions in the training set, as in a batch.
+    labels: np.ndarray  # -1 where there is none.
+    _descriptions: Descriptions
+    _embed: Callable[[], np.ndarray]
+    _found: dict[Any, Any] = field(default_factory=dict)  # What does not depend on the labels.
 
-    @functools.cached_property
+    @classmethod
+    def of(cls, classifier: Classifier, data: Dataset, found: dict[Any, Any]) -> Pool:
+        """Pools of the same images may share `found`."""
+        index = data.in_order(np.union1d(data.labeled, data.unlabeled))
+        labels = np.where(np.isin(index, data.labeled), data.source.train_labels[index], UNLABELED)
+        embed = functools.partial(embeddings_of, classifier, data.source.train_images, index)
+        return cls(index, labels, classifier.description.descriptions, embed, found)
+
+    @property
     def embeddings(self) -> np.ndarray:
         """(images, features)."""
-        return embeddings_of(self._classifier, self._examples, self.index)
+        return self._once("embeddings", self._embed)
 
     def graphs(self, neighbors: int) -> dict[str, csr_array]:
         """For each of the network's descriptions, the symmetric weights of links between images."""
-        network = self._classifier.description
-        parts = self.embeddings.reshape(len(self.index), network.parts, -1)
-        return {
-            name: neighbor_graph(_described(parts, chosen, _WHITENING * bool(number)), neighbors)
-            for number, (name, chosen) in enumerate(network.descriptions.items())
-        }
+
+        def graphs() -> dict[str, csr_array]:
+            return {n: neighbor_graph(self._points(n), neighbors) for n in self._descriptions}
+
+        return self._once(neighbors, graphs)
+
+    def reach(self, neighbors: int) -> np.ndarray:
+        """How well links join each image to the labelled ones. The median is 1."""
+        known = self.labels != UNLABELED
+        sources = np.where(known, 1 / np.bincount(self.labels + 1)[self.labels + 1], 0)
+        reach = np.zeros(len(known))
+        for graph in self.graphs(neighbors).values():
+            scale = graph.sum(axis=1).clip(1e-12) ** -0.5
+            step, mass = (_ONWARD * graph * scale * scale[:, None]).tocsr(), sources
+            for _ in range(_STEPS):
+                mass = step @ mass + sources
+            reach += mass
+        return reach / max(np.median(reach), 1e-30)
+
+    def strays(self, neighbors: int) -> np.ndarray:
+        """Whether each image is one that labels barely reach: junk, or a class with no label."""
+        return self.reach(neighbors) < STRAY
+
+    def _parts(self) -> np.ndarray:
+        return self.embeddings.reshape(len(self.index), part_count(self._descriptions), -1)
+
+    def _points(self, name: str) -> np.ndarray:
+        first = name == next(iter(self._descriptions))
+        return _described(self._parts(), self._descriptions[name], 0 if first else _WHITENING)
+
+    def _once(self, key: Any, compute: Callable[[], Result]) -> Result:
+        if key not in self._found:
+            self._found[key] = compute()
+        return self._found[key]
 
 
 def embeddings_of(classifier: Classifier, examples: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Those of some stored examples, which may be embeddings already."""
     if examples.shape[1:] == (classifier.embedding_size,):
         return examples[rows]
-    embed, size = embedder(classifier), batch_size(examples.shape[1:], xla=False)
-    batches = (embed(examples[rows[start : start + size]]) for start in range(0, len(rows), size))
-    return np.stack(list(counted((row for one in batches for row in one), len(rows), "features")))
+    embeddings = embedded(classifier, (examples[row] for row in rows))
+    return np.stack(list(counted(embeddings, len(rows), "features")))
 
 
 def principal_axes(centred: np.ndarray, whitening: float) -> np.ndarray:
@@ -68,10 +109,9 @@ def principal_axes(centred: np.ndarray, whitening: float) -> np.ndarray:
     return axes * np.where(shares > 1e-5, np.maximum(shares, 1e-5) ** -whitening, 0)
 
 
-def neighbor_graph(points: np.ndarray, neighbors: int) -> csr_array:
-    """Links each unit vector with its nearest, by their cosine cubed (Iscen et al., 2019)."""
+def nearest(points: np.ndarray, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit vector's cosines with its nearest others, and their positions, or -1 for none."""
     import faiss
-    from scipy.sparse import csr_array
 
     count, width = points.shape
     index: Any = faiss.IndexFlatIP(width)
@@ -81,10 +121,17 @@ def neighbor_graph(points: np.ndarray, neighbors: int) -> csr_array:
         index.train(points)
     index.add(points)
     cosines, others = index.search(points, min(neighbors + 1, count))
-    own = np.broadcast_to(np.arange(count)[:, None], others.shape)
-    found = (others >= 0) & (others != own)
-    weights = np.maximum(cosines[found], 1e-3) ** 3
-    graph = csr_array((weights, (own[found], others[found])), shape=(count, count))
+    order = np.argsort(others == np.arange(count)[:, None], axis=1, kind="stable")[:, :-1]
+    return np.take_along_axis(cosines.clip(-1), order, 1), np.take_along_axis(others, order, 1)
+
+
+def neighbor_graph(points: np.ndarray, neighbors: int) -> csr_array:
+    """Links each unit vector with its nearest, by their cosine cubed (Iscen et al., 2019)."""
+    from scipy.sparse import csr_array
+
+    cosines, others = nearest(points, neighbors)
+    found, weights = others >= 0, np.maximum(cosines, 1e-3) ** 3
+    graph = csr_array((weights[found], (np.nonzero(found)[0], others[found])), (len(points),) * 2)
     return graph + graph.T
 
 

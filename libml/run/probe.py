@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from libml.data.dataset import Dataset
+from libml.data.dataset import Dataset, spread_out
 from libml.networks.classifier import Classifier
 from libml.run.pool import Pool, embeddings_of, principal_axes
 
@@ -39,21 +39,25 @@ def fit_head_to_guesses(classifier: Classifier, pool: Pool, guesses: np.ndarray)
     """Logistic regression on the main axes of the whole embedding. Surer guesses count for more."""
     from scipy.stats import entropy
 
-    classes, parts = guesses.shape[1], classifier.description.parts
+    classes, (mean, axes) = guesses.shape[1], pool._once("axes", lambda: _main_axes(pool))
     rows = _each_class(guesses.argmax(axis=1), math.ceil(_MOST_EMBEDDINGS / classes))
-    labels, centred = guesses[rows].argmax(axis=1), pool.embeddings[rows]
-    centred -= (mean := centred.mean(axis=0))
-    squares = np.einsum("ij,ij->j", centred, centred).reshape(parts, -1).sum(axis=1)
-    scales = np.repeat(np.maximum(squares, 1e-12) ** -0.5, len(mean) // parts)
-    centred *= scales
-    axes = principal_axes(centred, _WHITENING)
-    points = centred @ axes
-    length = max(np.linalg.norm(points) / math.sqrt(len(points)), 1e-12)
+    labels, points = guesses[rows].argmax(axis=1), (pool.embeddings @ axes - mean @ axes)[rows]
     certainty = np.maximum(1 - entropy(guesses[rows], base=classes, axis=1), 1e-6)
     weights = _CLASS_WEIGHT * certainty / np.bincount(labels, certainty)[labels]
-    kernel, bias = _regression(points / length, labels, weights, classes)
-    kernel = scales[:, None] * axes @ kernel / length
+    kernel, bias = _regression(points, labels, weights, classes)
+    kernel = axes @ kernel
     classifier.load_head([kernel.astype(np.float32), (bias - mean @ kernel).astype(np.float32)])
+
+
+def _main_axes(pool: Pool) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and a matrix to points of about unit length, to which each part adds equally."""
+    parts = pool._parts()[spread_out(np.arange(len(pool.index)), _MOST_EMBEDDINGS)]
+    parts -= (mean := parts.mean(axis=0))
+    scales = np.maximum(np.einsum("ijk,ijk->j", parts, parts), 1e-12) ** -0.5
+    parts *= scales[:, None]
+    axes = principal_axes(centred := parts.reshape(len(parts), -1), _WHITENING)
+    length = max(float(np.linalg.norm(centred @ axes)) / math.sqrt(len(parts)), 1e-12)
+    return mean.ravel(), np.repeat(scales, parts.shape[2])[:, None] * axes / length
 
 
 def _each_class(labels: np.ndarray, most: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What happens before a run's first step: pretrained weights, a method's guesses, and the head."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,13 +20,20 @@ class Guessing(Method, Protocol):
 
 
 def start(
-    method: Guessing, classifier: Classifier, data: Dataset, frozen: bool, guidance: Guidance | None
+    method: Guessing,
+    classifier: Classifier,
+    data: Dataset,
+    frozen: bool,
+    guidance: Guidance | None,
+    found: dict[Any, Any],
 ) -> None:
     """A pretrained network's head is the guide's, or is fitted to the guesses or the labels."""
     if body := classifier.description.pretrained:
         classifier.load_body(body())
     pretrained = frozen or body is not None  # A frozen run's network is the head alone.
-    guesses = method.guess_pool(pool := Pool(classifier, guidance.features if guidance else data))
+    guesses = method.guess_pool(
+        pool := Pool.of(classifier, guidance.features if guidance else data, found)
+    )
     if guidance:
         classifier.load_head(guidance.head)
     elif guesses is None:

@@ -3,39 +3,41 @@
 from __future__ import annotations
 
 import copy
-import math
 import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from libml.core.configuration import Configuration
 from libml.core.console import headed, muted, say, warn
-from libml.core.errors import UserError
 from libml.core.fields import as_flags
 from libml.core.hardware import hardware_concerns
 from libml.core.presets import PresetSettings
 from libml.core.settings import Group
-from libml.core.state import Variables, keep_off_the_host, variables_in
-from libml.data.census import class_counts, concerns, count_lines
+from libml.core.state import Variables
+from libml.data.census import class_counts
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
 from libml.data.loading import DataSettings, absolute_paths, dataset_name, load_data
 from libml.data.walk import JPEG
 from libml.distribute.devices import Devices, DeviceSettings, uses_xla
 from libml.distribute.workers import Workers, join_workers
-from libml.networks.classifier import build_classifier
-from libml.networks.precision import suggest_bfloat16
+from libml.networks.classifier import Classifier
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of
 from libml.run.checkpoints import Checkpoint
-from libml.run.earlier import mention_finished, start_from
+from libml.run.earlier import mention_finished, record_labeled_images, start_from
+from libml.run.estimate import EstimateSettings, estimate
 from libml.run.evaluation import Evaluator, describe, outcome
 from libml.run.features import as_features
 from libml.run.folder import Experiment, FolderSettings, RunFolder
-from libml.run.guide import Guidance, StartSettings
+from libml.run.guide import Guidance, Guide, StartSettings
+from libml.run.introduction import introduce_data, introduce_training
 from libml.run.loop import Loop
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.run.start import Guessing, start
@@ -52,6 +54,7 @@ class RunSettings(Group):
     step: StepSettings
     start: StartSettings
     folder: FolderSettings
+    estimate: EstimateSettings
     devices: DeviceSettings
     preset: PresetSettings
 
@@ -88,22 +91,25 @@ class Trainer:
         settings.data.sizing(())
         settings.step.classifier.check()
         settings.start.check(settings.network)
-        self._guide = guide(settings.start.guide) if settings.start.guide else None
+        name = settings.start.guide
+        self._guide = Guide(guide(name), settings.start) if name else None
+        self.found: dict[Any, Any] = {}  # About the pool; see `Pool`.
         dataset_name(settings.data)
         settings.step.augment.check(method.views, configuration.schema.defaults()["augment"])
 
-    def run(self, wait: bool = False) -> RunFolder:
-        """Train, or resume, to the end. If another process has the run, `wait` for it or refuse."""
+    def run(self, wait: bool = False, baseline: Callable[[], Trainer] | None = None) -> RunFolder:
+        """Train, or resume, to the end. If another process has the run, `wait` for it or refuse.
+
+        With the labels-only `baseline`, the accuracy is estimated too, where that is wanted.
+        """
         workers = join_workers()
         with muted(when=not workers.chief), workers.watched():
             data = self.images()
             experiment = self.experiment(data)
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
-            headed("Data", data.describe(bool(self._method.views.unlabeled)))
-            say("\n".join(" " * 8 + line for line in count_lines(data)))
-            fitted = not self._length.length(len(data.unlabeled))  # A fit weighs classes equally.
-            for concern in concerns(data, fitted or self.settings.step.training.balance_classes):
-                warn(concern)
+            # A fit with no steps weighs the classes equally by itself.
+            balanced = self.settings.step.training.balance_classes or not self.steps(data)
+            introduce_data(data, bool(self._method.views.unlabeled), balanced)
             folder = RunFolder(self.settings.folder, self.configuration, experiment, workers)
             if folder.finished():
                 headed("Finished", "by an earlier start; --rerun=NAME trains it again")
@@ -115,6 +121,8 @@ class Trainer:
                     self._train(step, data, folder, workers)
             workers.gather([0])  # None leaves while the chief writes.
             headed("Result", outcome(folder.reports[-1]))
+            if baseline:
+                estimate(self, baseline, data, folder.path)
             headed("Folder", str(folder.path))
         return folder
 
@@ -130,29 +138,48 @@ class Trainer:
         """A step with new variables, which the method then uses."""
         return Step(self._method, self.settings.step, data)
 
-    def initialize(self, step: Step, data: Dataset) -> None:
+    def initialize(self, step: Step, data: Dataset, guidance: Guidance | None = None) -> None:
         """Give the variables the values that the run starts from."""
         images, pool = data.source.train_images, data.in_order(data.unlabeled)
-        classifier = step.classifier
+        classifier, chief = step.classifier, join_workers().chief
         classifier.calibrate(partial(step.augmenter.sample, images, pool, self._seed))
-        guidance = self._guidance
-        if join_workers().chief:
-            start(self._method, classifier, data, self.settings.network.frozen, guidance)
+        guidance = guidance or (self._guide.guidance if self._guide else None)
+        if chief:
+            frozen = self.settings.network.frozen
+            start(self._method, classifier, data, frozen, guidance, self.found)
         if earlier := self.settings.start.start_from:
-            if join_workers().chief:
+            if chief:
                 start_from(earlier, classifier, data.source.classes)
         elif self._first:
             headed("First", "pre-training, as a run of its own")
             folder = self._first().run(wait=True)  # Several runs of a sweep may share it.
-            if join_workers().chief:
+            if chief:
                 classifier.start_from(Checkpoint.find(str(folder.path)).restore)
             headed("Then", f"{method_name(type(self._method))}, from those weights")
 
-    def feed(self, data: Dataset) -> Feed:
+    def feed(self, data: Dataset, guidance: Guidance | None = None) -> Feed:
         """The examples of each step."""
         sizes = self.settings.step.batch_sizes(self._method.views)
-        data = self._guidance.added_to(data) if self._guidance else data
+        if self._guide:
+            data = (guidance or self._guide.guidance).applied_to(data)
         return Feed(data, *sizes, self._seed, self.settings.step.training.balance_classes)
+
+    def steps(self, data: Dataset) -> int:
+        """In the whole run."""
+        return self._length.last_step(len(data.unlabeled))
+
+    def rehearse(self, data: Dataset, hidden: np.ndarray) -> Classifier:
+        """The whole training again, without those images' labels. Nothing of it is kept."""
+        trainer, data = copy.copy(self), data.hiding(hidden)
+        trainer._method = copy.copy(self._method)
+        guidance = self._guide.without(hidden) if self._guide else None
+        trainer.initialize(step := trainer.build(data), data, guidance)
+        if steps := self.steps(data):
+            devices = Devices(self.settings.devices, step.classifier.feature_type, join_workers())
+            feed, block = self.feed(data, guidance), trainer.compile(step, data, devices)
+            for first in range(0, steps, feed.capacity):
+                block(feed.block(first, count := min(feed.capacity, steps - first)), count)
+        return step.classifier
 
     def compile(self, step: Step, data: Dataset, devices: Devices) -> CompiledBlock:
         """Blocks of the step on those devices. Each further one gets a copy of the method."""
@@ -177,23 +204,10 @@ class Trainer:
             split=data.split_hash(),
             changed=self.configuration.changed(),
             flags=self.configuration.brief(),
-            images=self._length.last_step(len(data.unlabeled)) * self._length.batch,
+            images=self.steps(data) * self._length.batch,
             backbone=backbone_of(self.settings.network),
             levels=data.source.levels._asdict(),
         )
-
-    @cached_property
-    def _guidance(self) -> Guidance | None:
-        """A resumed run needs it too, and finds the guide's run finished."""
-        if not self._guide:
-            return None
-        features, settings = self._guide.load(), self.settings.start
-        with muted():
-            folder = self._guide.run(wait=True)  # Several runs of a sweep may share it.
-        guidance = Guidance.read(folder.path, features, settings.trust, join_workers())
-        trusted = f"; {len(guidance.rows):,} of its guesses count as labels" * bool(guidance.rows)
-        headed("Guide", f"{settings.guide} --preset=frozen: {outcome(folder.reports[-1])}{trusted}")
-        return guidance
 
     def _examples(self, data: Dataset) -> Dataset:
         network, cache_dir = self.settings.network, self.settings.data.cache_dir
@@ -201,9 +215,11 @@ class Trainer:
 
     def _train(self, step: Step, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self.settings.devices, step.classifier.feature_type, workers)
-        steps, variables = self._length.last_step(step.sizes.pool), step.variables()
-        self._introduce(step, devices.describe(), steps)
+        steps, variables = self.steps(data), step.variables()
+        introduce_training(step, devices.describe(), steps)
         folder.record(devices.describe(), data.labeled, absolute_paths(self.settings.data))
+        if workers.chief:
+            record_labeled_images(folder.path, data, self.settings.start.start_from)
         if folder.resume(variables):
             done, total = int(step.seen) / 1024, steps * self._length.batch / 1024
             headed("Resumed", f"{done:.1f} of {total:.0f} kimg were done")
@@ -228,25 +244,6 @@ class Trainer:
             workers=workers,
         ).run()
 
-    def _introduce(self, step: Step, devices: str, steps: int) -> None:
-        settings, (labeled, unlabeled) = step.settings, step.batch_sizes
-        size = sum(weight.shape.num_elements() for weight in step.classifier.weights.values())
-        frozen = sum(math.prod(weight.shape) for weight in step.classifier.description.frozen)
-        counts = f"{size:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
-        headed("Network", f"{settings.classifier.network.arch}, {counts}, on {devices}")
-        if not steps:
-            return
-        if settings.classifier.precision.precision == "auto":
-            suggest_bfloat16(step.classifier.description)
-        optimizer = settings.optimizer
-        headed(
-            "Schedule",
-            f"{steps:,} steps of {labeled} labelled"
-            + (f" and {unlabeled} unlabelled" if unlabeled else "")
-            + f" images; {optimizer.optimizer}, {optimizer.lr_schedule} rate from {optimizer.lr}"
-            + f"; {settings.augment.augment}" * step.classifier.form.is_image,
-        )
-
 
 def _report_the_start(folder: RunFolder, evaluate: Evaluator, variables: Variables) -> None:
     """All of a run that has no steps."""
@@ -255,20 +252,6 @@ def _report_the_start(folder: RunFolder, evaluate: Evaluator, variables: Variabl
         say(f"accuracy: {describe(scores)}")
         folder.save(0, {name: variable.numpy() for name, variable in variables.items()}, {})
         folder.write_stats()
-
-
-def evaluate_checkpoint(settings: RunSettings, checkpoint: str) -> dict[str, float]:
-    """The accuracies of a checkpoint, or of a run folder's newest, by TensorBoard tag."""
-    saved, seed = Checkpoint.find(checkpoint), settings.step.training.seed
-    data = load_data(settings.data, seed, settings.sides)
-    headed("Data", data.describe(semi_supervised=False))
-    if (saved.classes, saved.shape) != (data.source.classes, data.shape):
-        raise UserError(f"{saved.path} was trained on other classes or another image size.")
-    own = settings.step.classifier.with_backbone(saved.backbone)
-    classifier = build_classifier(own, data.shape, len(saved.classes), seed)
-    keep_off_the_host(classifier)
-    saved.restore(variables_in({"classifier": classifier}))
-    return Evaluator.of(classifier, data, uses_xla(settings.devices), Workers())()
 
 
 def method_name(method: type) -> str:

@@ -1,24 +1,31 @@
 """`fewlabels predict`: a label and a confidence for each picture file, as CSV."""
 
+import contextlib
+import itertools
+import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from libml.core.cells import as_csv
-from libml.core.console import counted, warn
+from libml.core.console import counted, tell, warn
 from libml.core.errors import UserError
 from libml.core.outputs import Output
 from libml.data.given import Pictures, picture_files
+from libml.data.loading import DataSettings
 from libml.data.pictures import listed
-from libml.data.readers.columns import Columns
+from libml.data.store import pixel_key
 from libml.data.survey import blank_warning, is_blank
+from libml.run.features import Table, features_folder
 from libml.run.records import warn_if_unfinished
+from libml.use.evaluate import Checked
 from libml.use.predictor import Predictor, softmax
 
-_HEADER = ("path", "label", "confidence")
+_AT_ONCE = 50_000  # Images whose cached features are in memory.
 
 
 @dataclass(frozen=True)
@@ -26,48 +33,136 @@ class Options:
     """The command's flags."""
 
     least_certain_first: bool
-    skip_unreadable: bool
-    columns: Columns
+    probabilities: bool
+    checked: str
+    min_accuracy: float | None
+    calibrate: bool
+
+    def __post_init__(self) -> None:
+        if bool(self.checked) != (self.min_accuracy is not None or self.calibrate):
+            raise UserError(
+                "--checked=LABELLED goes with --min_accuracy or --calibrate, and they with it."
+            )
+        if self.min_accuracy is not None and not 1 < self.min_accuracy < 100:
+            raise UserError(
+                f"--min_accuracy is a percentage below 100, such as 95, not {self.min_accuracy:g}."
+            )
 
 
-def predict(run: Path, images: Sequence[str], output: Output | None, options: Options) -> None:
+def predict(
+    run: Path,
+    images: Sequence[str],
+    output: Output | None,
+    options: Options,
+    flags: Mapping[str, Any],
+) -> None:
     """Write the rows of all readable pictures, and then fail for the others unless told not to."""
-    paths = [path for given in images for path in picture_files(given, options.columns)]
+    settings = DataSettings.of(flags)
+    paths = [path for given in images for path in picture_files(given, settings.columns())]
     predictor = Predictor(run)
     warn_if_unfinished(run)
-    done, logits, unreadable = logits_of_files(predictor, list(dict.fromkeys(paths)))
-    best = zip(logits.argmax(axis=1), softmax(logits).max(axis=1), strict=True)
-    rows = [(path, predictor.classes[i], p) for path, (i, p) in zip(done, best, strict=True)]
-    if options.least_certain_first:
-        rows.sort(key=lambda row: row[2])
-    text = as_csv([_HEADER, *((path, label, f"{p:.6f}") for path, label, p in rows)]) + "\n"
+    with contextlib.redirect_stdout(sys.stderr):
+        checked = (
+            Checked.of(predictor, {**flags, "dataset": options.checked})
+            if options.checked
+            else None
+        )
+    done, logits, unreadable = _logits_of_files(predictor, list(dict.fromkeys(paths)))
+    labels = np.array(predictor.classes, object)[logits.argmax(axis=1)]
+    if checked and options.min_accuracy:
+        labels[~_promised(softmax(logits).max(axis=1), checked, options.min_accuracy)] = ""
+    if checked and options.calibrate:
+        from libml.use.promise import temperature
+
+        logits = logits / temperature(checked.logits, checked.truth)
+    probabilities, names = softmax(logits), predictor.classes * options.probabilities
+    numbers = np.column_stack([probabilities.max(axis=1), probabilities[:, : len(names)]])
+    order = np.argsort(numbers[:, 0] * options.least_certain_first, kind="stable")
+    rows = ((done[i], labels[i], *(f"{p:.6f}" for p in numbers[i])) for i in order)
+    text = (
+        as_csv([("path", "label", "confidence", *(f"p({name})" for name in names)), *rows]) + "\n"
+    )
     if output:
         output.write(text)
     else:
         sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
         sys.stdout.buffer.flush()
-    if unreadable and not options.skip_unreadable:
+    if unreadable and not settings.skip_unreadable:
         raise UserError(f"{listed(unreadable)}\nThe others are written. See --skip_unreadable.")
     if unreadable:
         warn(listed(unreadable))
 
 
-def logits_of_files(
+def _promised(confidence: np.ndarray, checked: Checked, percent: float) -> np.ndarray:
+    """Whether each image is labelled. It says what that promises."""
+    from libml.use import promise  # scipy.stats is slow to import.
+
+    predicted, sample = checked.logits.argmax(axis=1), softmax(checked.logits).max(axis=1)
+    right, accuracy = predicted == checked.truth, percent / 100
+    tell(f"Checked: {checked.remark} The run gets {right.mean():.1%} of them right.")
+    least = promise.threshold(confidence, sample, right, accuracy)
+    if least == math.inf:
+        more = promise.more_needed(confidence, sample, right, accuracy)
+        advice = f"Check about {more or 0:,} more images, from `fewlabels suggest --random`."
+        hopeless = "Even the surest are wrong too often. Train on more labels, or ask for less."
+        warn(
+            f"No image is labelled, since {percent:g}% cannot be promised. "
+            f"{advice if more else hopeless}"
+        )
+        return confidence >= least
+    kept = confidence >= least
+    tell(
+        f"Labelled: {kept.sum():,} of {len(kept):,} images ({kept.mean():.1%}). With 95% "
+        f"confidence, at least {percent:g}% of such labels are right. That assumes that the "
+        "checked images are a random sample of the same pile, are labelled correctly, and played "
+        "no part in choosing the run or the accuracy. It holds over all classes together."
+    )
+    short = promise.short_classes(predicted[sample >= least], right[sample >= least], accuracy)
+    if names := [f"{checked.classes[label]!r} ({good} of {count})" for label, good, count in short]:
+        warn(f"Among the checked, these labels are right less often: {', '.join(names[:20])}.")
+    return kept
+
+
+def _logits_of_files(
     predictor: Predictor, paths: list[str]
 ) -> tuple[list[str], np.ndarray, dict[str, str]]:
     """The files that can be read, their logits, and the cause for each of the others."""
-    pictures, done, blank = Pictures(paths, predictor._sizing), list[str](), list[str]()
+    pictures, blank = Pictures(paths, predictor._sizing), dict[str, None]()
     pictures.as_for_a_run(predictor._shape)
 
-    def decoded() -> Iterator[np.ndarray]:
-        for number, pixels in pictures.pixels(predictor._shape):
-            done.append(paths[number])
-            blank.extend(done[-1:] * is_blank(pixels))
-            yield pixels
+    def decoded(numbers: Sequence[int], doing: str) -> Iterator[tuple[int, np.ndarray]]:
+        for number, pixels in counted(
+            pictures.pixels(predictor._shape, numbers), len(numbers), doing
+        ):
+            if is_blank(pixels):
+                blank[paths[number]] = None
+            yield number, pixels
 
-    batches = [one for one, _ in predictor._batches(counted(decoded(), len(paths), "predicting"))]
-    if not done:
+    found = _from_the_cache(predictor, decoded(list(pictures.headers), "decoding"))
+    rest = [number for number in pictures.headers if number not in found]
+    ahead, behind = itertools.tee(decoded(rest, "predicting"))
+    rows = (row for one, _ in predictor._batches(pixels for _, pixels in ahead) for row in one)
+    found |= {number: row for row, (number, _) in zip(rows, behind, strict=True)}
+    if not (found := dict(sorted(found.items()))):
         raise UserError(listed(pictures.unreadable))
     if blank:
-        warn(blank_warning(blank, len(done)))
-    return done, np.concatenate(batches), pictures.unreadable
+        warn(blank_warning(list(blank), len(found)))
+    return [paths[number] for number in found], np.array(list(found.values())), pictures.unreadable
+
+
+def _from_the_cache(
+    predictor: Predictor, images: Iterator[tuple[int, np.ndarray]]
+) -> dict[int, np.ndarray]:
+    """The logits of those whose features a frozen run has left there."""
+    network, found = predictor._settings.network, dict[int, np.ndarray]()
+    if not network.frozen:
+        return found
+    folder = features_folder(network, predictor._shape, predictor._cache_dir())
+    while folder.exists() and (
+        some := {n: pixel_key(p.tobytes()) for n, p in itertools.islice(images, _AT_ONCE)}
+    ):
+        (table := Table(np.array(list(some.values()), np.uint64))).read(folder)
+        if (known := ~table.missing).any():
+            numbers = np.array(list(some))[known].tolist()
+            found |= zip(numbers, predictor._head(table.rows[known]), strict=True)
+    return found

@@ -6,20 +6,25 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from libml.core.backend import tf
+from libml.core.console import counted
 from libml.core.errors import explained
 from libml.core.formats import BASE
+from libml.core.settings import base_values
 from libml.core.state import variables_in
 from libml.data.arrays import as_images
 from libml.data.given import Pictures, items_of, picture_files
 from libml.data.loading import DataSettings
+from libml.data.source import Source
 from libml.networks.classifier import ClassifierSettings, build_classifier
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import batch_size
+from libml.run.features import features_of
 
 
 class Predictor:
@@ -80,6 +85,27 @@ class Predictor:
         """Three axes are grey images, but those are rarely 1, 3 or 4 pixels wide."""
         narrow = array.ndim == 3 and array.shape[-1] in (1, 3, 4)
         return narrow and array.shape[1:] != self._shape[:2]
+
+    def _cache_dir(self) -> str:
+        """The run's own, if it is on this machine."""
+        folder = base_values(self._saved.settings)["cache_dir"]
+        return folder if Path(folder).expanduser().is_dir() else ""
+
+    def _outputs(
+        self, source: Source, rows: np.ndarray, cache_dir: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The logits and the embeddings of stored images. A frozen run's come from the cache."""
+        if self._settings.network.frozen:
+            features = features_of(source, rows, self._settings.network, cache_dir)
+            return self._head(features), features
+        batches = self._batches(counted(map(source.image, rows), len(rows), "predicting"))
+        logits, embeddings = zip(*batches, strict=True)
+        return np.concatenate(logits), np.concatenate(embeddings)
+
+    def _head(self, embeddings: np.ndarray) -> np.ndarray:
+        """A frozen run's logits."""
+        kernel, bias = (self._classifier.ema[name].numpy() for name in self._classifier.head)
+        return embeddings @ kernel + bias
 
     def _logits(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """For images as they are in training, (images, classes)."""

@@ -208,7 +208,8 @@ def test_the_report_finds_the_baseline_and_the_data_and_keeps_names_as_text(home
         json.loads(path.read_text())["last01"]
         for path in sorted(home.glob("*/*/stats/accuracy.json"))
     )
-    assert {f"{own:.2f}", f"{own:.2f}%", f"{own - baseline:+.2f} points on test"} <= set(page.text)
+    assert {f"{own:.2f}", f"{own - baseline:+.2f} points on test"} <= set(page.text)
+    assert any(text.startswith(f"{own:.1f}% (95% interval") for text in page.text)
     for mislabelled in range(3):
         assert any(text.endswith(f"/{mislabelled}.png") for text in page.text)
 
@@ -222,6 +223,7 @@ def test_a_report_without_the_data_or_a_baseline_says_so(run, tmp_path):
     text = " ".join(Page(tmp_path / "report.html").text)
     for part in "Its images cannot be shown", "fewlabels train supervised", "Test accuracy, %":
         assert part in text
+    assert "--train_kimg=2" in text and "--uratio" not in text
 
 
 def test_arrays_in_and_labels_out(tmp_path):
@@ -235,7 +237,7 @@ def test_arrays_in_and_labels_out(tmp_path):
     large = [Image.fromarray(image).resize((16, 16), Image.Resampling.NEAREST) for image in x_test]
     assert_array_equal(later.probabilities(large).argmax(axis=1), y_test)
     assert later.classes == ["0", "10", "20"]
-    for wrong in x_test[0], x_test[:, 0, 0], x_test / 127.5 - 1:
+    for wrong in x_test[0], x_test[:, 0, 0]:
         with pytest.raises(UserError, match="Cannot predict"):
             later.predict(wrong)
     with pytest.raises(UserError, match="not both"):

@@ -10,7 +10,6 @@ from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import Sheet, at, read_sheet
 from libml.data.walk import is_picture
 
-CHECK = "check"  # The split of a random sample that is labelled to measure accuracy.
 # The names path and label win over these, and the first pattern of paths over the second.
 _PATHS = "(image|img|picture|photo|file)(file)?(name|path|id)?", "id|name"
 _LABELS = "(labels?|class|category|target)(name|id)?|choice|tags?|diagnosis|breed|species"

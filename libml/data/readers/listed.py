@@ -16,7 +16,15 @@ from libml.data.levels import Levels
 from libml.data.pictures import listed, read_each
 from libml.data.readers.roles import POOL, TEST, TRAIN, VALID
 from libml.data.reuse import write_files
-from libml.data.source import Contents, Reader, check_count, file_identity, number_classes
+from libml.data.source import (
+    CHECK,
+    IGNORE,
+    Contents,
+    Reader,
+    check_count,
+    file_identity,
+    number_classes,
+)
 from libml.data.store import Store
 from libml.data.survey import cropped, losses, remarks, settled
 from libml.data.walk import composed
@@ -28,7 +36,7 @@ class Entry(NamedTuple):
     role: int
     label: str  # Empty in the unlabelled pool.
     path: str
-    check: bool = False  # Drawn at random to measure accuracy. Until it has a label it is unused.
+    mark: str = ""  # CHECK or IGNORE. With a mark and no label, it is left out of training.
 
 
 class ListedReader(Reader):
@@ -54,11 +62,16 @@ class ListedReader(Reader):
         return sorted(entries, key=lambda e: (e.role, e.label, composed(e.path).replace("/", "\0")))
 
     def identity(self) -> Any:
-        labels, said = digest([entry[:2] for entry in self.entries]), self._unread + self._warnings
-        return file_identity(entry.path for entry in self.entries), labels, said, str(self._folder)
+        entries, said = self._used(), self._unread + self._warnings
+        return (
+            file_identity(entry.path for entry in entries),
+            digest(entries),
+            said,
+            str(self._folder),
+        )
 
     def read(self, store: Store) -> Contents:
-        entries = [entry for entry in self.entries if entry.label or not entry.check]
+        entries = self._used()
         self._numbered(entries)  # What is wrong with the classes is said before any decoding.
         given, unreadable, same = store.sizing.levels, dict[str, str](), dict[Header, Header]()
         found = read_each((entry.path for entry in entries), lambda p: p.header, unreadable, given)
@@ -87,11 +100,15 @@ class ListedReader(Reader):
         return dataclasses.replace(
             contents,
             files=files,
+            marks={m: [n for n, e in enumerate(entries) if e.mark == m] for m in (CHECK, IGNORE)},
             folder=str(self._folder),
             unreadable=unreadable,
             remark=" ".join([*remarks(levels, kinds), self._remark()]).strip(),
             warnings=[*self._warnings, *losses(levels, given, named), *crops],
         )
+
+    def _used(self) -> list[Entry]:
+        return [e for e in self.entries if e.label or not (e.mark and self.labels_needed)]
 
     def _advice(self) -> str:
         """For when too few pictures can be read."""

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from libml.core.errors import UserError
-from libml.data.readers.columns import CHECK, Columns, Record, Table, several
+from libml.data.readers.columns import Columns, Record, Table, several
 from libml.data.readers.finder import Finder
 from libml.data.readers.listed import Entry, ListedReader
 from libml.data.readers.roles import POOL, TRAIN, VALID, role_of
 from libml.data.readers.sheets import at
+from libml.data.source import CHECK, IGNORE
 from libml.data.walk import composed
 
 _NO_TEXT = {
@@ -73,9 +74,15 @@ class TableReader(ListedReader):
     def _entry(self, file: str, record: Record) -> Entry:
         label, split = composed(record.label), record.split
         if split.lower() == CHECK:
-            return Entry(VALID, label, file, check=True)
+            return Entry(VALID if label else POOL, label, file, CHECK)
+        if split.lower() == IGNORE and not label:
+            return Entry(POOL, "", file, IGNORE)
+        if split.lower() == IGNORE:
+            raise at(self._path, record.line, f"it has a label and the split {IGNORE}. Clear one")
         if (role := role_of(split or "train")) is None:
-            problem = f"the split {split!r} is not train, unlabeled, valid, test or {CHECK}"
+            problem = (
+                f"the split {split!r} is not train, unlabeled, valid, test, {CHECK} or {IGNORE}"
+            )
             raise at(self._path, record.line, problem)
         if not label and role not in (TRAIN, POOL):
             problem = f"a {split} image needs a label. To train on it, clear its split"
@@ -100,7 +107,8 @@ class TableReader(ListedReader):
             words = label.split()
             if len(words) > 1 and all(word in lines for word in words):
                 self._warnings.append(
-                    f"{label!r} is taken for one class, though each of its words is a class too. An image can have only one label."
+                    f"{label!r} is taken for one class, though each of its words is a class too. "
+                    "An image can have only one label."
                 )
 
     def _warn(self, records: list[Record]) -> None:
@@ -108,8 +116,8 @@ class TableReader(ListedReader):
         if hidden := [record for record in labeled if role_of(record.split) == POOL]:
             self._warnings.append(
                 f"{len(hidden):,} rows of {self._path.name} have a label but the split "
-                f"{hidden[0].split}, such as {hidden[0].path}, so their labels are not used. To use "
-                "one, clear its split."
+                f"{hidden[0].split}, such as {hidden[0].path}, so their labels are not used. To "
+                "use one, clear its split."
             )
         if guesses := sum(record.guessed for record in labeled):
             self._warnings.append(

@@ -4,38 +4,25 @@ from __future__ import annotations
 
 import functools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from libml.core.errors import UserError
 from libml.core.fields import as_flags
-from libml.core.formats import BASE
 from libml.core.settings import base_values, in_force
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, load_data
 from libml.networks.settings import NetworkSettings
+from libml.run.baseline import BASELINE, baseline_flags
+from libml.run.estimate import Estimate
 from libml.run.evaluation import tag
 from libml.run.folder import ARGS_FILE, RUN_FILE, read_record
-from libml.run.guide import StartSettings
 from libml.run.records import damage_named, finished, records, run_folders, status
-from libml.run.trainer import RunSettings
-from libml.step.ramps import RampSettings
+from libml.use.evaluate import Evaluation
 
 _MOST_RUNS = 20
-_BASELINE = "supervised"
-_NOT_FOR_A_BASELINE = {
-    *RampSettings.fields(),
-    *StartSettings.fields(),
-    "uratio",
-    "augment",
-    "adepth",
-    "ath",
-    "adecay",
-    "cta_translate",
-}
-_READING = "image_size", "skip_unreadable", "pixel_range", "bands", "path_column", "label_column"
 
 
 @dataclass
@@ -45,10 +32,12 @@ class StoredRun:
     folder: Path
     record: dict[str, Any]
     reports: list[dict[str, float]]
-    settings: dict[str, Any]
+    stored: dict[str, Any]  # Its settings, the method's own among them.
+    settings: dict[str, Any]  # As the base model's parts read them.
     status: str
     rival: str  # What a fair baseline has in common with it: data, split, labels and network.
     baseline: StoredRun | None = None
+    asked_for: bool = False  # Rather than added as a baseline.
 
     @classmethod
     def read(cls, folder: Path) -> StoredRun:
@@ -62,7 +51,7 @@ class StoredRun:
             network = in_force(NetworkSettings.fields(), settings)
             frozen = record["backbone"].get("sha256")
             rival = str([record["data"], record["split"], noise, network, frozen])
-            return cls(folder, record, reports, settings, status(record, reports), rival)
+            return cls(folder, record, reports, stored, settings, status(record, reports), rival)
 
     def title(self) -> str:
         """The method, and its flags in brief."""
@@ -83,19 +72,22 @@ class StoredRun:
     @property
     def baseline_command(self) -> str:
         """What trains the baseline that it lacks, if it does."""
-        if self.baseline or self.record["method"] == _BASELINE:
+        if self.baseline or self.record["method"] == BASELINE:
             return ""
-        shared = RunSettings.fields().keys() - _NOT_FOR_A_BASELINE
-        named = self.record["flags"].items()
-        flags = base_values({k: v for k, v in named if BASE + k not in self.settings})
-        flags = {name: value for name, value in flags.items() if name in shared}
-        if "epochs" in flags:  # Its epochs pass more slowly.
-            flags["epochs"] /= self.settings["uratio"]
-        chosen = set(flags)
-        flags = {name: self.settings.get(name) for name in _READING} | flags
-        flags |= self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
-        given = {name: value for name, value in flags.items() if value or name in chosen}
-        return shlex.join(["fewlabels", "train", _BASELINE, *as_flags(given)])
+        places = self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
+        flags = baseline_flags(self.record["flags"], self.stored)
+        flags |= {name: place for name, place in places.items() if place}
+        return shlex.join(["fewlabels", "train", BASELINE, *as_flags(flags)])
+
+    def estimate(self) -> Estimate | None:
+        """By cross-validation."""
+        with damage_named(self.folder):
+            return Estimate.read(self.folder)
+
+    def evaluations(self) -> list[Evaluation]:
+        """By `fewlabels evaluate`."""
+        with damage_named(self.folder):
+            return Evaluation.read_all(self.folder)
 
     def data(self, dataset: str) -> Dataset:
         """What it was trained on, from where it was then, or from `dataset`."""
@@ -115,19 +107,34 @@ def with_baselines(roots: Sequence[Path]) -> list[StoredRun]:
         raise UserError(
             f"A report takes {_MOST_RUNS} runs, not {len(runs)}. Try `fewlabels table`."
         )
-    for run in [run for run in runs.values() if run.record["method"] != _BASELINE]:
-        beside = sorted(run.folder.parent.glob(f"*_{_BASELINE}_*/{ARGS_FILE}"))
+    for run in runs.values():
+        run.asked_for = True
+    for run in [run for run in runs.values() if run.record["method"] != BASELINE]:
+        beside = sorted(run.folder.parent.glob(f"*_{BASELINE}_*/{ARGS_FILE}"))
         others = [*runs.values(), *(read(path.parent.parent) for path in beside)]
         fair = [
             other
             for other in others
-            if (other.record["method"], other.rival) == (_BASELINE, run.rival)
+            if (other.record["method"], other.rival) == (BASELINE, run.rival)
             if finished(other.record, other.reports)
         ]
         if fair:  # Chosen by its settings, never by its score.
             nearest = min(fair, key=lambda other: _distance(run.settings, other.settings))
             run.baseline = runs.setdefault(nearest.folder, nearest)
     return list(runs.values())
+
+
+def titles(runs: list[StoredRun]) -> list[str]:
+    """Runs of one method and its flags, such as two rounds, are told apart by their data."""
+    names = [run.title() for run in runs]
+    marks: tuple[Callable[[StoredRun], str], ...] = (
+        lambda run: f", {sum(run.record['counts']['labelled'].values()):,} labels",
+        lambda run: f", {run.record['dataset']}",
+        lambda run: f", {run.folder.parent.name}/…{run.folder.name[-10:]}",
+    )
+    for mark in marks:
+        names = [n + mark(run) * (names.count(n) > 1) for n, run in zip(names, runs, strict=True)]
+    return names
 
 
 def _distance(first: dict[str, Any], second: dict[str, Any]) -> int:

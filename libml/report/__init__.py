@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from libml.core.console import headed, muted
 from libml.core.errors import UserError
 from libml.core.outputs import Output
+from libml.core.pages import rendered
+from libml.report import figures
+from libml.report.findings import findings
+from libml.report.runs import StoredRun, titles, with_baselines
 from libml.run.evaluation import tag
 from libml.run.pseudo_labels import ACCURACY_USED, CLASSES, ENTROPY, USED
-from libml.use.report import figures
-from libml.use.report.findings import findings
-from libml.use.report.runs import StoredRun, with_baselines
 
 _CURVES = {
     tag("test"): "Test accuracy, %",
@@ -28,32 +27,28 @@ _CURVES = {
 }
 
 
-def report(roots: Sequence[Path], output: Path, dataset: str, overwrite: bool = False) -> None:
+def report(roots: Sequence[Path], output: Output, dataset: str) -> None:
     """Write the page. A run whose data cannot be found has its curves alone."""
-    target = Output(output, "report", overwrite)
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--output must end in .html, and {output} does not.")
     runs = with_baselines(roots)
     reports = [run.reports for run in runs]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("libml.use.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("page.html").render(
+    page = rendered(
+        "libml.report",
+        titles=titles(runs),
         runs=[{"run": run} | _details(run, dataset) for run in runs],
         curves={
             title: figures.curves(reports, key, 100 if title.endswith("%") else math.inf)
             for key, title in _CURVES.items()
-            if any(key in one for series in reports for one in series)
+            if any(
+                key in one
+                for series in reports
+                if series[-1:] and series[-1]["images"]
+                for one in series
+            )
         },
         colour=figures.colour,
     )
-    with target.writing() as file:
-        file.write(page.encode(errors="replace"))
-    headed("Report", str(output))
+    output.write(page)
+    headed("Report", str(output.path))
 
 
 def _details(run: StoredRun, dataset: str) -> dict[str, Any]:

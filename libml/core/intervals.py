@@ -1,0 +1,18 @@
+"""How far a measured accuracy can be trusted."""
+
+import math
+
+_Z = 1.96
+
+
+def interval(right: int, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval, in percent."""
+    centre = (right + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4) / (count + _Z**2)
+    return 100 * max(centre - half, 0), 100 * min(centre + half, 1)
+
+
+def with_interval(right: int, count: int) -> str:
+    """Such as "90.0% (95% interval 79.9 to 95.3)"."""
+    low, high = interval(right, count)
+    return f"{100 * right / count:.1f}% (95% interval {low:.1f} to {high:.1f})"

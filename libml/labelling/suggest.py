@@ -1,0 +1,122 @@
+"""`fewlabels suggest`: the whole data set as a table, with the images to label next at the top."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from libml.core.cells import as_csv
+from libml.core.console import headed, note, warn
+from libml.core.errors import UserError, explained
+from libml.core.outputs import Output
+from libml.data.dataset import Dataset
+from libml.data.images import as_picture
+from libml.data.loading import DataSettings, find_reader, read_data
+from libml.data.readers.listed import ListedReader
+from libml.data.readers.roles import TEST, VALID
+from libml.data.source import CHECK, IGNORE
+from libml.labelling.choice import choose
+from libml.labelling.page import page
+from libml.labelling.pile import Pile, open_pile, sample
+
+MOST_SUGGESTED = 2000
+_CONSIDERED = 10_000  # Of a larger pile, a sample covers it as well.
+
+
+class Row(NamedTuple):
+    """Of the table."""
+
+    path: str
+    label: str
+    split: str
+    guess: str = ""
+
+
+def suggest(
+    flags: Mapping[str, Any], count: int, at_random: bool, output: Output, html: Output | None
+) -> None:
+    """Write the table, and the page to label in if one is wanted."""
+    if not 1 <= count <= MOST_SUGGESTED:
+        raise UserError(f"--count must be from 1 to {MOST_SUGGESTED:,}, not {count}.")
+    data = open_pile(flags)
+    headed("Data", data.describe(semi_supervised=True))
+    for text in data.source.warnings:
+        warn(text)
+    if not len(free := unlabeled(data)):
+        raise UserError(f"{data.name.name} has no unlabelled image to suggest.")
+    if len(free) < count:
+        note(f"Only {len(free):,} images have no label.")
+    rows = _rows(data, flags, output.path)
+    if at_random:
+        chosen = np.random.default_rng(flags.get("seed", 0)).permutation(free)[:count].tolist()
+        first = [rows[row]._replace(split=CHECK) for row in chosen]
+    else:
+        chosen, guesses = suggestions(data, count, flags)
+        first = [
+            rows[row]._replace(guess=guess) for row, guess in zip(chosen, guesses, strict=True)
+        ]
+    taken = set(chosen)
+    rows = first + [row for number, row in enumerate(rows) if number not in taken]
+    folder = output.path.absolute().parent.resolve()
+    output.write(
+        as_csv([Row._fields, *((os.path.relpath(p, folder), *rest) for p, *rest in rows)]) + "\n"
+    )
+    headed("Table", f"{output.path}: label its first {len(first):,} rows")
+    if html:
+        html.write(page(rows, len(first), output.path.name, data.source.levels))
+        headed("Page", f"{html.path}: label them there, and save the table")
+
+
+def unlabeled(data: Dataset) -> np.ndarray:
+    """The rows that may be suggested."""
+    marked = [row for rows in data.source.marks.values() for row in rows]
+    return np.setdiff1d(data.unlabeled, [*data.labeled, *marked]).astype(int)
+
+
+def suggestions(data: Dataset, count: int, flags: Mapping[str, Any]) -> tuple[list[int], list[str]]:
+    """The rows to label next, and the guess for each."""
+    keys, free = data.source.keys, unlabeled(data)
+    ignored = np.array(data.source.marks.get(IGNORE, []), int)
+    done = np.concatenate([sample(data, rows, _CONSIDERED) for rows in (data.labeled, ignored)])
+    # A copy of a held-out image would carry its label into training.
+    others = np.setdiff1d(np.arange(len(keys)), free)
+    fresh = free[~np.isin(keys[free], keys[others]) & ~np.isin(free, data.source.blank)]
+    free = sample(data, fresh if len(fresh) >= count else free, _CONSIDERED)
+    pile = Pile(data, np.concatenate([done, free]), data.labeled, flags)
+    chosen, guesses = choose(pile, np.isin(pile.rows, free), count)
+    return pile.rows[chosen].tolist(), guesses
+
+
+def _rows(data: Dataset, flags: Mapping[str, Any], output: Path) -> list[Row]:
+    """One for each of the data's images in order, and then one for each unreadable file."""
+    source, settings = data.source, DataSettings.of(flags)
+    splits = dict.fromkeys(data.labeled.tolist(), "") | dict.fromkeys(data.valid.tolist(), "valid")
+    splits |= dict.fromkeys(range(len(source.train_labels), len(source.keys)), "test")
+    names, labels = source.all_classes, source.labels
+    marks = {row: mark for mark, rows in source.marks.items() for row in rows}
+    paths = [str(Path(source.folder, file)) for file in source.files] or _saved(settings, output)
+    rows = [
+        Row(path, names[labels[n]] if n in splits else "", marks.get(n, splits.get(n, "")))
+        for n, path in enumerate(paths)
+    ]
+    if source.unreadable and isinstance(reader := find_reader(settings)[1], ListedReader):
+        reader.labels_needed, lost = False, {str(Path(source.folder, f)) for f in source.unreadable}
+        for role, label, path, mark in (entry for entry in reader.entries if entry.path in lost):
+            rows.append(Row(path, label, mark or {VALID: "valid", TEST: "test"}.get(role, "")))
+    return rows
+
+
+def _saved(settings: DataSettings, output: Path) -> list[str]:
+    """A table can only name files, so arrays are written out beside it, at their own size."""
+    source = read_data(settings, settings.sizing(()), labels_needed=False).source
+    folder = output.absolute().with_name(f"{output.stem}_images")
+    paths = [folder / f"{row}-{key:016x}.png" for row, key in enumerate(source.keys.tolist())]
+    with explained(f"Cannot write {folder}"):
+        folder.mkdir(parents=True, exist_ok=True)
+        for row, path in enumerate(paths):
+            if not path.exists():
+                as_picture(source.image(row)).save(path)
+    headed("Pictures", str(folder))
+    return list(map(str, paths))

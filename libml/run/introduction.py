@@ -1,0 +1,38 @@
+"""What a run says about itself as it starts."""
+
+import math
+
+from libml.core.console import headed, say, warn
+from libml.data.census import concerns, count_lines
+from libml.data.dataset import Dataset
+from libml.networks.precision import suggest_bfloat16
+from libml.step.step import Step
+
+
+def introduce_data(data: Dataset, semi_supervised: bool, balanced: bool) -> None:
+    """Its sizes and classes, and what in it would mislead."""
+    headed("Data", data.describe(semi_supervised))
+    say("\n".join(" " * 8 + line for line in count_lines(data)))
+    for concern in concerns(data, balanced):
+        warn(concern)
+
+
+def introduce_training(step: Step, devices: str, steps: int) -> None:
+    """The network and the schedule."""
+    settings, (labeled, unlabeled) = step.settings, step.batch_sizes
+    size = sum(weight.shape.num_elements() for weight in step.classifier.weights.values())
+    frozen = sum(math.prod(weight.shape) for weight in step.classifier.description.frozen)
+    counts = f"{size:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
+    headed("Network", f"{settings.classifier.network.arch}, {counts}, on {devices}")
+    if not steps:
+        return
+    if settings.classifier.precision.precision == "auto":
+        suggest_bfloat16(step.classifier.description)
+    optimizer = settings.optimizer
+    headed(
+        "Schedule",
+        f"{steps:,} steps of {labeled} labelled"
+        + (f" and {unlabeled} unlabelled" if unlabeled else "")
+        + f" images; {optimizer.optimizer}, {optimizer.lr_schedule} rate from {optimizer.lr}"
+        + f"; {settings.augment.augment}" * step.classifier.form.is_image,
+    )

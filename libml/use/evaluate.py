@@ -1,0 +1,153 @@
+"""`fewlabels evaluate`: a run's accuracy on labels that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libml.core.console import headed, say, warn
+from libml.core.errors import UserError
+from libml.core.files import read_json, write_json
+from libml.core.intervals import with_interval
+from libml.data.loading import DataSettings, read_data
+from libml.data.source import CHECK, UNLABELED
+from libml.run.earlier import labeled_images
+from libml.run.folder import RUN_FILE
+from libml.run.records import warn_if_unfinished
+from libml.use.predictor import Predictor
+
+_FOLDER = Path("stats/evaluations")
+_MOST_IN_A_MATRIX = 30
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A run's logits for some labelled images."""
+
+    logits: np.ndarray
+    truth: np.ndarray  # Numbers among `classes`.
+    classes: list[str]  # The run's, and then those that it does not know.
+    remark: str  # Which images these are.
+    digest: str
+
+    @classmethod
+    def of(cls, predictor: Predictor, flags: Mapping[str, Any]) -> Checked:
+        """A table's random sample if it has one, or else all labels that are new to the run."""
+        settings = DataSettings.of({"cache_dir": predictor._cache_dir(), **flags})
+        sizing = predictor._sizing._replace(shape=predictor._shape)
+        data = read_data(settings, sizing, labels_needed=False)
+        source, rows = data.source, np.flatnonzero(data.source.labels != UNLABELED)
+        for text in source.warnings:
+            warn(text)
+        sample = np.array(source.marks.get(CHECK, []), int)
+        remark = (
+            f"{data.name.name}; this holds for other images only if these were drawn at random."
+        )
+        if len(sample):
+            rows, remark = np.intersect1d(rows, sample), f"the random sample in {data.name.name}."
+            if len(rows) < len(sample):
+                remark += f" {len(sample) - len(rows):,} of it have no label, which may bias it."
+        if (seen := labeled_images(predictor._saved)) is None:
+            warn("The run's own labelled images are unknown here, so none is left out.")
+        elif len(old := rows[np.isin(source.keys[rows], seen)]):
+            rows = np.setdiff1d(rows, old)
+            remark += f" Left out: {len(old):,} that the run was trained on with their labels."
+        if not len(rows):
+            raise UserError(
+                f"There is no new label in {remark} `fewlabels suggest --random` draws images to "
+                "check."
+            )
+        names = [source.all_classes[label] for label in source.labels[rows]]
+        if unknown := sorted(set(names).difference(predictor.classes)):
+            warn(
+                f"The run has no class {', '.join(map(repr, unknown[:5]))}. Those count as "
+                "mistakes."
+            )
+        numbers = {name: number for number, name in enumerate(predictor.classes + unknown)}
+        logits, _ = predictor._outputs(source, rows, settings.cache_dir)
+        truth = np.array([numbers[name] for name in names])
+        return cls(logits, truth, list(numbers), f"{len(rows):,} images of {remark}", source.digest)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """As a run's folder keeps it."""
+
+    remark: str
+    classes: list[str]
+    cells: list[list[int]]  # The confusion matrix, as [true class, predicted class, images].
+
+    @classmethod
+    def of(
+        cls, truth: np.ndarray, predicted: np.ndarray, classes: list[str], remark: str
+    ) -> Evaluation:
+        """From the numbers of classes."""
+        pairs, counts = np.unique(np.column_stack([truth, predicted]), axis=0, return_counts=True)
+        return cls(remark, classes, np.column_stack([pairs, counts]).tolist())
+
+    @classmethod
+    def read_all(cls, run: Path) -> list[Evaluation]:
+        """Those that `evaluate` has left."""
+        return [cls(**read_json(path)) for path in sorted((run / _FOLDER).glob("*.json"))]
+
+    def counts(self) -> np.ndarray:
+        """For each class: the images that are right, that have it, and that are given it."""
+        truth, predicted, images = np.transpose(self.cells)
+        columns = (truth, images * (truth == predicted)), (truth, images), (predicted, images)
+        return np.transpose([np.bincount(*one, len(self.classes)) for one in columns]).astype(int)
+
+    def accuracy(self) -> str:
+        """With its interval."""
+        right, images, _ = self.counts().sum(axis=0).tolist()
+        return with_interval(right, images)
+
+    def by_class(self) -> list[tuple[str, int, str, str]]:
+        """The name, images, precision and recall in percent."""
+
+        def percent(part: int, whole: int) -> str:
+            return f"{100 * part / whole:.1f}" if whole else ""
+
+        return [
+            (name, images, percent(right, given), percent(right, images))
+            for name, (right, images, given) in zip(
+                self.classes, self.counts().tolist(), strict=True
+            )
+        ]
+
+    def matrix(self) -> dict[int, list[int]]:
+        """Each true class's row. Of many classes, it has those with the lowest recall."""
+        right, images, _ = self.counts().T
+        recall = np.where(images > 0, right / np.maximum(images, 1), np.inf)
+        shown = np.sort(np.argsort(recall, kind="stable")[:_MOST_IN_A_MATRIX]).tolist()
+        cells = {(truth, predicted): count for truth, predicted, count in self.cells}
+        return {row: [cells.get((row, column), 0) for column in shown] for row in shown}
+
+
+def evaluate(run: Path, flags: Mapping[str, Any]) -> None:
+    """Print the figures, and keep them in the run's folder for its report."""
+    checked = Checked.of(Predictor(run), flags)
+    warn_if_unfinished(run)
+    found = Evaluation.of(
+        checked.truth, checked.logits.argmax(axis=1), checked.classes, checked.remark
+    )
+    headed("Accuracy", f"{found.accuracy()} on {found.remark}")
+    say(f"\n{'':>4}{'images':>8}{'precision':>11}{'recall':>8}  class")
+    for number, (name, images, precision, recall) in enumerate(found.by_class(), 1):
+        printable = name if name.isprintable() else repr(name)
+        say(f"{number:>4}{images:>8,}{precision:>11}{recall:>8}  {printable}")
+    matrix, width = found.matrix(), len(str(max(len(checked.truth), len(checked.classes)))) + 1
+    say("\nRows are true classes, and columns predictions, by their numbers above.")
+    for head, row in {
+        "": [n + 1 for n in matrix],
+        **{str(n + 1): r for n, r in matrix.items()},
+    }.items():
+        say(f"{head:>4}" + "".join(f"{count or '.':>{width}}" for count in row))
+    if (run / RUN_FILE).exists():
+        try:
+            write_json(run / _FOLDER / f"{checked.digest[:16]}.json", asdict(found))
+        except UserError as error:
+            warn(f"{error}. So the report will not have these figures.")
