@@ -21,7 +21,10 @@ class PseudoLabel(PseudoLabelOptions):
 
     views = Views(unlabeled=("weak",))
     # The preset has no average, so its teacher is the network itself, without dropout.
-    presets = {"lee2013": {"consistency_weight": 3, "threshold": 0, "ema_teacher": "inference"}}
+    presets = {
+        "lee2013": {"consistency_weight": 3, "threshold": 0, "ema_teacher": "inference"},
+        "adapt": {"threshold": 0.8, "warmup_pos": 0.1},
+    }
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         teacher = self.teacher_logits(u.weak)

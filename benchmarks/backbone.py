@@ -2,20 +2,20 @@
 
 python -m benchmarks.backbone
 
-The two take turns on batches of 8, which is also PyTorch's best size, and the median counts.
+The two take turns on 64 images, and the median counts. PyTorch has batches of 8, its best size.
 """
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 
 from benchmarks.speed import table
 from libml.networks.classifier import ClassifierSettings, build_classifier
-from libml.run.features import embedder
+from libml.run.features import embedded, embedder
 
-_BATCH, _TURNS = 8, 7
+_IMAGES, _BATCH, _TURNS = 64, 8, 3
 
 
 def rates(side: int) -> dict[str, str]:
@@ -26,17 +26,20 @@ def rates(side: int) -> dict[str, str]:
     from transformers import Dinov2Model
 
     theirs = torch.inference_mode()(Dinov2Model.from_pretrained("facebook/dinov2-small").eval())
-    pixels = np.random.default_rng(0).integers(0, 256, (_BATCH, side, side, 3), np.uint8)
-    scaled = torch.rand(_BATCH, 3, side, side)
-    turns = [(_seconds(embed, pixels), _seconds(theirs, scaled)) for _ in range(_TURNS)]
-    own, other = (_BATCH / statistics.median(times) for times in zip(*turns, strict=True))
+    pixels = np.random.default_rng(0).integers(0, 256, (_IMAGES, side, side, 3), np.uint8)
+    scaled = torch.rand(_IMAGES, 3, side, side).split(_BATCH)
+    turns = [
+        (_seconds(embedded(embed, pixels.shape[1:], pixels)), _seconds(map(theirs, scaled)))
+        for _ in range(_TURNS)
+    ]
+    own, other = (_IMAGES / statistics.median(times) for times in zip(*turns, strict=True))
     return {"fewlabels": f"{own:.1f}", "PyTorch": f"{other:.1f}", "Ratio": f"{own / other:.2f}"}
 
 
-def _seconds(network: Callable[..., object], batch: object) -> float:
+def _seconds(work: Iterable[object]) -> float:
     time.sleep(0.1)  # The other library's threads spin for a moment after their work.
     started = time.perf_counter()
-    network(batch)
+    list(work)
     return time.perf_counter() - started
 
 

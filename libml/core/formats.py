@@ -32,7 +32,7 @@ CHANGES = [
         new_settings={"fit": "crop", "frozen": False, "lora": 0, "patches": 0}
         | {"pixel_range": "format1", "bands": "", "path_column": "", "label_column": ""}
         | {"image_dir": "", "start_from": "", "cross_validate": None}
-        | {"guide": "", "trust": 0.4, "turn": False, "zoom": 0.0}
+        | {"guide": "", "trust": 0.4, "refit": True, "turn": False, "zoom": 0.0}
     )
 ]
 

@@ -58,6 +58,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         head=head.weights,
         decayed=[head.kernel],
         sixteen_bit=[layer for layer in backbone.layers if isinstance(layer, halved)],
+        rates=[(head.weights, 0.3)] if rank else (),  # It starts out trained, unlike the rest.
         pretrained=functools.partial(_pretrained, settings, grid),
         frozen=backbone.non_trainable_weights,
         descriptions=DESCRIPTIONS,

@@ -103,7 +103,7 @@ def _obstacle(trainer: Trainer, data: Dataset) -> str:
 
 
 def _measured(trainer: Trainer, baseline: Callable[[], Trainer], data: Dataset) -> Estimate:
-    folds, uses_pool = data.folds(_FOLDS), bool(trainer._method.views.unlabeled)
+    folds, uses_pool = data.folds(_FOLDS), trainer.uses_the_pool()
     say(f"Estimating the accuracy in {len(folds)} folds; --nocross_validate skips that.")
     own = _right(trainer, folds)
     with muted():
@@ -119,7 +119,9 @@ def _right(trainer: Trainer, folds: list[np.ndarray]) -> np.ndarray:
         data = trainer.load()
         images, labels = data.source.train_images, data.source.train_labels
         for fold in folds:
-            predict = compiled_predict(trainer.rehearse(data, fold), (None, *data.shape), xla=False)
+            predict = compiled_predict(
+                trainer.rehearse(data, fold), (None, *data.shape), xla=False, raw=False
+            )
             size = batch_size(data.shape, xla=False)
             for rows in np.split(fold, range(size, len(fold), size)):
                 right.extend(predict(images[rows])[0].numpy() == labels[rows])

@@ -23,12 +23,19 @@ _SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
 Predict = Callable[[np.ndarray], "tf.Tensor"]
 
 
-def compiled_predict(classifier: Classifier, shape: tuple[int | None, ...], xla: bool) -> Any:
-    """A `Predict` for batches of that shape. Always in float32, so that devices agree."""
+def compiled_predict(
+    classifier: Classifier, shape: tuple[int | None, ...], xla: bool, raw: bool = True
+) -> Any:
+    """A `Predict` for batches of that shape. Always in float32, so that devices agree.
+
+    Without `raw`, both rows are by the averaged weights, for half the work.
+    """
 
     def classes(pixels: tf.Tensor) -> tf.Tensor:
         images = classifier.form.plain(pixels)
-        return tf.argmax([classifier(images, ema=e, exact=True).logits for e in (True, False)], -1)
+        averaged = classifier(images, ema=True, exact=True).logits
+        other = classifier(images, ema=False, exact=True).logits if raw else averaged
+        return tf.argmax([averaged, other], -1)
 
     spec = tf.TensorSpec(shape, classifier.form.dtype)
     return tf.function(classes, [spec], autograph=False, jit_compile=xla)
@@ -48,8 +55,16 @@ def batch_shape(data: Dataset, xla: bool) -> tuple[int, ...]:
 class Evaluator:
     """Scores a classifier on the labelled, validation and test images. Workers share them out."""
 
-    def __init__(self, predict: Predict, batch: int, data: Dataset, workers: Workers) -> None:
-        self._predict = predict
+    def __init__(
+        self,
+        predict: Predict,
+        batch: int,
+        data: Dataset,
+        workers: Workers,
+        choose: Callable[[], Predict] | None = None,
+    ) -> None:
+        """`choose` may find a cheaper `predict` for the weights as they are at an evaluation."""
+        self._choose = choose or (lambda: predict)
         self._batch = batch
         self._data = data
         self._workers = workers
@@ -58,11 +73,17 @@ class Evaluator:
     def of(cls, classifier: Classifier, data: Dataset, xla: bool, workers: Workers) -> Evaluator:
         """One that runs the classifier in TensorFlow."""
         shape = batch_shape(data, xla)
-        return cls(compiled_predict(classifier, shape, xla), shape[0], data, workers)
+        both, one = (compiled_predict(classifier, shape, xla, raw) for raw in (True, False))
+
+        def choose() -> Predict:
+            pairs = ((v, classifier.ema[name]) for name, v in classifier.weights.items())
+            return one if all(np.array_equal(*pair) for pair in pairs) else both
+
+        return cls(both, shape[0], data, workers, choose)
 
     def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
         """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
-        scores = {}
+        scores, predict = {}, self._choose()
         classes = len(self._data.source.all_classes)
         for name, (images, labels, rows) in self._data.parts().items():
             if name == "labelled":
@@ -72,7 +93,7 @@ class Evaluator:
                 if stop():
                     return {}
                 # Filled up with repeats, so that there is one shape to compile.
-                predicted = np.asarray(self._predict(images[np.resize(batch, self._batch)]))
+                predicted = np.asarray(predict(images[np.resize(batch, self._batch)]))
                 for counts, right in zip(
                     correct, predicted[:, : len(batch)] == labels[batch], strict=True
                 ):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,15 +62,15 @@ def features_folder(network: NetworkSettings, shape: tuple[int, ...], cache_dir:
     return cache_root(cache_dir) / "features" / f"{network.arch}-{identity[:16]}"
 
 
-def embedder(classifier: Classifier) -> Callable[[np.ndarray], np.ndarray]:
-    """From a batch of stored examples to their embeddings, in float32 so that devices agree."""
+def embedder(classifier: Classifier, exact: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+    """From a batch of stored examples to their embeddings. `exact` is float32, so devices agree."""
     form = classifier.form
     compiled = tf.function(
-        lambda examples: classifier(form.plain(examples), ema=False, exact=True).embedding,
+        lambda examples: classifier(form.plain(examples), ema=True, exact=exact).embedding,
         [tf.TensorSpec((None, *form.stored), form.dtype)],
         autograph=False,
-    )
-    return lambda examples: compiled(examples).numpy()
+    ).get_concrete_function()
+    return lambda examples: compiled(tf.constant(examples, form.dtype)).numpy()
 
 
 class Table:
@@ -118,7 +120,11 @@ def _compute(
     try:
         settings = ClassifierSettings.of(vars(network) | {BASE + "precision": "float32"})
         backbone = build_classifier(settings, source.train_images.shape[1:], 2, seed=0)
-        embeddings = counted(embedded(backbone, map(source.image, places)), len(places), "features")
+        embeddings = counted(
+            embedded(embedder(backbone), backbone.form.stored, map(source.image, places)),
+            len(places),
+            "features",
+        )
         for row, key in zip(embeddings, source.keys[places], strict=True):
             rows.append(row)
             keys.append(key)
@@ -129,9 +135,15 @@ def _compute(
         save()
 
 
-def embedded(classifier: Classifier, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """The embedding of each stored example."""
-    size = batch_size(classifier.form.stored, xla=bool(tf.config.get_visible_devices("GPU")))
-    embed, remaining = embedder(classifier), iter(images)
-    while batch := list(itertools.islice(remaining, size)):
-        yield from embed(np.stack(batch))
+def embedded(
+    embed: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...], images: Iterable[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """What an `embedder` makes of each. Two batches run at once, which keeps the cores busy."""
+    size = batch_size(shape, xla=bool(tf.config.get_visible_devices("GPU")))
+    remaining, pending = iter(images), collections.deque[Future[np.ndarray]]()
+    with ThreadPoolExecutor(2) as threads:
+        while (batch := list(itertools.islice(remaining, size))) or pending:
+            if batch:
+                pending.append(threads.submit(embed, np.stack(batch)))
+            if len(pending) > 2 or not batch:
+                yield from pending.popleft().result()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,19 +14,19 @@ from libml.core.errors import UserError
 from libml.core.fields import OnlyWith, Range
 from libml.core.settings import Settings
 from libml.core.state import variables_in
-from libml.data.dataset import Dataset
+from libml.data.dataset import Dataset, spread_out
 from libml.data.source import UNLABELED
 from libml.distribute.workers import join_workers
 from libml.networks.classifier import Classifier
 from libml.networks.settings import NetworkSettings
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import outcome
-from libml.run.pool import Pool
+from libml.run.pool import Pool, embeddings_of
 
 if TYPE_CHECKING:
     from libml.run.trainer import Trainer
 
-_NEIGHBORS = 10
+_NEIGHBORS, _MOST_REFITTED = 10, 10_000
 
 
 class StartSettings(Settings):
@@ -43,6 +44,12 @@ class StartSettings(Settings):
         Range(0, 1),
         OnlyWith("guide"),
     ] = 0.4
+
+    refit: Annotated[
+        bool,
+        "At the end, let the guide fit the last layer again, on the features that were learnt.",
+        OnlyWith("guide"),
+    ] = True
 
     def check(self, network: NetworkSettings) -> None:
         """Refuse a network that has no features to guide with."""
@@ -105,6 +112,29 @@ class Guide:
         trusted = f"; {len(guidance.rows):,} of its guesses count as labels" * bool(guidance.rows)
         headed("Guide", f"{settings.guide} --preset=frozen: {outcome(folder.reports[-1])}{trusted}")
         return guidance
+
+    def refit(self, classifier: Classifier, data: Dataset) -> None:
+        """Make the averaged weights the run's own, under a last layer that the guide fits to them.
+
+        This also undoes the shift between training on some patches and predicting from all.
+        """
+        classifier.averaged()
+        head, workers = {}, join_workers()
+        if workers.chief:
+            others = data.in_order(np.setdiff1d(data.unlabeled, data.labeled))
+            others = (
+                spread_out(others, _MOST_REFITTED) if self._trainer.uses_the_pool() else others[:0]
+            )
+            rows, source = np.append(data.labeled, others), data.source
+            embeddings = embeddings_of(classifier, source.train_images, rows, exact=False)
+            own = {"train_labels": source.train_labels[rows], "keys": source.keys[rows]}
+            source, every = replace(source, train_images=embeddings, **own), np.arange(len(rows))
+            features = Dataset(data.name, source, every[: len(data.labeled)], every, every[:0])
+            trainer = copy.copy(self._trainer)
+            trainer.found = {}
+            fitted = trainer.rehearse(features, every[:0])
+            head = {name: fitted.ema[name].numpy() for name in fitted.head}
+        classifier.load_head(map(workers.arrays_from_chief(head).__getitem__, classifier.head))
 
     def without(self, hidden: np.ndarray) -> Guidance:
         """What it would be if those images had no labels."""

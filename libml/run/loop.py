@@ -6,7 +6,7 @@ import contextlib
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -42,6 +42,7 @@ class Loop:
     variables: Variables
     folder: RunFolder
     workers: Workers
+    finish: Callable[[], None]  # After the last step, before its report.
     _signals: HeldSignals = field(default_factory=HeldSignals)
     _stopping: bool = False  # Unlike a signal, this is the same in all workers.
     _saved_at: float = field(default_factory=time.monotonic)
@@ -60,6 +61,9 @@ class Loop:
                 training += seconds
                 bar.advance(end * batch)
                 due = {}
+                if end == self.total:
+                    self._finite_state()
+                    self.finish()
                 if end == self._next_due(step, settings.report_kimg):
                     bar.evaluating()
                     due = scalars | {SPEED: (end - reported) / training}

@@ -15,7 +15,7 @@ from libml.data.dataset import Dataset, spread_out
 from libml.data.source import UNLABELED
 from libml.networks.classifier import Classifier
 from libml.networks.network import Descriptions, part_count
-from libml.run.features import embedded
+from libml.run.features import embedded, embedder
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -90,11 +90,15 @@ class Pool:
         return self._found[key]
 
 
-def embeddings_of(classifier: Classifier, examples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def embeddings_of(
+    classifier: Classifier, examples: np.ndarray, rows: np.ndarray, exact: bool = True
+) -> np.ndarray:
     """Those of some stored examples, which may be embeddings already."""
     if examples.shape[1:] == (classifier.embedding_size,):
         return examples[rows]
-    embeddings = embedded(classifier, (examples[row] for row in rows))
+    embeddings = embedded(
+        embedder(classifier, exact), examples.shape[1:], (examples[row] for row in rows)
+    )
     return np.stack(list(counted(embeddings, len(rows), "features")))
 
 

@@ -109,7 +109,7 @@ class Trainer:
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
             # A fit with no steps weighs the classes equally by itself.
             balanced = self.settings.step.training.balance_classes or not self.steps(data)
-            introduce_data(data, bool(self._method.views.unlabeled), balanced)
+            introduce_data(data, self.uses_the_pool(), balanced)
             folder = RunFolder(self.settings.folder, self.configuration, experiment, workers)
             if folder.finished():
                 headed("Finished", "by an earlier start; --rerun=NAME trains it again")
@@ -168,6 +168,10 @@ class Trainer:
         """In the whole run."""
         return self._length.last_step(len(data.unlabeled))
 
+    def uses_the_pool(self) -> bool:
+        """Whether the method learns from unlabelled images."""
+        return bool(self._method.views.unlabeled)
+
     def rehearse(self, data: Dataset, hidden: np.ndarray) -> Classifier:
         """The whole training again, without those images' labels. Nothing of it is kept."""
         trainer, data = copy.copy(self), data.hiding(hidden)
@@ -179,6 +183,7 @@ class Trainer:
             feed, block = self.feed(data, guidance), trainer.compile(step, data, devices)
             for first in range(0, steps, feed.capacity):
                 block(feed.block(first, count := min(feed.capacity, steps - first)), count)
+            self._finish(step, data)
         return step.classifier
 
     def compile(self, step: Step, data: Dataset, devices: Devices) -> CompiledBlock:
@@ -208,6 +213,10 @@ class Trainer:
             backbone=backbone_of(self.settings.network),
             levels=data.source.levels._asdict(),
         )
+
+    def _finish(self, step: Step, data: Dataset) -> None:
+        if self._guide and self.settings.start.refit and not self.settings.network.frozen:
+            self._guide.refit(step.classifier, data)
 
     def _examples(self, data: Dataset) -> Dataset:
         network, cache_dir = self.settings.network, self.settings.data.cache_dir
@@ -242,6 +251,7 @@ class Trainer:
             variables=variables,
             folder=folder,
             workers=workers,
+            finish=partial(self._finish, step, data),
         ).run()
 
 

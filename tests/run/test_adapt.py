@@ -8,6 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 from helpers import prepared, stripes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
+from sklearn.linear_model import LogisticRegression
 
 from algorithms.fixmatch import FixMatch
 from algorithms.label_spreading import LabelSpreading
@@ -127,3 +128,11 @@ def test_it_suits_a_gpu(small, tmp_path):
 def test_what_cannot_work_is_refused_at_once(given, words):
     with pytest.raises(UserError, match=words):
         trainer_of(FixMatch(preset="adapt", **given))
+
+
+def test_it_ends_with_the_guides_fit_to_the_learnt_features(data, adapt):
+    (model := Supervised(**adapt)).train()
+    predictor, rows = Predictor(model.folder), trainer_of(model).images().labeled
+    train, test = (predictor.embeddings(x)[:, :128] for x in (DATA["x_train"][rows], IMAGES))
+    fit = LogisticRegression(C=0.1, tol=1e-6).fit(train, DATA["y_train"][rows])
+    assert_allclose(predictor.probabilities(IMAGES), fit.predict_proba(test), atol=0.01)
