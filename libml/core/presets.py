@@ -83,8 +83,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "lr": 0.001,
         "lr_rampup": 0.1,
         "wd": 0.0,
-        "train_kimg": 6,
-        "report_kimg": 6,
+        "train_kimg": 4,
         "keep_ckpt": 2,
     },
     "lee2013": {

@@ -13,7 +13,7 @@ from keras import layers, ops
 
 from libml.core.backend import tf
 from libml.core.errors import UserError, explained
-from libml.networks.layers import Dropout, PatchDropout, imagenet_scaled
+from libml.networks.layers import Dropout, Gelu, PatchDropout, imagenet_scaled
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import read_weights
@@ -52,7 +52,12 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         layer.trainable = layer.name.endswith(_LORA)
     head = layers.Dense(classes, kernel_initializer="zeros", name="dense")
     logits = head(Dropout(settings.dropout, name="dropout")(embedding))
-    halved = layers.Conv2D, layers.Dense, layers.Softmax  # The sums and their norms stay float32.
+    halved = (
+        layers.Conv2D,
+        layers.Dense,
+        layers.Softmax,
+        Gelu,
+    )  # The sums and their norms stay float32.
     return Network(
         model=keras.Model(images, [logits, embedding]),
         head=head.weights,
@@ -86,7 +91,7 @@ def _block(x: tf.Tensor, name: str, rank: int) -> tf.Tensor:
     scores = ops.matmul(by_head(query) * _HEAD_WIDTH**-0.5, ops.transpose(key, (0, 2, 3, 1)))
     mixed = by_head(ops.matmul(layers.Softmax()(scores), by_head(value)))
     x = layers.Add()([x, _adapted(layers.Reshape((-1, width))(mixed), f"{name}.out", rank)])
-    hidden = _dense(_normalized(x, f"{name}.norm2"), 4 * width, f"{name}.fc1", "gelu")
+    hidden = Gelu("gelu")(_dense(_normalized(x, f"{name}.norm2"), 4 * width, f"{name}.fc1"))
     return layers.Add()([x, _dense(hidden, width, f"{name}.fc2")])
 
 
@@ -96,8 +101,8 @@ def _mean_patch(x: tf.Tensor) -> tf.Tensor:
     return layers.GlobalAveragePooling1D()(standardized)
 
 
-def _dense(x: tf.Tensor, units: int, name: str, activation: str | None = None) -> tf.Tensor:
-    return layers.Dense(units, activation, kernel_initializer="zeros", name=name)(x)
+def _dense(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
+    return layers.Dense(units, kernel_initializer="zeros", name=name)(x)
 
 
 def _adapted(x: tf.Tensor, name: str, rank: int) -> tf.Tensor:

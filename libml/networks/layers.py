@@ -1,5 +1,6 @@
 """The pieces that the architectures share."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import keras
@@ -10,6 +11,8 @@ from libml.core.draws import uniform
 from libml.core.shard import current_shard, drawn
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
+
+_LOG_DENSITY = -0.5 * math.log(2 * math.pi)  # Of the standard normal, at 0.
 
 
 class BatchNorm(keras.layers.BatchNormalization):
@@ -71,6 +74,17 @@ class LeakyReLU(keras.layers.LeakyReLU):
         def activate(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
             y, slope = tf.nn.leaky_relu(x, self.negative_slope), self.negative_slope
             return y, lambda dy: tf.raw_ops.LeakyReluGrad(gradients=dy, features=y, alpha=slope)
+
+        return tf.custom_gradient(activate)(inputs)
+
+
+class Gelu(keras.layers.Activation):
+    """`Activation("gelu")` by erf. TensorFlow's own uses erfc, which is far slower on a CPU."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        def activate(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            share = 0.5 + 0.5 * tf.math.erf(x * 0.5**0.5)
+            return x * share, lambda dy: dy * (share + x * tf.exp(_LOG_DENSITY - 0.5 * x * x))
 
         return tf.custom_gradient(activate)(inputs)
 

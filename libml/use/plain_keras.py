@@ -7,7 +7,7 @@ import numpy as np
 
 from libml.networks.classifier import Classifier
 from libml.networks.convlarge import Normalized
-from libml.networks.layers import BatchNorm, ConvBeforeNorm, Dropout, LeakyReLU, PatchDropout
+from libml.networks.layers import BatchNorm, ConvBeforeNorm, Dropout, Gelu, LeakyReLU, PatchDropout
 from libml.networks.shake import Shake
 
 _KERAS_MOMENTUM = 0.99  # For whoever trains the export on. In a classifier it is 0.
@@ -49,7 +49,7 @@ def _call(layer: keras.Layer, *inputs: keras.KerasTensor, **options: object) -> 
         return keras.layers.Average()(list(inputs))
     if isinstance(layer, Normalized):
         plain, weights = _folded(layer)
-    elif isinstance(layer, BatchNorm | ConvBeforeNorm | LeakyReLU):
+    elif isinstance(layer, BatchNorm | ConvBeforeNorm | Gelu | LeakyReLU):
         parent: Any = type(layer).__base__
         plain, weights = parent.from_config(layer.get_config()), layer.get_weights()
     else:
