@@ -31,6 +31,7 @@ from libml.run.pool import Pool
 from libml.run.scoring import evaluate_checkpoint
 from libml.run.trainer import RunSettings, Trainer
 from libml.step.batches import Batch
+from libml.step.from_step import FromStep
 from libml.step.passes import arranged
 from libml.step.step import Step
 from libml.step.terms import Terms
@@ -39,19 +40,6 @@ from libml.use.predictor import Predictor
 Kind = TypeVar("Kind", bound="Model")
 _MOST_STATE = 2_000_000_000  # 8 GB, in memory and in every checkpoint.
 _SHARED_WITH_COMPANIONS = DataSettings, ClassifierSettings, FolderSettings, DeviceSettings
-
-
-class _FromStep:
-    """An attribute that the step provides. A method's state of that name would hide it."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, model: Model | None, owner: type) -> Any:
-        return self if model is None else getattr(model._step, self._name)
-
-    def __set__(self, model: Model, value: Any) -> None:
-        raise UserError(f"self.{self._name} is the base model's. Give yours another name.")
 
 
 class Model(abc.ABC):
@@ -132,9 +120,9 @@ class Model(abc.ABC):
 
     # What a method may use.
 
-    classifier = _FromStep()
-    sizes = _FromStep()
-    seen = _FromStep()  # Labelled images so far.
+    classifier = FromStep()
+    sizes = FromStep()
+    seen = FromStep()  # Labelled images so far.
 
     @property
     def draws(self) -> Draws:

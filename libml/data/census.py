@@ -1,6 +1,8 @@
 """What is in each part of a data set, and what in it would mislead."""
 
 import collections
+import re
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -53,9 +55,11 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
             )
     spellings = collections.defaultdict(list)
     for name in counts["labelled"]:
-        spellings[name.casefold()].append(name)
+        spellings[
+            re.sub(r"[\0-\x20._]", "", unicodedata.normalize("NFKC", name).casefold())
+        ].append(name)
     if alike := [names for names in spellings.values() if len(names) > 1]:
-        yield f"The {_some('class', alike[0])} differ only in letter case, and are kept apart."
+        yield f"The {_some('class', alike[0])} differ only in letter case or spelling, and are kept apart."
     labels = counts["labelled"]
     rare, common = (pick(source.classes, key=labels.__getitem__) for pick in (min, max))
     if labels[common] >= _IMBALANCE * labels[rare] and not balanced:

@@ -51,6 +51,11 @@ def warnings(name):
     ("header", "row", "flags"),
     [
         ("filename,class", lambda n, c: f"{path(n)},{c}", {}),
+        (
+            "id,ant,bee,cat,note",
+            lambda n, c: f"{n},{hot(c, '{:e}'.format)},x",
+            {"label_column": "ant,bee,cat"},
+        ),
         ("id,breed", lambda n, c: f"{n},{c}", {}),
         (",File Name,Kind", lambda n, c: f"0,{n}.png,{c}", {}),
         ("lesion_id,image_id,dx,age", lambda n, c: f"L,{n},{c},5", {"label_column": "dx"}),
@@ -156,6 +161,7 @@ def test_a_cell_that_is_no_label_is_refused(cell, words):
             lambda n, c: f"{n},{c},a",
             "image_id, dx, site.*--label_column.*--image_dir",
         ),
+        ("id,dx,male,female", lambda n, c: f"{n},{c},1,0", "list those.*Line 2 .*dx is 'ant'"),
         ("image,diagnosis,target", lambda n, c: f"{n},{c},1", "in diagnosis or target"),
         ("path,ant,bee", lambda n, c: f"{path(n)},1,1", "Line 2 .*several labels, ant and bee"),
         ("path,label", lambda n, c: f"{path(n)},{c}{';ant' * (n == 'im 4')}", "Line 6 .*several"),
@@ -179,6 +185,16 @@ def test_a_name_that_two_files_have_needs_its_folder_and_a_lost_file_is_not_repl
     Path(path("im 1")).unlink()
     with pytest.raises(UserError, match=r"im 1\.png: No such file"):
         load(table("path,label", lambda n, c: f"{path(n)},{c}"))
+
+
+@pytest.mark.parametrize("twin", ["Ant", "ant.", "\uff41nt", "a nt"])
+def test_a_class_that_looks_like_a_slip_is_named(twin):
+    table("path,label", lambda n, c: f"{path(n)},{twin if n == 'im 3' else c}")
+    assert repr(twin) in warnings("t.csv")
+
+
+def test_the_run_names_the_column_that_it_took_for_labels():
+    assert "those of the column kind." in load(table("id,kind", "{},{}".format)).describe(True)
 
 
 def test_is_valid_holds_rows_out():

@@ -16,7 +16,7 @@ _LABELS = "(labels?|class|category|target)(name|id)?|choice|tags?|diagnosis|bree
 _SPLITS = "set", "subset", "partition", "dataset"
 _VALID = "isvalid", "isval"
 _NOT_LABELS = "", "split", "confidence", "guess", "id", "width", "height", *_SPLITS, *_VALID
-_YES, _NO = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no", "")
+_YES, _NO = (rf"{n}([.,]0+)?(e\+?0+)?|{words}" for n, words in ((1, "true|yes"), (0, "false|no|")))
 
 
 class Columns(NamedTuple):
@@ -45,6 +45,7 @@ class Table:
         self._sheet: Sheet = read_sheet(path, self._is_header)
         self._keys = list(map(_key, self._sheet.header))
         self._used: set[int] = set()
+        self.remark = ""
         for name in "path", "label", "split":
             if self._keys.count(name) > 1:
                 raise UserError(f"{path} has two columns {name}.")
@@ -124,22 +125,38 @@ class Table:
             return ["valid" * yes for yes in self._marks(column)]
         return [""] * len(self._sheet.rows)
 
-    def _marks(self, column: int) -> list[bool]:
+    def _odd_mark(self, column: int) -> UserError | None:
+        """For the first cell that is neither yes nor no."""
         for line, cells in self._sheet.rows:
-            if cells[column].lower() not in _YES + _NO:
-                name = self._sheet.header[column]
-                raise at(self._path, line, f"{name} is {cells[column]!r}, not true or false")
-        return [cell.lower() in _YES for cell in self._cells(column)]
+            if not re.fullmatch(f"{_YES}|{_NO}", cells[column].lower()):
+                problem = f"{self._sheet.header[column]} is {cells[column]!r}, not true or false"
+                return at(self._path, line, f"{problem}, nor 1 or 0")
+        return None
+
+    def _marks(self, column: int) -> list[bool]:
+        if error := self._odd_mark(column):
+            raise error
+        return [bool(re.fullmatch(_YES, cell.lower())) for cell in self._cells(column)]
 
     def _labels(self, needed: bool) -> list[str] | None:
+        listed = [_key(name) for name in self._flags.label_column.split(",")]
+        if len(listed) > 1 and set(listed) <= set(self._keys):
+            return self._one_hot(list(map(self._keys.index, listed)))
         others = self._where(lambda key: key not in _NOT_LABELS and not key.startswith("unnamed"))
-        binary = all(c.lower() in _YES + _NO for n in others for c in self._cells(n, use=False))
         exact, usual = self._where("label".__eq__), self._where(re.compile(_LABELS).fullmatch)
-        if len(others) > 1 and binary and not (exact or usual or self._flags.label_column):
-            return self._one_hot(others)
+        if len(others) > 1 and not (exact or usual or self._flags.label_column):
+            if not (odd := list(filter(None, map(self._odd_mark, others)))):
+                return self._one_hot(others)
+            if len(odd) < len(others):
+                raise UserError(
+                    f"{self._ask('label_column', [])} If each class has a column, list those, as "
+                    f"in --label_column=cat,dog. Not all are such columns. {odd[0]}"
+                )
         column = self._one("label_column", exact, usual, others if len(others) == 1 else [])
         if column is None and (needed or others):
             raise self._ask("label_column", [])
+        if column is not None and column not in exact:
+            self.remark = f"The labels are those of the column {self._sheet.header[column]}."
         return None if column is None else self._cells(column)
 
     def _one_hot(self, columns: list[int]) -> list[str]:

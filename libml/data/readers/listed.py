@@ -46,6 +46,7 @@ class ListedReader(Reader):
         self.name = name
         self._folder = folder  # Absolute. Files are named relative to it.
         self._unread: list[str] = []  # What may hold images and is passed over.
+        self._remarks: list[str] = []
         self._warnings: list[str] = []
 
     @abc.abstractmethod
@@ -62,7 +63,7 @@ class ListedReader(Reader):
         return sorted(entries, key=lambda e: (e.role, e.label, composed(e.path).replace("/", "\0")))
 
     def identity(self) -> Any:
-        entries, said = self._used(), self._unread + self._warnings
+        entries, said = self._used(), self._unread + self._remarks + self._warnings
         return (
             file_identity(entry.path for entry in entries),
             digest(entries),
@@ -103,7 +104,9 @@ class ListedReader(Reader):
             marks={m: [n for n, e in enumerate(entries) if e.mark == m] for m in (CHECK, IGNORE)},
             folder=str(self._folder),
             unreadable=unreadable,
-            remark=" ".join([*remarks(levels, kinds), self._remark()]).strip(),
+            remark=" ".join(
+                filter(None, [*self._remarks, *remarks(levels, kinds), self._not_read()])
+            ),
             warnings=[*self._warnings, *losses(levels, given, named), *crops],
         )
 
@@ -122,7 +125,7 @@ class ListedReader(Reader):
     def _short(self, path: str) -> str:
         return path.removeprefix(f"{self._folder}/")
 
-    def _remark(self) -> str:
+    def _not_read(self) -> str:
         names = ", ".join(map(self._short, self._unread[:3]))
         more = f" and {len(self._unread) - 3:,} more" if len(self._unread) > 3 else ""
         return f"Not read: {names}{more}." if names else ""

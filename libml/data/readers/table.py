@@ -41,6 +41,7 @@ class TableReader(ListedReader):
         table, seen = Table(self._path, self._flags), dict[tuple[str, int], Record]()
         records = table.records(self.labels_needed)
         self._unread += [f"column {name}" for name in table.unread()]
+        self._remarks.append(table.remark)
         self._check_labels(records)
         for file, record in self._with_files(records):
             entry = self._entry(file, record)
