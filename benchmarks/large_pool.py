@@ -1,6 +1,6 @@
-"""Seconds and memory from cached features to a model, for `label_spreading --preset=frozen`.
+"""Seconds and memory after the features, of `label_spreading --preset=frozen`, suggest and inspect.
 
-python -m benchmarks.large_pool IMAGES
+python -m benchmarks.large_pool IMAGES [train] [suggest] [inspect]
 
 The features are made up: 10 overlapping classes in 64 dimensions, spread over dinov2_small's 1920.
 The images only name them, and are 14 pixels a side. It needs Linux.
@@ -22,8 +22,8 @@ from libml.model import trainer_of
 from libml.run.features import features_folder
 
 
-def main(count: int) -> None:
-    """The run is a process of its own."""
+def main(count: int, commands: list[str]) -> None:
+    """Each command is a process of its own."""
     generator, labels = np.random.default_rng(0), np.arange(count + 1000) % 10
     with tempfile.TemporaryDirectory() as scratch:
         images = generator.integers(0, 256, (len(labels), 14, 14, 1), np.uint8)
@@ -41,14 +41,20 @@ def main(count: int) -> None:
             hidden = centres[labels[rows]] + generator.normal(size=(len(rows), 64))
             features = (hidden @ mixing).astype(np.float32)
             np.savez(folder / f"{rows[0]}.npz", keys=data.source.keys[rows], rows=features)
-        started = time.monotonic()
-        command = [sys.executable, "-m", "fewlabels", "train", "label_spreading"]
-        _, status, usage = os.wait4(subprocess.Popen([*command, *as_flags(settings)]).pid, 0)
-    if status:
-        sys.exit("The run failed.")
-    seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
-    print(f"{count:,} images: {seconds:.0f} seconds, {gigabytes:.1f} GB")
+        pile = [settings["dataset"], "--image_size=14", f"--cache_dir={scratch}"]
+        arguments = {
+            "train": ["label_spreading", *as_flags(settings)],
+            "suggest": [*pile, "--count=40", f"--output={scratch}/next.csv"],
+            "inspect": [*pile, f"--output={scratch}/findings.csv"],
+        }
+        for command in commands or arguments:
+            started, line = time.monotonic(), [sys.executable, "-m", "fewlabels", command]
+            _, status, usage = os.wait4(subprocess.Popen(line + arguments[command]).pid, 0)
+            if status:
+                sys.exit(f"{command} failed.")
+            seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
+            print(f"{command}, {count:,} images: {seconds:.0f} seconds, {gigabytes:.1f} GB")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2:])

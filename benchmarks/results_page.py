@@ -15,6 +15,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import gpu, h100
+from benchmarks.labelling import LABELLING
 from benchmarks.record import RESULTS
 from libml.core.console import muted
 from libml.core.fields import as_flags
@@ -92,26 +93,26 @@ def table(name: str) -> str:
     )
 
 
-def by_method(name: str, datasets: list[str]) -> dict[str, list[list[float]]]:
-    """Each method's final accuracies on each data set, with scikit-learn's first."""
+def by_method(name: str, datasets: list[str], splits: int) -> dict[str, list[list[float]]]:
+    """The final accuracies of each method that has the first splits, with scikit-learn's first."""
     rows = collections.defaultdict[str, list[list[float]]](lambda: [[] for _ in datasets])
     baselines = read_json(RESULTS / f"baselines/{name}.json")
     for column, dataset in enumerate(datasets):
-        for scores in baselines.get(dataset, {}).values():
+        for scores in list(baselines.get(dataset, {}).values())[:splits]:
             for features, score in scores.items():
                 rows[f"scikit-learn on {features}"][column].append(score)
         for row in experiments(name):
-            if row.first.dataset == dataset:
+            if row.first.dataset == dataset and len(row.splits) >= splits:
                 preset = (row.first.shown or {})["preset"]
-                rows[f"`{row.first.method} --preset={preset}`"][column] = row.finals()
+                rows[f"`{row.first.method} --preset={preset}`"][column] = row.finals()[:splits]
     return rows
 
 
-def across(name: str, datasets: list[str], mean: bool = False) -> str:
+def across(name: str, datasets: list[str], splits: int, mean: bool = False) -> str:
     """Those as a table, and if asked their mean over the data sets."""
     lines = [["Method", *(f"`{dataset}`" for dataset in datasets), *["Mean"] * mean]]
     lines.append(["---"] * len(lines[0]))
-    for label, cells in by_method(name, datasets).items():
+    for label, cells in by_method(name, datasets, splits).items():
         overall = f"{statistics.fmean(map(statistics.fmean, cells)):.1f}" if all(cells) else ""
         lines.append([label, *map(_spread, cells), *[overall] * mean])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -183,6 +184,16 @@ def modelled() -> dict[str, dict[str, Any]]:
     return {name: recorded[name] for name in h100.cases() if name in recorded}
 
 
+def labelling(rows: dict[str, str]) -> str:
+    """Some figures of `benchmarks.labelling`, each under its heading."""
+    sets = read_json(LABELLING)
+    lines = [["", *(f"`{name}`" for name in sets), "Mean"], ["---"] * (len(sets) + 2)]
+    for key, heading in rows.items():
+        values = [figures[key] for figures in sets.values()]
+        lines.append([heading, *(f"{value:.1f}" for value in (*values, statistics.fmean(values)))])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def page() -> str:
     """The text of docs/results.md."""
     template = jinja2.Template(
@@ -192,7 +203,7 @@ def page() -> str:
         trim_blocks=True,
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
-    names = {helper.__name__: helper for helper in (*helpers, across)}
+    names = {helper.__name__: helper for helper in (*helpers, across, labelling)}
     return template.render(names, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 
 

@@ -56,7 +56,11 @@ def levels_for(key: str, images: Sequence[np.ndarray] | np.ndarray, run: Levels)
     if dtype == np.uint16 and run.span == (0, 65535):
         return run
     for white in 1, 255:  # Floats that end a little above 1 are on neither scale.
-        if -0.05 * white <= low and high <= 1.05 * white and (white == 1 or high >= 16):
+        if (
+            -0.05 * white <= low
+            and high <= 1.05 * white
+            and (white == 1 or high >= 16 or dtype.kind != "f")
+        ):
             return run.spanning((0, white))
     if run.span and dtype != np.uint16 and low >= -0.5 * run.span[1]:
         return run

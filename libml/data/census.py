@@ -59,7 +59,7 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
             re.sub(r"[\0-\x20._]", "", unicodedata.normalize("NFKC", name).casefold())
         ].append(name)
     if alike := [names for names in spellings.values() if len(names) > 1]:
-        yield f"The {_some('class', alike[0])} differ only in letter case or spelling, and are kept apart."
+        yield f"The {_some('class', alike[0])} look like one name, and are kept apart."
     labels = counts["labelled"]
     rare, common = (pick(source.classes, key=labels.__getitem__) for pick in (min, max))
     if labels[common] >= _IMBALANCE * labels[rare] and not balanced:

@@ -183,8 +183,9 @@ def test_a_name_that_two_files_have_needs_its_folder_and_a_lost_file_is_not_repl
         load(table("id,label", "{},{}".format))
     assert labels("t.csv", image_dir="all") == dict(ROWS)
     Path(path("im 1")).unlink()
-    with pytest.raises(UserError, match=r"im 1\.png: No such file"):
-        load(table("path,label", lambda n, c: f"{path(n)},{c}"))
+    for start in 0, len("all/"):
+        with pytest.raises(UserError, match=r"im 1\.png: No such file"):
+            load(table("path,label", lambda n, c, start=start: f"{path(n)[start:]},{c}"))
 
 
 @pytest.mark.parametrize("twin", ["Ant", "ant.", "\uff41nt", "a nt"])
@@ -234,6 +235,11 @@ def test_real_names_of_the_parts(names):
     data = load(tree(*names))
     assert data.source.classes == CLASSES
     assert "12 labelled, 12 unlabelled, 12 test" in data.describe(True)
+
+
+def test_folders_that_the_first_release_passed_over_still_do_not_stop_a_run():
+    save_pictures(Path(tree("train", "train_images")), IMAGES[:1], ["test_images/a.png"])
+    assert load("set").source.remark == "Not read: test_images, train_images."
 
 
 def test_classes_that_hold_the_same_folders_are_not_classes_but_similar_names_are():

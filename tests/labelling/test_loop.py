@@ -208,3 +208,13 @@ def test_lazy_herding_is_the_greedy_rule_and_passes_over_twins():
     assert _herd(points, points[:1], weights, 8) == wanted
     burst = normalize(points[0] + generator.normal(0, 0.02, (500, 9))).astype("f4")
     assert max(_herd(np.vstack([points, burst]), points[:1], np.ones(580), 20)) < 80
+
+
+@pytest.mark.parametrize(("images", "labels"), [(1, 0), (2, 1), (4, 3), (25, 1)])
+def test_a_tiny_pile_is_no_trouble(pile, images, labels):
+    table(dict(list(pile.items())[:images]), labels)
+    run("suggest t.csv --count=30 --output=next.csv")
+    rows = read_rows("next.csv")
+    assert [bool(row["label"]) for row in rows] == [False] * (images - labels) + [True] * labels
+    run("inspect t.csv")
+    assert Path("findings.csv").read_text().startswith("path,finding,score,detail")

@@ -31,6 +31,9 @@ class Finder:
         plain = re.sub(f"^{_LABEL_STUDIO}(.*)", lambda m: unquote(m[1]), name.replace("\\", "/"))
         *folders, last = PurePosixPath(composed(plain)).parts or [""]
         found = self._by_name.get(last, [])
+        if folders[-1:] not in ([], [".."]) and not re.match(r"[/\\]|\w+:", name):
+            # A path from some folder here. A whole path may be another machine's.
+            found = [path for path in found if composed(Path(path).parent.name) == folders[-1]]
         if len(found) > 1:  # The folders that the name does have tell them apart, or the label.
             for folder in filter(None, [*reversed(folders), composed(label)]):
                 found = [path for path in found if folder in self._folders(path)] or found

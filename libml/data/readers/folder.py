@@ -6,7 +6,7 @@ from pathlib import Path
 
 from libml.core.errors import UserError
 from libml.data.readers.listed import Entry, ListedReader
-from libml.data.readers.roles import POOL, TRAIN, role_of
+from libml.data.readers.roles import POOL, TRAIN, is_plain, role_of
 from libml.data.walk import composed, files_under, is_broken_link, is_folder, is_picture, listing
 
 Folder = os.DirEntry[str]
@@ -21,16 +21,7 @@ class FolderReader(ListedReader):
         self._homes: dict[Path, Folder] = {}  # The classes' folders, by where they really are.
 
     def _list(self) -> Iterator[Entry]:
-        roles: dict[int, Folder] = {}
-        others = []
-        for entry in listing(self._folder):
-            role = role_of(entry.name) if is_folder(entry) else None
-            if role is None:
-                others.append(entry)
-            elif roles.setdefault(role, entry) is not entry:
-                raise UserError(
-                    f"{self._folder} has both {roles[role].name}/ and {entry.name}/. Merge them."
-                )
+        roles, others = self._roles()
         for role, folder in roles.items():
             yield from self._pool(folder) if role == POOL else self._classes(role, folder)
         classes = [entry for entry in others if is_folder(entry) and TRAIN not in roles]
@@ -47,6 +38,25 @@ class FolderReader(ListedReader):
             elif is_folder(entry) or is_picture(entry.name):
                 self._unread.append(entry.path)
         self._refuse_links_between_classes()
+
+    def _roles(self) -> tuple[dict[int, Folder], list[Folder]]:
+        """And the rest. Beside train/, one such as test_images/ is not read unless it fits in."""
+        roles, others, entries = dict[int, Folder](), [], listing(self._folder)
+        plain = {
+            role_of(entry.name) for entry in entries if is_folder(entry) and is_plain(entry.name)
+        }
+        for entry in entries:
+            role = role_of(entry.name) if is_folder(entry) else None
+            if role is not None and TRAIN in plain and not is_plain(entry.name):
+                loose = role != POOL and any(is_picture(one.name) for one in listing(entry.path))
+                role = None if role in plain or loose else role
+            if role is None:
+                others.append(entry)
+            elif roles.setdefault(role, entry) is not entry:
+                raise UserError(
+                    f"{self._folder} has both {roles[role].name}/ and {entry.name}/. Merge them."
+                )
+        return roles, others
 
     def _classes(self, role: int, folder: Folder) -> Iterator[Entry]:
         inside = listing(folder.path)

@@ -13,6 +13,11 @@ _WORDS = {
 _FILLING = "(?:seg|sets?|data|dataset|split|images?|imgs?|photos|pictures|files|20[0-9]{2})*"
 
 
+def is_plain(name: str) -> bool:
+    """Whether it is a role's word with nothing beside it."""
+    return bool(re.fullmatch("|".join(_WORDS.values()), name.strip().lower()))
+
+
 def role_of(name: str) -> int | None:
     """As in training_set, seg_test, no_label or UnlabeledImages."""
     letters = re.sub(r"[\s_.-]", "", name.lower())
