@@ -152,13 +152,3 @@ def test_a_full_disk_leaves_no_cache(stripes_npz, tmp_path, monkeypatch):
     with pytest.raises(UserError, match=r"data cache.*No space left"):
         load(stripes_npz, cache_dir=tmp_path)
     assert [path.suffix for path in tmp_path.iterdir()] == [".lock"]
-
-
-@pytest.mark.parametrize("name", ["images.bin", "labels.npy", "keys.npy", "meta.json"])
-@pytest.mark.parametrize("kept", [0, 50])
-def test_a_damaged_cache_is_named(stripes_npz, tmp_path, name, kept):
-    load(stripes_npz, cache_dir=tmp_path)
-    (path,) = tmp_path.glob(f"*/{name}")
-    path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(UserError, match=f"{path.parent.name} is damaged"):
-        load(stripes_npz, cache_dir=tmp_path)

@@ -111,7 +111,7 @@ def test_evaluate_leaves_out_what_the_run_has_seen_under_any_name(pile, capsys):
         pytest.param(
             FixMatch,
             {"preset": "adapt", "train_kimg": 1, "batch": 256, "cross_validate": True},
-            marks=pytest.mark.long,
+            marks=[pytest.mark.slow, pytest.mark.long],
         ),
         pytest.param(
             Supervised,

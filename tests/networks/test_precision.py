@@ -10,10 +10,10 @@ from algorithms.supervised import Supervised
 from algorithms.vat import VAT
 from libml import tf
 from libml.core.draws import Draws
-from libml.model import trainer_of
 from libml.networks.precision import chosen_type
 from libml.run.checkpoints import saved_in
 from libml.run.evaluation import compiled_predict
+from libml.run.introduction import introduce_training
 from libml.step.blocks import CompiledBlock
 
 SHAPE = 12, 12, 3
@@ -81,7 +81,7 @@ def test_a_cpu_with_bfloat16_is_pointed_out(flags, settings, told, tmp_path, mon
     (tmp_path / "cpuinfo").write_text(f"flags\t: fpu {flags}\n")
     monkeypatch.setattr("libml.core.hardware._CPU_INFO", tmp_path / "cpuinfo")
     model = built(Supervised, **{"filters": 256, "repeat": 2, "scales": 1} | settings)
-    trainer_of(model)._introduce(model._step, "CPU", steps=1)
+    introduce_training(model._step, "CPU", steps=1)
     assert ("--precision=bfloat16" in capsys.readouterr().out) == told
     assert model.classifier.feature_type == "float32"
 

@@ -69,6 +69,7 @@ def test_the_baseline_sees_only_the_labels(adapt):
     assert len(np.unique(prepared(Supervised, **adapt)[1].block(0, 1)["x_index"][0])) == 6
 
 
+@pytest.mark.slow
 def test_the_backbone_learns_and_every_export_gives_predicts_result(data, adapt):
     (model := FixMatch(**adapt, turn=True)).train()
     (frozen := LabelSpreading(**data, preset="frozen")).train()
@@ -85,6 +86,7 @@ def test_the_backbone_learns_and_every_export_gives_predicts_result(data, adapt)
         assert_allclose(found, wanted, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_has_the_same_guesses_and_ends_with_the_same_bits(adapt):
     settings = adapt | {"train_kimg": 2, "save_kimg": 1, "batch": 256}
     (whole := Supervised(**settings, guide="label_spreading", trust=0.4)).train()

@@ -95,7 +95,7 @@ def test_a_run_of_no_steps_is_a_run_like_any_other(method, frozen, passed, capsy
     assert [row["runs"] for row in json.loads(capsys.readouterr().out)] == [1]
     main(["report", str(model.folder)])
     page = Path("report.html").read_text()
-    assert f"{scores['last01']:.2f}%" in page and "As stored" in page and "Weak" not in page
+    assert f"{scores['last01']:.1f}% (95%" in page and "As stored" in page and "Weak" not in page
     assert sum(passed) == 120
 
 

@@ -22,7 +22,7 @@ def reviewed(data, *steps):
     for index, probabilities, weights in steps:
         guesses = Guesses(tf.constant(probabilities, tf.float32), tf.constant(weights, tf.float32))
         recent.add(guesses, tf.constant(index, tf.int32))
-    return PseudoLabelReport(recent, data)
+    return PseudoLabelReport(recent, data, ())
 
 
 def test_the_figures_by_hand(tmp_path):
@@ -97,7 +97,7 @@ def test_with_no_test_images_there_is_no_test_accuracy_anywhere(tiny, capsys):
     (row,) = json.loads(capsys.readouterr().out)
     assert (row["note"], row["last01"]) == ("no test images", None)
     main(["report", str(model.folder), f"--output={model.folder}/report.html"])
-    assert "nothing to measure this run on" in (model.folder / "report.html").read_text()
+    assert "There are no test or validation images" in (model.folder / "report.html").read_text()
 
 
 def test_too_much_per_example_state_is_refused():

@@ -229,6 +229,6 @@ def test_a_run_of_days_says_so_once_and_logs_plain_lines(total, warned, monkeypa
         monkeypatch.setattr(console.time, "monotonic", lambda step=step: 100 + 2.0 * step)
         progress.advance(64 * step)
     out, err = capsys.readouterr()
-    assert out.count("about 24.3 days on this machine. --preset=quick") == warned
+    assert out.count("about 24.3 days on this machine. A smaller --train_kimg") == warned
     assert out.count("32 labelled images/s") == 2
     assert "\r" not in out + err

@@ -223,7 +223,8 @@ def test_a_report_without_the_data_or_a_baseline_says_so(run, tmp_path):
     text = " ".join(Page(tmp_path / "report.html").text)
     for part in "Its images cannot be shown", "fewlabels train supervised", "Test accuracy, %":
         assert part in text
-    assert "--train_kimg=2" in text and "--uratio" not in text
+    (line,) = [one for one in Page(tmp_path / "report.html").text if "train supervised" in one]
+    assert "--train_kimg=2" in line and "--uratio" not in line
 
 
 def test_arrays_in_and_labels_out(tmp_path):
