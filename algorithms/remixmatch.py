@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from libml import Batch, Guesses, Loss, Model, OnlyWith, Range, Terms, UserError, Views, launch, tf
+from algorithms.options.turns import OptionalTurns
+from libml import Batch, Guesses, Loss, OnlyWith, Range, Terms, Views, launch, tf
 from libml.losses import align, cross_entropy, guess, normalize, sharpen, squared_error, track
 from libml.mixing import interleave, mix_pool
 from libml.shares import class_shares
@@ -16,7 +17,7 @@ from libml.shares import class_shares
 _DM, _TRACKED = OnlyWith("use_dm"), OnlyWith("p_unlabeled", ("",))
 
 
-class ReMixMatch(Model):
+class ReMixMatch(OptionalTurns):
     """MixMatch with strong views, and a weak view's guess aligned to the class distribution."""
 
     w_match: Annotated[float, "Weight of the loss on unlabelled blends.", Range(0)] = 1.5
@@ -31,24 +32,20 @@ class ReMixMatch(Model):
     ema_p: Annotated[float, "Decay of the labels' mean.", Range(0, below=1), _DM, _TRACKED] = 0.999
     use_xe: Annotated[bool, "Cross-entropy on unlabelled blends, not squared error."] = True
     w_kl: Annotated[float, "Weight of the loss on one unblended strong view.", Range(0)] = 0.5
-    w_rot: Annotated[float, "Weight of telling how that view was turned.", Range(0)] = 0.5
 
     augment, warmup_pos = "cta.d.cta", 1 / 64
-    presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}, "frozen": {"w_rot": 0}}
+    presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}}
 
     @property
     def views(self) -> Views:
         return Views(unlabeled=("weak", *["strong"] * self.K))
 
     def create_state(self) -> None:
-        classes, sides = self.sizes.classes, self.sizes.image[:-1]
+        classes = self.sizes.classes
         shares = class_shares("p_unlabeled", self.p_unlabeled, classes)
         self.p_data = tf.Variable(shares, trainable=False)
         self.recent = tf.Variable(tf.fill([128, classes], 1 / classes), trainable=False)
-        if self.w_rot:
-            if len(set(sides)) != 1:
-                remedy = "--image_size or " * bool(sides) + "--w_rot=0"
-                raise UserError(f"Only square images can be turned. Give {remedy}.")
+        if self._turns():
             self.rotation = tf.keras.layers.Dense(4, kernel_initializer="glorot_normal")
             self.rotation.build((None, self.sizes.embedding))
 
@@ -95,12 +92,6 @@ class ReMixMatch(Model):
         if not self.p_unlabeled:
             track(self.p_data, tf.reduce_mean(self.targets(x), axis=0), self.ema_p)
         return aligned
-
-    def _rotation_loss(self, images: tf.Tensor) -> tf.Tensor:
-        sizes = [(images.shape[0] + i) // 4 for i in range(4)]
-        turned = map(tf.image.rot90, tf.split(images, sizes), (0, 2, 1, 3))
-        logits = self.rotation(self.embed(tf.concat(list(turned), axis=0)))
-        return cross_entropy(tf.repeat(tf.eye(4), sizes, axis=0), logits)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,10 @@
 
 from algorithms.adamatch import AdaMatch
 from algorithms.autoencoder import Autoencoder
+from algorithms.comatch import CoMatch
+from algorithms.crmatch import CRMatch
+from algorithms.dash import Dash
+from algorithms.defixmatch import DeFixMatch
 from algorithms.entropy_minimization import EntropyMinimization
 from algorithms.fixmatch import FixMatch
 from algorithms.flexmatch import FlexMatch
@@ -14,6 +18,7 @@ from algorithms.mixup import Mixup
 from algorithms.pi_model import PiModel
 from algorithms.pseudo_label import PseudoLabel
 from algorithms.remixmatch import ReMixMatch
+from algorithms.simmatch import SimMatch
 from algorithms.softmatch import SoftMatch
 from algorithms.supervised import Supervised
 from algorithms.temporal_ensembling import TemporalEnsembling
@@ -48,6 +53,10 @@ __all__ = [
     "Autoencoder",
     "Averaged",
     "Batch",
+    "CRMatch",
+    "CoMatch",
+    "Dash",
+    "DeFixMatch",
     "EntropyMinimization",
     "FixMatch",
     "FlexMatch",
@@ -68,6 +77,7 @@ __all__ = [
     "Queue",
     "Range",
     "ReMixMatch",
+    "SimMatch",
     "SoftMatch",
     "Supervised",
     "TemporalEnsembling",

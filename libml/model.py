@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
@@ -115,7 +115,7 @@ class Model(abc.ABC):
         self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The refined guesses, and their weights."""
-        guesses = self.refine_guesses(guesses, u, labeled)
+        guesses = self.refine_guesses(self._step.imbalance.guesses(guesses), u, labeled)
         return guesses, self.weigh_guesses(guesses, u, labeled)
 
     # What a method may use.
@@ -142,16 +142,17 @@ class Model(abc.ABC):
         update_stats: bool,
         noise: str = "",
         exact: bool = False,
-        with_embedding: bool = False,
+        with_embedding: bool | Literal["unpooled"] = False,
     ) -> tf.Tensor:
         """Logits from one training pass; for a list of views, a list from one joint pass.
 
         The pass normalises with its own batch statistics, and moves the running ones if asked. It
         draws its own dropout and other noise, unless passes give that `noise` the same name. An
         `exact` pass is in float32 whatever `precision` is. `with_embedding` makes each result a
-        pair: (logits, embedding).
+        pair: (logits, embedding), or if it is "unpooled" (logits, the last feature maps, flat).
         """
-        outputs, statistics = self._step.passes(images, noise=noise, exact=exact)
+        flat = with_embedding == "unpooled"
+        outputs, statistics = self._step.passes(images, noise=noise, exact=exact, unpooled=flat)
         if update_stats:
             self._step.move_statistics(statistics)
         return arranged(images, outputs, with_embedding)

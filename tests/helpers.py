@@ -69,18 +69,19 @@ def save_pictures(folder, images, names):
         as_picture(image).save(folder / name)
 
 
-def built(method, shape=(8, 8, 3), classes=3, examples=8, **settings):
+def built(method, shape=(8, 8, 3), classes=3, examples=8, labels=None, **settings):
     """A model with its variables and no data, for tests that feed it batches themselves."""
-    images, rows = np.zeros((examples, *shape), np.uint8), np.arange(examples)
+    labels = np.arange(examples) % classes if labels is None else np.array(labels)
+    images, rows = np.zeros((len(labels), *shape), np.uint8), np.arange(len(labels))
     source = Source(
         classes=list(map(str, range(classes))),
         **{
             "train_images": images,
-            "train_labels": rows % classes,
+            "train_labels": labels,
             "test_images": images,
             "test_labels": rows,
         },
-        keys=np.arange(2 * examples),
+        keys=np.arange(2 * len(rows)),
         digest="",
     )
     model = method(**settings)
@@ -108,7 +109,7 @@ def raw_step(feed, step):
 
 @dataclasses.dataclass(frozen=True)
 class GivenDraws(Draws):
-    """Draws whose Beta shares, permutations and normal noise are given by name."""
+    """Draws whose Beta shares, permutations and noise are given by name."""
 
     given: dict = dataclasses.field(default_factory=dict)
 
@@ -116,6 +117,9 @@ class GivenDraws(Draws):
         return tf.constant(self.given[name], tf.float32)
 
     normal = beta
+
+    def uniform(self, name, shape):
+        return self.beta(name) if name in self.given else super().uniform(name, shape)
 
     def permutation(self, name, size):
         return tf.constant(self.given[name], tf.int32)

@@ -53,6 +53,23 @@ class FixMatchOptions(OptionalTeacher):
             labeled, weak, strong = self.forward([x.weak, u.weak, u.strong], update_stats=True)
         return labeled, weak if teacher is None else teacher, strong
 
+    def joint_outputs(
+        self, x: Batch, u: Batch, features: Literal[True, "unpooled"] = True
+    ) -> list[tuple[tf.Tensor, tf.Tensor]]:
+        """The logits and features of every view, the labelled ones first."""
+        views = [*x.views, *u.views]
+        if not self.guess_apart:
+            return self.forward(views, update_stats=True, with_embedding=features)
+        weak = self.forward(views.pop(len(x.views)), update_stats=False, with_embedding=features)
+        outputs = self.forward(views, update_stats=True, with_embedding=features)
+        outputs.insert(len(x.views), tuple(map(tf.stop_gradient, weak)))
+        return outputs
+
+    def _two_layers(self, width: int) -> tf.keras.Layer:
+        """A head on the embedding, with one hidden layer of that size."""
+        layers = tf.keras.layers.Dense(self.sizes.embedding, "relu"), tf.keras.layers.Dense(width)
+        return tf.keras.Sequential([tf.keras.Input([self.sizes.embedding]), *layers])
+
     def assess_guesses(
         self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:

@@ -4,11 +4,11 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
-from libml.core.fields import UNHASHED, Range
+from libml.core.fields import UNHASHED, OnlyWith, Range
 from libml.core.files import cache_root
 from libml.core.settings import Settings
 from libml.data.cache import cached
@@ -23,6 +23,7 @@ from libml.data.readers.columns import Columns
 from libml.data.readers.npz import save_arrays
 from libml.data.readers.tfds import TfdsReader
 from libml.data.source import Reader, check_classes
+from libml.data.tails import long_tailed
 
 
 class DataSettings(Settings):
@@ -74,6 +75,22 @@ class DataSettings(Settings):
     corrupt_labels: Annotated[
         float, "Share of the training labels to redraw at random, to test label noise.", Range(0, 1)
     ] = 0.0
+    long_tail: Annotated[
+        float,
+        "Drop labels until the first class has this many times as many as the last; 0 drops none.",
+        Range(0),
+    ] = 0.0
+    pool_tail: Annotated[
+        Literal["same", "flat", "reversed"],
+        "The class sizes of the unlabelled images, beside those of the labels.",
+        OnlyWith("long_tail"),
+    ] = "same"
+    pool_most: Annotated[
+        int,
+        "Unlabelled images of their largest class. 0 is as many as every class could give.",
+        Range(0),
+        OnlyWith("long_tail"),
+    ] = 0
 
     def sizing(self, sides: tuple[int, ...]) -> Sizing:
         """`sides` are those that suit the network, if it has favourites."""
@@ -95,6 +112,8 @@ def dataset_name(settings: DataSettings) -> DatasetName:
 def load_data(settings: DataSettings, seed: int = 0, sides: tuple[int, ...] = ()) -> Dataset:
     """Find, decode and split the data. `seed` chooses the labels to corrupt."""
     data = read_data(settings, settings.sizing(sides), labels_needed=True)
+    if settings.long_tail:
+        data = long_tailed(data, settings.long_tail, settings.pool_tail, settings.pool_most)
     return data.corrupted(settings.corrupt_labels, seed) if settings.corrupt_labels else data
 
 

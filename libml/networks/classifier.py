@@ -30,6 +30,7 @@ class Pass(NamedTuple):
     logits: tf.Tensor
     embedding: tf.Tensor
     statistics: dict[str, tf.Tensor]  # The batch's own; empty in inference.
+    maps: tuple[tf.Tensor, ...] = ()  # The flat features before pooling, if asked for and there.
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,17 @@ class Classifier(Stateful):
     seed as state. Here a pass changes nothing, and returns its statistics for the caller to use.
     """
 
-    not_saved = ("_network",)
+    not_saved = ("_network", "_with_maps")
 
     def __init__(self, network: Network, form: Form, inputs: Inputs, feature_type: str) -> None:
         self.description, self.form, self.inputs = network, form, inputs
         self.feature_type = feature_type
         self._network = model = network.model
+        self._with_maps = model
+        if network.maps is not None:
+            self._with_maps = tf.keras.Model(
+                model.input, [*model.outputs, network.maps], name="maps"
+            )
         self.embedding_size: int = model.outputs[1].shape[-1]
         # Keras numbers unnamed layers through the process, so a user's go by their positions.
         self._names = {
@@ -142,13 +148,19 @@ class Classifier(Stateful):
         return self._network
 
     def __call__(
-        self, images: tf.Tensor, *, ema: bool, draws: Draws | None = None, exact: bool = False
+        self,
+        images: tf.Tensor,
+        *,
+        ema: bool,
+        draws: Draws | None = None,
+        exact: bool = False,
+        unpooled: bool = False,
     ) -> Pass:
         """A pass in training mode if there are `draws` for its noise, else in inference mode.
 
         Unless it is `exact`, the layers that may be 16-bit have the classifier's type.
         """
-        network = self._network
+        network = self._with_maps if unpooled else self._network
         values = (
             [(v, self.ema[self._names[id(v)]]) for v in network.trainable_weights] if ema else []
         )
@@ -162,12 +174,14 @@ class Classifier(Stateful):
             tf.keras.StatelessScope(values, initialize_variables=False) as scope,
             computing_in(self.description.sixteen_bit, "float32" if exact else self.feature_type),
         ):
-            logits, embedding = network(self.inputs(images, draws), training=draws is not None)
+            prepared = self.inputs(images, draws)
+            logits, embedding, *maps = network(prepared, training=draws is not None)
         written = {
             self._names[id(v)]: scope.get_current_value(v) for v in network.non_trainable_weights
         }
         statistics = {name: value for name, value in written.items() if value is not None}
-        return Pass(logits, embedding, statistics)
+        flat = (tf.reshape(tf.cast(one, tf.float32), [one.shape[0], -1]) for one in maps)
+        return Pass(logits, embedding, statistics, tuple(flat))
 
     def _named(self, variables: Iterable[tf.keras.Variable]) -> Variables:
         return {self._names[id(variable)]: variable.value for variable in variables}

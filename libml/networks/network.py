@@ -25,6 +25,7 @@ class Network:
     model: tf.keras.Model
     head: Sequence[tf.keras.Variable]  # The last layer's, which no other run's weights replace.
     decayed: Sequence[tf.keras.Variable]  # Those that weight decay acts on.
+    maps: tf.keras.KerasTensor | None = None  # The feature maps whose mean is the embedding.
     sixteen_bit: Sequence[tf.keras.Layer] = ()  # The layers that mixed precision reaches.
     # Groups of weights, each with its factor on the learning rate. The others have 1.
     rates: Sequence[tuple[Sequence[tf.keras.Variable], float]] = ()

@@ -22,6 +22,9 @@ def baseline_flags(flags: Mapping[str, Any], settings: Mapping[str, Any]) -> dic
         {name: value for name, value in flags.items() if BASE + name not in settings}
     )
     found = {name: value for name, value in given.items() if name in shared}
+    if values.get("imbalance") in ("abc", "simpro"):
+        found = {k: v for k, v in found.items() if k not in ("prior_span", "abc_confidence")}
+        found["imbalance"] = "adjust"
     if "epochs" in found:  # Its epochs pass more slowly.
         found["epochs"] /= values.get("uratio", 1)
     unhashed = (name for name, field in DataSettings.fields().items() if not field.hashed)

@@ -156,6 +156,7 @@ class Trainer:
             if chief:
                 classifier.start_from(Checkpoint.find(str(folder.path)).restore)
             headed("Then", f"{method_name(type(self._method))}, from those weights")
+        step.imbalance.start(classifier)
 
     def feed(self, data: Dataset, guidance: Guidance | None = None) -> Feed:
         """The examples of each step."""

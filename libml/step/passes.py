@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ class Outputs(NamedTuple):
     embedding: tf.Tensor
 
 
-def arranged(images: Any, outputs: list[Outputs], with_embedding: bool) -> Any:
+def arranged(images: Any, outputs: list[Outputs], with_embedding: bool | str) -> Any:
     """One result for each view, in the structure of `images`."""
     results = outputs if with_embedding else [one.logits for one in outputs]
     return tf.nest.pack_sequence_as(images, results)
@@ -32,8 +32,16 @@ def arranged(images: Any, outputs: list[Outputs], with_embedding: bool) -> Any:
 class Passes:
     """Gives each pass its own random draws, and shares its rows out among the replicas."""
 
-    def __init__(self, classifier: Classifier, replica: Replica, draws: Draws) -> None:
-        self.draws = draws
+    def __init__(
+        self,
+        classifier: Classifier,
+        replica: Replica,
+        draws: Draws,
+        corrected: Callable[[tf.Tensor, tf.Tensor, bool], tf.Tensor],
+    ) -> None:
+        """`corrected` makes the method's logits from the network's logits, embedding and `ema`."""
+        self.draws, self._corrected = draws, corrected
+        self._passed: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}  # Views, with their logits.
         self._classifier, self._replica = classifier, replica
         self._count = itertools.count()
         self._own_rows: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
@@ -57,16 +65,28 @@ class Passes:
         training: bool = True,
         noise: str = "",
         exact: bool = False,
+        unpooled: bool = False,
     ) -> tuple[list[Outputs], dict[str, tf.Tensor]]:
         """One pass of all the views: each view's outputs, and the batch's statistics."""
         views, replica = tf.nest.flatten(images), self._replica
         sizes = [view.shape[0] for view in views]
         draws = self.draws.scope(f"pass/{noise or next(self._count)}") if training else None
-        classify = partial(self._classifier, ema=ema, exact=exact)
+        classify = partial(self._classifier, ema=ema, exact=exact, unpooled=unpooled)
         if not all(id(view) in self._own_rows for view in views):
             result = replica.run(classify, tf.concat(views, axis=0), draws)
         else:
             rows = tf.concat([self._own_rows[id(view)][1] for view in views], axis=0)
             result = replica.run_rows(classify, rows, replica.shard(sum(sizes)), draws)
-        parts = tf.split(result.logits, sizes), tf.split(result.embedding, sizes)
-        return list(map(Outputs, *parts)), result.statistics
+        logits = own = tf.split(result.logits, sizes)
+        if (other := self._corrected(result.logits, result.embedding, ema)) is not result.logits:
+            logits = tf.split(other, sizes)
+        if not ema:
+            self._passed |= {id(pair[0]): pair for pair in zip(views, own, strict=True)}
+        features = tf.split(result.maps[0] if result.maps else result.embedding, sizes)
+        return list(map(Outputs, logits, features)), result.statistics
+
+    def own_logits(self, view: tf.Tensor) -> tf.Tensor:
+        """The network's, uncorrected. A view that the method has not passed gets a pass now."""
+        if id(view) not in self._passed:
+            self(view)
+        return self._passed[id(view)][1]

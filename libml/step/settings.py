@@ -8,6 +8,7 @@ from libml.core.fields import Range
 from libml.core.settings import Group, Settings
 from libml.networks.classifier import ClassifierSettings
 from libml.step.averages import AverageSettings
+from libml.step.imbalance import ImbalanceSettings
 from libml.step.length import LengthSettings
 from libml.step.optimizers import OptimizerSettings
 from libml.step.ramps import RampSettings
@@ -34,6 +35,7 @@ class StepSettings(Group):
     ramp: RampSettings
     optimizer: OptimizerSettings
     averages: AverageSettings
+    imbalance: ImbalanceSettings
 
     def batch_sizes(self, views: Views) -> tuple[int, int]:
         """The labelled and the unlabelled examples in a step of a method with these views."""

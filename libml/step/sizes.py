@@ -22,6 +22,7 @@ class Sizes:
     # Each class's share of the labels over its share of labelled batches: 1 unless those are
     # balanced. It turns a mean over such batches into one over the labelled images.
     class_weights: tuple[float, ...]
+    labeled: tuple[int, ...]  # The labelled images' positions, as in a batch's `index`.
 
     @classmethod
     def of(cls, data: Dataset, classifier: Classifier, run: int, balanced: bool) -> "Sizes":
@@ -38,4 +39,5 @@ class Sizes:
             run=run,
             class_counts=tuple(counts.tolist()),
             class_weights=tuple(weights.tolist()),
+            labeled=tuple(data.in_order(data.labeled).tolist()),
         )

@@ -13,6 +13,7 @@ from libml.data.dataset import Dataset
 from libml.networks.classifier import build_classifier
 from libml.step.averages import decay_at, move_toward
 from libml.step.batches import Batch
+from libml.step.imbalance import correction
 from libml.step.loss_scale import LossScale
 from libml.step.method_state import MethodState
 from libml.step.optimizers import Optimizer
@@ -49,14 +50,15 @@ class Step:
         self._ramp_end = settings.ramp.ramp_end(run)
         self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
         self.replica = Replica()
-        self.passes = Passes(self.classifier, self.replica, Draws(training.seed, 0))
+        self.imbalance = correction(settings.imbalance, self.sizes, settings.length.batch)
+        self._new_passes(self.replica, Draws(training.seed, 0))
         keep_off_the_host(self.classifier)
         method._attach(self)
         self._own = MethodState(method, [self.classifier, self.seen], self.reads_views)
         form = self.classifier.form
         self.augmenter = Augmenter(settings.augment, self._views, data.name.name, form)
-        self.trained = self.classifier.weights | self._own.trained
-        decayed = {*self.classifier.decayed, *self._own.decayed}
+        self.trained = self.classifier.weights | self._own.trained | self.imbalance.trained()
+        decayed = {*self.classifier.decayed, *self._own.decayed, "imbalance/kernel"}
         self.solver = Optimizer(settings.optimizer, self.trained, decayed, self.classifier.rates)
         self.pseudo_labels = RecentGuesses()
         self.loss_scale = LossScale(self.classifier.feature_type)
@@ -64,7 +66,7 @@ class Step:
     def variables(self) -> Variables:
         """All that a checkpoint holds, by path."""
         parts = "classifier", "augmenter", "solver", "pseudo_labels", "loss_scale", "seen"
-        found = variables_in({name: getattr(self, name) for name in parts})
+        found = variables_in({name: getattr(self, name) for name in (*parts, "imbalance")})
         return found | self._own.saved_beside(found)
 
     def progress(self) -> tf.Tensor:
@@ -92,14 +94,19 @@ class Step:
         batches = Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
         return self.update(*batches, draws.scope("update")) | probed
 
+    def terms(self, x: Batch, u: Batch) -> Terms:
+        """The method's, and those of the correction for uneven classes."""
+        terms = self._method.loss(x, u)
+        return terms | self.imbalance.terms(x, u, terms, self.passes, self.progress)
+
     def update(self, x: Batch, u: Batch, draws: Draws) -> dict[str, tf.Tensor]:
         """The loss, and a step down its gradient. Returns the scalars."""
-        self.passes = Passes(self.classifier, self.replica, draws)
+        self._new_passes(self.replica, draws)
         if self.replica.augments_apart:
             x, u = map(self.passes.with_stand_ins, (x, u))
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self.trained)
-            terms = self._method.loss(x, u)
+            terms = self.terms(x, u)
             scalars = summarize(terms | {"wd": self.solver.penalty()})
         self._own.refuse_new_variables()
         for term in terms.values():
@@ -119,7 +126,7 @@ class Step:
             return self.passes.with_stand_ins(Batch(made, index, index if labeled else None))
 
         def loss() -> None:
-            self.passes = Passes(self.classifier, Replica(), Draws(0, self._number()))
+            self._new_passes(Replica(), Draws(0, self._number()))
             counts = len(self._views.labeled), len(self._views.unlabeled)
             x, u = map(blank, self.batch_sizes, counts, (True, False))
             views.extend(x.views + u.views)
@@ -127,6 +134,9 @@ class Step:
 
         tf.function(loss, autograph=False).get_concrete_function()
         return any(view.consumers() for view in views)
+
+    def _new_passes(self, replica: Replica, draws: Draws) -> None:
+        self.passes = Passes(self.classifier, replica, draws, self.imbalance.logits)
 
     def _probe(self, raw: dict[str, tf.Tensor], draws: Draws) -> dict[str, tf.Tensor]:
         def classify(images: tf.Tensor) -> tf.Tensor:
@@ -142,6 +152,7 @@ class Step:
         decay = self._decay(wanted)
         move_toward(self.classifier.ema, self.classifier.weights, decay)
         self._own.move_averages(decay)
+        self.imbalance.move_averages(decay)
         self.seen.assign_add(self.settings.length.batch)
         return rate
 
