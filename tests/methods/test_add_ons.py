@@ -16,7 +16,7 @@ IMAGES = stripes()["x_train"]
 GUESSING = sorted(
     set(method_names()) - {"supervised", "autoencoder", "entropy_minimization", "vat"}
 )
-NOT_FROM_GUESSES = {"xe", "rot", "entropy", "fairness"}
+NOT_FROM_GUESSES = {"xe", "rot", "entropy", "fairness", "contrast", "instance"}
 
 
 def terms_with(name, **steps):
@@ -29,7 +29,7 @@ def terms_with(name, **steps):
     if name == "label_spreading":
         model.guesses.assign(np.tile([0.2, 0.2, 0.6], (8, 1)))
     x = batch(*[IMAGES[:4]] * len(model.views.labeled), labels=[0, 1, 2, 0])
-    views = IMAGES[4:12].reshape(2, 4, 8, 8, 3)[: len(model.views.unlabeled)]
+    views = IMAGES[4:16].reshape(3, 4, 8, 8, 3)[: len(model.views.unlabeled)]
     return model.loss(x, batch(*views))
 
 

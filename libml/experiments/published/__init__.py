@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from libml.core.console import muted
+from libml.data.loading import DataSettings
+from libml.data.tails import tail
 from libml.experiments.flags import parse_flags
 from libml.experiments.results import Result
 from libml.model import Model, configuration_of, load_method
@@ -60,7 +62,9 @@ class Figure:
         """What keeps a run that goes with this figure from being comparable with it."""
         name, *_, valid = re.split("[@-]", self.dataset)
         recipe, (train, test, side) = self.recipe, _IMAGES[name]
-        pool = train - int(valid)
+        pool, data = train - int(valid), DataSettings.of(recipe.settings())
+        if data.long_tail:  # Only CIFAR has such figures, and its name ends in its classes.
+            pool = int(tail(data.pool_most, data.long_tail, int(name.removeprefix("cifar"))).sum())
         period = run.settings.get("report_kimg") != recipe.changed().get("report_kimg")
         found = {"other report period": period and self.measure != "last01"}
         if run.extent:
