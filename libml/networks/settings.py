@@ -13,12 +13,12 @@ from libml.core.settings import Settings
 CONVOLUTIONAL = OnlyWith("arch", lambda arch: arch != "mlp")
 _IMAGENET, _DINOV2 = ("resnet18", "resnet50"), ("dinov2_small", "dinov2_base")
 _PRETRAINED = OnlyWith("arch", _IMAGENET + _DINOV2)
-_ARCHITECTURES = ("resnet", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_DINOV2)
-_WIDTH = OnlyWith("arch", ("resnet", "cnn13", "shake", "convlarge"))
+_ARCHITECTURES = ("resnet", "lean", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_DINOV2)
+_WIDTH = OnlyWith("arch", ("resnet", "lean", "cnn13", "shake", "convlarge"))
 _MLP = OnlyWith("arch", ("mlp",))
 _DINOV2_IN_THE_STEP = OnlyWith("arch", _DINOV2), OnlyWith("frozen", (False,))
 _FROZEN_SIDES = 112, 168, 224
-_STAGED = OnlyWith("arch", ("resnet", "shake"))
+_STAGED = OnlyWith("arch", ("resnet", "lean", "shake"))
 
 
 class NetworkSettings(Settings):
