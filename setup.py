@@ -34,7 +34,7 @@ setup(
         "Pillow>=11.3",
         "safetensors",
         "scikit-learn",
-        "scipy",  # tensorflow-datasets reads SVHN with it.
+        "scipy",
         "tensorboard",
         "tensorflow>=2.22",
         "tensorflow-datasets>=4.9.10",

@@ -19,7 +19,10 @@ class AdaMatch(FixMatch):
     ema_p: Annotated[float, "Decay of the running means.", Range(0, below=1)] = 0.999
 
     augment = "d.d.rac"
-    presets = {"quick": {"ema_p": 0.99, "augment": augment}}
+    presets = {
+        "quick": {"ema_p": 0.99, "augment": augment},
+        "scratch": {"augment": "ra.d.ra", "ema_teacher": "inference"},
+    }
 
     def create_state(self) -> None:
         uniform = tf.fill([self.sizes.classes], 1 / self.sizes.classes)

@@ -23,6 +23,7 @@ class MeanTeacher(OptionalJointBatch):
         | {"batch": 1, "uratio": 99, "train_kimg": 176, "report_kimg": 1, "save_kimg": 4},
         "lee2013": {"ema": 0.999},  # These two recipes have no average, which a teacher needs.
         "laine2017": {"ema": 0.999},
+        "scratch": {"augment": "ra.d.ra"},
         "adapt": {"augment": "d.d.dj", "consistency_weight": 10, "warmup_pos": 0.1},
     }
 

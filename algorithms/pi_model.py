@@ -22,7 +22,8 @@ class PiModel(OptionalJointBatch):
     # factor, so with a mean over the labelled rows the weight is w_max itself.
     presets = {
         "laine2017": {"consistency_weight": 100, "joint_batch": True, "stop_gradient": False}
-        | {"batch": 8, "uratio": 12, "report_kimg": 4}
+        | {"batch": 8, "uratio": 12, "report_kimg": 4},
+        "scratch": {"augment": "ra.d.ra", "consistency_weight": 50},
     }
 
     def loss(self, x: Batch, u: Batch) -> Terms:

@@ -23,6 +23,7 @@ class Supervised(Model):
     # As many steps as the other methods, whose epochs go by eight times as fast.
     presets = {
         "lee2013": {"epochs": 125},
+        "scratch": {"augment": "ra", "mixup": True, "rotation": 0},
         "frozen": {"train_kimg": 0},
         "adapt": {"guide": "supervised", "trust": 0.0},
     }

@@ -20,7 +20,8 @@ class TemporalEnsembling(EnsembleTable):
 
     presets = {  # The weight is w_max itself, as in pi_model.
         "laine2017": {"consistency_weight": 30, "joint_batch": True}
-        | {"batch": 8, "uratio": 12, "report_kimg": 4}
+        | {"batch": 8, "uratio": 12, "report_kimg": 4},
+        "scratch": {"augment": "ra.ra", "consistency_weight": 50},
     }
 
     def loss(self, x: Batch, u: Batch) -> Terms:

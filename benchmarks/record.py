@@ -4,6 +4,7 @@ python -m benchmarks.record runs/NAME.toml [DIR] [--outputs]
 
 Run it on the machine that trained them, before their folders are copied: a run's minutes reach from
 its start to the time of its last report's file. Runs that are not under DIR keep their entries.
+Long-tailed runs get their balanced accuracy.
 --outputs adds the entropy and the t-SNE of each network's outputs.
 """
 
@@ -20,6 +21,7 @@ from libml.experiments.sweep_file import read_sweep
 from libml.experiments.table import gather
 from libml.report.findings import mean_entropy, outputs_by_part, tsne
 from libml.report.runs import StoredRun
+from libml.run.evaluation import tag
 from libml.run.folder import REPORTS_FILE
 from libml.use.predictor import Predictor
 
@@ -46,8 +48,9 @@ def _entry(run: StoredRun) -> dict[str, Any]:
     began = datetime.datetime.fromisoformat(start["time"]).timestamp()
     minutes = ((run.folder / REPORTS_FILE).stat().st_mtime - began) / 60
     library = f"TensorFlow {start['packages']['tensorflow']}"
+    measure = tag("test", "balanced" if run.settings["long_tail"] else "")
     return {
-        "accuracy": " ".join(f"{report['accuracy']:.2f}" for report in run.reports),
+        "accuracy": " ".join(f"{report[measure]:.2f}" for report in run.reports),
         "steps": run.record["images"] // run.settings["batch"],
         "minutes": None if resumed else round(minutes, 1),
         "hardware": f"{_processor()}; {start['device']}; {library}",

@@ -34,7 +34,8 @@ CHANGES = [
         | {"image_dir": "", "start_from": "", "cross_validate": None}
         | {"guide": "", "trust": 0.4, "refit": True, "turn": False, "zoom": 0.0}
         | {"imbalance": "no", "prior_weight": 1.0, "prior_span": 0.02, "abc_confidence": 0.95}
-        | {"long_tail": 0.0, "pool_tail": "same", "pool_most": 0}
+        | {"long_tail": 0.0, "pool_tail": "same", "pool_most": 0, "rotation": 0.0}
+        | {"muon": False}
     )
 ]
 

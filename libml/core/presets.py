@@ -42,8 +42,21 @@ PRESETS: dict[str, dict[str, Any]] = {
         "report_kimg": 4,
         "save_kimg": 4,
     },
-    # The most accuracy per minute that we have found. It builds on quick.
+    # A longer quick.
     "fast": {"wd": 0.003, "train_kimg": 48, "report_kimg": 16, "save_kimg": 16},
+    # The most accuracy per minute that we have found without pretrained weights.
+    "scratch": {
+        "arch": "lean",
+        "filters": 32,
+        "uratio": 3,
+        "rotation": 3.0,
+        "muon": True,
+        "lr_schedule": "linear",
+        "lr_end": 0.0,
+        "train_kimg": 32,
+        "report_kimg": 32,
+        "save_kimg": 32,
+    },
     # From ImageNet weights, in minutes on a CPU.
     "finetune": {
         "arch": "resnet18",
@@ -135,7 +148,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A preset that builds on another gets all its values first, with each method's own entry for it.
-BUILDS_ON = {"fast": "quick", "finetune": "quick", "frozen": "quick", "adapt": "quick"}
+BUILDS_ON = dict.fromkeys(("fast", "finetune", "frozen", "adapt"), "quick") | {"scratch": "fast"}
 
 
 class PresetSettings(Settings):

@@ -108,7 +108,7 @@ class Trainer:
             experiment = self.experiment(data)
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
             # A fit with no steps weighs the classes equally by itself.
-            balanced = self.settings.step.training.balance_classes or not self.steps(data)
+            balanced = self.settings.step.evens_classes() or not self.steps(data)
             introduce_data(data, self.uses_the_pool(), balanced)
             folder = RunFolder(self.settings.folder, self.configuration, experiment, workers)
             if folder.finished():

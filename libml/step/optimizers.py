@@ -10,6 +10,7 @@ from libml.core.backend import tf
 from libml.core.fields import OnlyWith, Range
 from libml.core.settings import Settings
 from libml.core.state import Stateful, Variables
+from libml.step.muon import muon_step
 from libml.step.ramps import gaussian, linear
 from libml.step.terms import Loss
 
@@ -46,6 +47,9 @@ class OptimizerSettings(Settings):
     ] = 0.5
     dampening: Annotated[bool, "Scale gradients by 1 - momentum.", _SGD] = False
     nesterov: Annotated[bool, "Use Nesterov's form of momentum.", _SGD] = True
+    muon: Annotated[
+        bool, "Move convolution kernels by Muon, which keeps their size fixed.", _SGD
+    ] = False
     beta1: Annotated[float, "Decay of Adam's mean gradient.", Range(0, below=1), _ADAM] = 0.9
     beta1_end: Annotated[
         float, "Where --lr_rampdown takes it.", Range(0, below=1), _ADAM, OnlyWith("lr_rampdown")
@@ -143,6 +147,10 @@ class Optimizer(Stateful):
         if self._settings.dampening:
             gradients = {name: (1 - momentum) * gradient for name, gradient in gradients.items()}
         for name, weight in self._weights.items():
+            if self._settings.muon and len(weight.shape) == 4:
+                velocity = self.velocity[name]
+                muon_step(weight, velocity, gradients[name], self._own_rate(name, rate), momentum)
+                continue
             tf.raw_ops.ResourceApplyMomentum(
                 var=weight.handle,
                 accum=self.velocity[name].handle,

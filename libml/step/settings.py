@@ -12,6 +12,7 @@ from libml.step.imbalance import ImbalanceSettings
 from libml.step.length import LengthSettings
 from libml.step.optimizers import OptimizerSettings
 from libml.step.ramps import RampSettings
+from libml.step.rotation import RotationSettings
 
 
 class TrainingSettings(Settings):
@@ -36,6 +37,11 @@ class StepSettings(Group):
     optimizer: OptimizerSettings
     averages: AverageSettings
     imbalance: ImbalanceSettings
+    rotation: RotationSettings
+
+    def evens_classes(self) -> bool:
+        """Whether training makes up for classes of different sizes."""
+        return self.training.balance_classes or self.imbalance.imbalance != "no"
 
     def batch_sizes(self, views: Views) -> tuple[int, int]:
         """The labelled and the unlabelled examples in a step of a method with these views."""

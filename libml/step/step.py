@@ -20,6 +20,7 @@ from libml.step.optimizers import Optimizer
 from libml.step.passes import Passes
 from libml.step.recent_guesses import RecentGuesses
 from libml.step.replica import Replica
+from libml.step.rotation import RotationTask
 from libml.step.settings import StepSettings
 from libml.step.sizes import Sizes
 from libml.step.terms import Guesses, Terms, summarize
@@ -51,6 +52,7 @@ class Step:
         self.seen = tf.Variable(0, dtype=tf.int64, trainable=False)  # Labelled images so far.
         self.replica = Replica()
         self.imbalance = correction(settings.imbalance, self.sizes, settings.length.batch)
+        self.rotation_task = RotationTask(settings.rotation, self.sizes, training.seed)
         self._new_passes(self.replica, Draws(training.seed, 0))
         keep_off_the_host(self.classifier)
         method._attach(self)
@@ -58,7 +60,8 @@ class Step:
         form = self.classifier.form
         self.augmenter = Augmenter(settings.augment, self._views, data.name.name, form)
         self.trained = self.classifier.weights | self._own.trained | self.imbalance.trained()
-        decayed = {*self.classifier.decayed, *self._own.decayed, "imbalance/kernel"}
+        self.trained |= (head := self.rotation_task.head)
+        decayed = {*self.classifier.decayed, *self._own.decayed, "imbalance/kernel", *head}
         self.solver = Optimizer(settings.optimizer, self.trained, decayed, self.classifier.rates)
         self.pseudo_labels = RecentGuesses()
         self.loss_scale = LossScale(self.classifier.feature_type)
@@ -67,6 +70,7 @@ class Step:
         """All that a checkpoint holds, by path."""
         parts = "classifier", "augmenter", "solver", "pseudo_labels", "loss_scale", "seen"
         found = variables_in({name: getattr(self, name) for name in (*parts, "imbalance")})
+        found |= self.rotation_task.head
         return found | self._own.saved_beside(found)
 
     def progress(self) -> tf.Tensor:
@@ -95,8 +99,8 @@ class Step:
         return self.update(*batches, draws.scope("update")) | probed
 
     def terms(self, x: Batch, u: Batch) -> Terms:
-        """The method's, and those of the correction for uneven classes."""
-        terms = self._method.loss(x, u)
+        """The method's, and those of the rotation task and the correction for uneven classes."""
+        terms = self._method.loss(x, u) | self.rotation_task.terms(x, u, self.passes)
         return terms | self.imbalance.terms(x, u, terms, self.passes, self.progress)
 
     def update(self, x: Batch, u: Batch, draws: Draws) -> dict[str, tf.Tensor]:
@@ -130,7 +134,7 @@ class Step:
             counts = len(self._views.labeled), len(self._views.unlabeled)
             x, u = map(blank, self.batch_sizes, counts, (True, False))
             views.extend(x.views + u.views)
-            summarize(self._method.loss(x, u))
+            summarize(self._method.loss(x, u) | self.rotation_task.terms(x, u, self.passes))
 
         tf.function(loss, autograph=False).get_concrete_function()
         return any(view.consumers() for view in views)

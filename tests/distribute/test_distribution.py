@@ -76,6 +76,7 @@ def run_of(name, train_dir):
     [
         *(long_unless(name in IN_CI, name, 2, {}) for name in method_names()),
         ("pi_model", 3, {"arch": "shake", "scales": 2, "input_noise": 0.1, "zca": True}),
+        ("adamatch", 2, {"arch": "lean", "rotation": 1}),
         ("flexmatch", 2, {"xla": True, "sync_bn": False, "arch": "mlp", "dropout": 0}),
     ],
     ids=str,

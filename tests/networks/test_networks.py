@@ -25,11 +25,23 @@ def test_default_networks_have_the_originals_size(arch, count):
     assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == count
 
 
-@pytest.mark.parametrize("arch", ["resnet", "cnn13", "shake"])
+@pytest.mark.parametrize("arch", ["resnet", "lean", "cnn13", "shake"])
 def test_odd_oblong_grey_images(arch):
     network = build_network(NetworkSettings(arch=arch, filters=3), (13, 21, 1), 5, seed=0)
     logits, _ = network.model(np.ones((2, 13, 21, 1), np.float32), training=True)
     assert logits.shape == (2, 5)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_lean_networks_stem_loses_nothing_and_is_not_trained(channels):
+    model = built(Supervised, shape=(16, 16, channels), arch="lean", **SMALL)
+    stem = model.classifier.description.model.get_layer("stem")
+    images = np.random.RandomState(0).randint(256, size=(4, 16, 16, channels)).astype(np.uint8)
+    update(model, batch(images, **X), batch())
+    basis = stem.kernel.numpy().reshape(4 * channels, -1)
+    assert_allclose(basis.T @ basis, np.eye(4 * channels), atol=1e-6)
+    assert_allclose(basis[:, 0], (4 * channels) ** -0.5, atol=1e-6)  # The patch's brightness.
+    assert stem.output.shape[1:] == (8, 8, 4 * channels)
 
 
 def test_images_too_small_for_cnn13():
@@ -61,18 +73,18 @@ def test_noise_differs_between_passes_and_steps_and_is_repeatable(noise):
 
 
 @pytest.mark.parametrize("arch", ["resnet", "shake"])
-def test_the_lean_layers_give_the_gradient_of_kerass_own(arch, monkeypatch):
+def test_our_layers_give_the_gradient_of_kerass_own(arch, monkeypatch):
     def gradients():
         # Under 8 channels, Keras's own gradient is the wrong one on some processors.
         model = built(Supervised, **SMALL | {"filters": 8}, arch=arch, scales=3)
         update(model, batch(IMAGES, **X), batch())
         return values(model._step.solver.velocity)
 
-    lean = gradients()
+    ours = gradients()
     for layer in LeakyReLU, ConvBeforeNorm:
         monkeypatch.delattr(layer, "call")
     for name, wanted in gradients().items():
-        assert_allclose(lean[name], wanted, atol=1e-6, err_msg=name)
+        assert_allclose(ours[name], wanted, atol=1e-6, err_msg=name)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
