@@ -28,6 +28,7 @@ class Autoencoder(Model):
         "quick": {"optimizer": "adam", "lr": 0.003, "wd": 0, "uratio": 8},
         "fast": {"wd": 0},
         "finetune": {"arch": "mlp"},  # There are no pretrained weights for its one network.
+        "scratch": {"arch": "mlp", "optimizer": "adam", "rotation": 0},
         "lee2013": {"optimizer": "adam", "lr": 0.001, "lr_schedule": "cosine", "epochs": 100}
         | {"input_dropout": 0},
     }

@@ -25,7 +25,7 @@ from libml.core.methods import method_names
 MODELLED = RESULTS / "gpu/modelled.json"
 _JAX_PYTHON = RESULTS.parent / ".venv/replay/bin/python"
 _NETWORKS: dict[str, dict[str, Any]] = {
-    "lean": {"rotation": 1},
+    "lean": {"rotation": 1, "muon": True},
     "cnn13": {},
     "shake": {},
     "convlarge": {"filters": 128},

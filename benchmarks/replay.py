@@ -56,7 +56,8 @@ def replay(folder: Path, output: Path, minutes: float, timed_only: bool = False)
         program, length, trainer.feed(data), result["step"], total
     ):
         if end in (total, length.next_due(result["step"], length.report_kimg)) and not timed_only:
-            result["reports"].append({"images": end * length.batch} | scalars | evaluate())
+            scores = evaluate(last=end == total)
+            result["reports"].append({"images": end * length.batch} | scalars | scores)
             say(f"kimg {end * length.batch // 1024}  accuracy: {describe(result['reports'][-1])}")
         rates.append(seconds / (end - result["step"]))
         result |= {"step": end, "seconds": result["seconds"] + seconds}

@@ -13,7 +13,7 @@ from libml.data.dataset import Dataset, spread_out
 from libml.distribute.workers import Workers
 from libml.networks.classifier import Classifier
 
-_MOST_LABELED = 10_000
+_MOST_LABELED, _RAW_SAMPLE = 10_000, 1024
 CPU_PIXELS, _XLA_PIXELS = 128 * 32 * 32, 1024 * 32 * 32  # In a batch.
 
 # Each set's ending in the original's TensorBoard tags.
@@ -61,10 +61,10 @@ class Evaluator:
         batch: int,
         data: Dataset,
         workers: Workers,
-        choose: Callable[[], Predict] | None = None,
+        choose: Callable[[], tuple[Predict, Predict]] | None = None,
     ) -> None:
-        """`choose` may find a cheaper `predict` for the weights as they are at an evaluation."""
-        self._choose = choose or (lambda: predict)
+        """`choose` may find cheaper ones at an evaluation: for both rows, and for the first."""
+        self._choose = choose or (lambda: (predict, predict))
         self._batch = batch
         self._data = data
         self._workers = workers
@@ -75,34 +75,42 @@ class Evaluator:
         shape = batch_shape(data, xla)
         both, one = (compiled_predict(classifier, shape, xla, raw) for raw in (True, False))
 
-        def choose() -> Predict:
+        def choose() -> tuple[Predict, Predict]:
             pairs = ((v, classifier.ema[name]) for name, v in classifier.weights.items())
-            return one if all(np.array_equal(*pair) for pair in pairs) else both
+            if all(np.array_equal(*pair) for pair in pairs):
+                return one, one
+            return both, both if xla else one  # A second compilation would cost more than it saves.
 
         return cls(both, shape[0], data, workers, choose)
 
-    def __call__(self, stop: Callable[[], bool] = bool) -> dict[str, float]:
-        """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches."""
-        scores, predict = {}, self._choose()
+    def __call__(self, stop: Callable[[], bool] = bool, last: bool = True) -> dict[str, float]:
+        """Percent correct under each TensorBoard tag; no tags if `stop` holds between batches.
+
+        Before a run's `last` report, the raw weights are scored on a fixed sample of each set.
+        """
+        scores, (both, averaged) = {}, self._choose()
         classes = len(self._data.source.all_classes)
         for name, (images, labels, rows) in self._data.parts().items():
             if name == "labelled":
                 rows = spread_out(self._data.in_order(rows), _MOST_LABELED)
+            sample = rows
+            if not last and len(rows) > _RAW_SAMPLE:
+                sample = np.sort(np.random.RandomState(0).permutation(rows)[:_RAW_SAMPLE])
             correct = np.zeros((2, classes), int)
-            for batch in self._batches(rows):
-                if stop():
-                    return {}
-                # Filled up with repeats, so that there is one shape to compile.
-                predicted = np.asarray(predict(images[np.resize(batch, self._batch)]))
-                for counts, right in zip(
-                    correct, predicted[:, : len(batch)] == labels[batch], strict=True
-                ):
-                    np.add.at(counts, labels[batch], right)
+            rest = np.setdiff1d(rows, sample)
+            for some, predict, kinds in (sample, both, 2), (rest, averaged, 1):
+                for batch in self._batches(some):
+                    if stop():
+                        return {}
+                    # Filled up with repeats, so that there is one shape to compile.
+                    predicted = np.asarray(predict(images[np.resize(batch, self._batch)]))
+                    for kind, guessed in enumerate(predicted[:kinds, : len(batch)]):
+                        np.add.at(correct[kind], labels[batch], guessed == labels[batch])
             ema, raw = self._workers.gather(correct.ravel().tolist()).sum(axis=0).reshape(2, -1)
             sizes = np.bincount(labels[rows], minlength=classes)
             recalls = ema[sizes > 0] / sizes[sizes > 0]
             scores[tag(name)] = 100 * int(ema.sum()) / len(rows)
-            scores[tag(name, "raw")] = 100 * int(raw.sum()) / len(rows)
+            scores[tag(name, "raw")] = 100 * int(raw.sum()) / len(sample)
             scores[tag(name, "balanced")] = 100 * float(recalls.mean())
         return scores
 

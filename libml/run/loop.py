@@ -79,7 +79,7 @@ class Loop:
         """Report the scalars that are due, if any, and save if asked, late or stopping."""
         images = step * self.settings.batch
         arrays = self._finite_state() if due else {}
-        if due and (scores := self.evaluate(self._told_to_stop)):
+        if due and (scores := self.evaluate(self._told_to_stop, step == self.total)):
             self._report(images, due | scores | self.pseudo_labels.scalars())
             due = {}
         late = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes

@@ -89,7 +89,7 @@ class Trainer:
         self._seed, self._length = settings.step.training.seed, settings.step.length
         self._length.check(settings.network.frozen)
         settings.data.sizing(())
-        settings.step.classifier.check()
+        settings.step.check()
         settings.start.check(settings.network)
         name = settings.start.guide
         self._guide = Guide(guide(name), settings.start) if name else None

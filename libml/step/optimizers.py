@@ -1,4 +1,4 @@
-"""SGD with momentum and Adam, with their schedules and weight decay."""
+"""SGD with momentum, Muon and Adam, with their schedules and weight decay."""
 
 from __future__ import annotations
 
@@ -67,6 +67,10 @@ class OptimizerSettings(Settings):
     decoupled_wd: Annotated[
         bool, "Multiply kernels by 1 - wd * rate after each step, in place of an L2 loss."
     ] = False
+
+    def uses_muon(self) -> bool:
+        """Muon takes the place of SGD, for convolutions."""
+        return self.muon and self.optimizer == "sgd"
 
     def rate_at(self, progress: tf.Tensor) -> tf.Tensor:
         """The learning rate when that share of the run is done."""

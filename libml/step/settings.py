@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from libml.augment.views import AugmentSettings, Views
+from libml.core.errors import UserError
 from libml.core.fields import Range
 from libml.core.settings import Group, Settings
 from libml.networks.classifier import ClassifierSettings
@@ -38,6 +39,12 @@ class StepSettings(Group):
     averages: AverageSettings
     imbalance: ImbalanceSettings
     rotation: RotationSettings
+
+    def check(self) -> None:
+        """Refuse what cannot work, before any data is fetched."""
+        self.classifier.check()
+        if self.optimizer.uses_muon() and self.classifier.network.pretrained():
+            raise UserError("--muon rescales kernels, which ruins pretrained ones. Pass --nomuon.")
 
     def evens_classes(self) -> bool:
         """Whether training makes up for classes of different sizes."""

@@ -44,7 +44,7 @@ def test_the_contract(name, check, tmp_path):
         {"arch": "shake", "scales": 2, "standardize": True, "whiten": True, "input_noise": 0.1},
         {"arch": "cnn13", "zca": True, "image_size": 12},
         {"arch": "convlarge"},
-        {"arch": "lean", "rotation": 1},
+        {"arch": "lean", "rotation": 1, "muon": True},
         {"arch": "resnet18"},
     ],
     ids=lambda given: given["arch"],

@@ -202,7 +202,7 @@ def test_the_census_and_its_warnings(photos):
     stranger, case, imbalance, leak = concerns(data, balanced=False)
     assert "test set's class 'Cat'" in stranger
     assert "'cat', 'Cat'" in case
-    assert "'ant' has 30 labels and 'bée' 3" in imbalance
+    assert "'ant' has 30 labels and 'bée' 3" in imbalance and "--imbalance=abc" in imbalance
     assert "1 of 3 test images" in leak
     assert "test/ant/0.png is unlabeled/copy.bmp" in leak
     assert len(list(concerns(data, balanced=True))) == 3

@@ -85,6 +85,22 @@ def test_balanced_accuracy_and_a_class_that_training_lacks(tmp_path):
     assert always_0()["accuracy/balanced"] == pytest.approx(100 / 3)
 
 
+def test_before_the_end_the_raw_weights_see_a_sample_and_the_average_sees_all(tmp_path):
+    np.savez(tmp_path / "set.npz", **stripes(8, 3072) | {"y_test": np.repeat([0, 1], [2304, 768])})
+    through_both = []
+
+    def both(images):
+        through_both.append(len(images))
+        return np.repeat([[0], [1]], len(images), axis=1)
+
+    pair = both, lambda images: np.zeros((2, len(images)), int)
+    evaluate = Evaluator(both, 8, load(tmp_path / "set.npz"), Workers(), lambda: pair)
+    early = evaluate(last=False)
+    assert sum(through_both) == 8 + 1024
+    assert early["accuracy"] == 75 and early["accuracy/raw"] == pytest.approx(25, abs=3)
+    assert evaluate()["accuracy/raw"] == 25
+
+
 def test_with_no_test_images_there_is_no_test_accuracy_anywhere(tiny, capsys):
     arrays = stripes()
     del tiny["dataset"]
