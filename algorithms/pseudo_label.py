@@ -23,7 +23,7 @@ class PseudoLabel(PseudoLabelOptions):
     # The preset has no average, so its teacher is the network itself, without dropout.
     presets = {
         "lee2013": {"consistency_weight": 3, "threshold": 0, "ema_teacher": "inference"},
-        "scratch": {"augment": "ra.ra", "ema_teacher": "inference"},
+        "scratch": {"augment": "ra.ra", "ema_teacher": "inference", "threshold": 0.7},
         "adapt": {"threshold": 0.8, "warmup_pos": 0.1},
     }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One run of a sweep for each task of a job array. docs/cluster.md explains it.
 #
-#   sbatch --array=0-53 --gpus=1 --cpus-per-task=4 runs/sweep.sbatch runs/digits.toml [FLAG...]
+#   sbatch --array=0-68 --gpus=1 --cpus-per-task=4 runs/sweep.sbatch runs/digits.toml [FLAG...]
 #
 #SBATCH --job-name=fewlabels
 #SBATCH --time=04:00:00
