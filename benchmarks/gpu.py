@@ -21,6 +21,7 @@ from benchmarks import parts
 from benchmarks.replay import RESULT, STATE
 from libml.core.console import headed, say, warn
 from libml.core.errors import UserError, as_command
+from libml.core.fields import as_flags
 from libml.core.files import read_json, write_json
 
 REPLAYED = Path(__file__).parents[1] / "results/gpu/replayed.json"
@@ -28,11 +29,14 @@ _DATASET = "--dataset=cifar10.3@250-5000"
 _REFERENCE = "--train_kimg=8192", "--nocorrect_averages"
 # In their order of worth. The first two are only timed, each beside PyTorch.
 TIMED = "pseudo_label", "fixmatch"
+# --preset=scratch with a network and batch that fill a GPU. Its length is a guess at ten minutes.
+GPU_SIZED = {"preset": "scratch", "filters": 128, "repeat": 2, "batch": 64, "uratio": 7, "lr": 0.01}
+GPU_SIZED |= {"augment": "d.d.rac", "train_kimg": 6144, "report_kimg": 256, "save_kimg": 256}
 RUNS = {
     **{method: (method,) for method in TIMED},
     "reference": ("pseudo_label", *_REFERENCE, "--nomask_per_example"),
     "reference_masked": ("pseudo_label", *_REFERENCE),
-    "fast": ("adamatch", "--preset=fast", "--train_kimg=4096", "--report_kimg=256"),
+    "scratch": ("adamatch", *as_flags(GPU_SIZED)),
     "mean_teacher": ("mean_teacher", *_REFERENCE),
     "pi_model": ("pi_model", *_REFERENCE),
 }

@@ -2,8 +2,9 @@
 
 python -m benchmarks.h100 [CASE...]
 
-A case is a method, or a network under pseudo_label. Figures go to results/gpu/modelled.json. It
-fails if XLA refuses a step, or if a step has an inner loop or a round trip to the host.
+A case is a method, a network under pseudo_label, or `scratch`, that preset at a GPU's size. Figures
+go to results/gpu/modelled.json. It fails if XLA refuses a step, or if a step has an inner loop or
+a round trip to the host.
 """
 
 import json
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.export import export
+from benchmarks.gpu import GPU_SIZED
 from benchmarks.record import RESULTS
 from libml.core.console import muted, say
 from libml.core.errors import UserError, as_command
@@ -25,7 +27,7 @@ from libml.core.methods import method_names
 MODELLED = RESULTS / "gpu/modelled.json"
 _JAX_PYTHON = RESULTS.parent / ".venv/replay/bin/python"
 _NETWORKS: dict[str, dict[str, Any]] = {
-    "lean": {"rotation": 1, "muon": True},
+    "lean": {},
     "cnn13": {},
     "shake": {},
     "convlarge": {"filters": 128},
@@ -40,7 +42,8 @@ _NETWORKS: dict[str, dict[str, Any]] = {
 def cases() -> dict[str, tuple[str, dict[str, Any]]]:
     """The method and the settings of each. All else is at its default."""
     networks = {name: ("pseudo_label", {"arch": name} | own) for name, own in _NETWORKS.items()}
-    return {name: (name, {}) for name in method_names()} | networks
+    recipe = {"scratch": ("adamatch", GPU_SIZED)}
+    return {name: (name, {}) for name in method_names()} | networks | recipe
 
 
 def measure(method: str, settings: dict[str, Any], scratch: Path) -> dict[str, Any]:

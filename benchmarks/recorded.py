@@ -1,0 +1,82 @@
+"""The runs that results/ holds, grouped into the rows of tables and plots."""
+
+import collections
+import functools
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.record import RESULTS
+from libml.core.console import muted
+from libml.core.fields import as_flags
+from libml.core.files import read_json
+from libml.experiments.results import Result
+from libml.experiments.sweep_file import read_sweep
+from libml.model import load_method
+from libml.step.length import LengthSettings
+
+ROOT = RESULTS.parent
+
+
+@dataclass
+class Experiment:
+    """A row: the runs that differ only in their split or seed."""
+
+    first: Result
+    label: str
+    entries: list[dict[str, Any]]  # Of the runs that have finished.
+    splits: list[int | None]  # Of all its runs.
+    period: float  # Steps from one report to the next.
+
+    def curves(self) -> list[list[float]]:
+        """Each run's test accuracy at its reports."""
+        return [list(map(float, entry["accuracy"].split())) for entry in self.entries]
+
+    def finals(self) -> list[float]:
+        """Each run's last01."""
+        return [curve[-1] for curve in self.curves()]
+
+
+@functools.cache
+def experiments(name: str) -> list[Experiment]:
+    """Those of runs/NAME.toml, each labelled by the flags that its method's others lack."""
+    path, groups = RESULTS / f"{name}.json", collections.defaultdict(list)
+    recorded = read_json(path) if path.exists() else {}
+    for run in read_sweep(ROOT / f"runs/{name}.toml", []):
+        planned = run.planned()
+        flags = tuple(as_flags(planned.shown or {}))
+        groups[planned.method, planned.dataset, flags].append((run, planned))
+    rows = []
+    for (method, _, flags), runs in groups.items():
+        others = [key[2] for key in groups if key[0] == method]
+        own = [
+            flag for flag in flags if "warmup" not in flag and any(flag not in o for o in others)
+        ]
+        entries = [entry for run, _ in runs if (entry := recorded.get(run.command()))]
+        (run, first), splits = runs[0], [planned.split for _, planned in runs]
+        with muted():
+            settings = LengthSettings.of(load_method(method)(**run.settings).settings())
+        period = settings.report_kimg * 1024 / settings.batch
+        rows.append(Experiment(first, " ".join([method, *own]), entries, splits, period))
+    return rows
+
+
+def by_method(name: str, datasets: list[str], splits: int) -> dict[str, list[list[float]]]:
+    """The final accuracies of each method that has the first splits, with scikit-learn's first."""
+    rows = collections.defaultdict[str, list[list[float]]](lambda: [[] for _ in datasets])
+    baselines = read_json(RESULTS / f"baselines/{name}.json")
+    for column, dataset in enumerate(datasets):
+        for scores in list(baselines.get(dataset, {}).values())[:splits]:
+            for features, score in scores.items():
+                rows[f"scikit-learn on {features}"][column].append(score)
+        for row in experiments(name):
+            if row.first.dataset == dataset and len(row.splits) >= splits:
+                preset = (row.first.shown or {})["preset"]
+                rows[f"`{row.first.method} --preset={preset}`"][column] = row.finals()[:splits]
+    return rows
+
+
+def mean(name: str, label: str) -> float:
+    """Of the first row whose label starts so."""
+    row = next(row for row in experiments(name) if row.label.startswith(label))
+    return statistics.fmean(row.finals())
