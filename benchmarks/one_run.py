@@ -75,7 +75,7 @@ def fastest(work: Callable[[], object], repeats: int) -> float:
 def _evaluation_rate(loop: Loop) -> float:
     """Images a second, each through the averaged and the raw weights."""
     images = loop.evaluate._data.source.test_images[: loop.evaluate._batch]
-    predict = loop.evaluate._choose()
+    predict, _ = loop.evaluate._choose()
     return len(images) / fastest(lambda: predict(images).numpy(), 3)
 
 

@@ -123,7 +123,7 @@ def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, caps
         ("train fixmatch --confidence=95", "--confidence must be from 0 to 1, not 95.0"),
         ("train fixmatch --lr=nan", "--lr must be a finite number"),
         ("train fixmatch --batch=many", "--batch=many"),
-        ("train fixmatch --arch=vgg", "one of resnet, cnn13, shake"),
+        ("train fixmatch --arch=vgg", "one of resnet, lean, cnn13"),
         ("train fixmatch --preset=slow", "--preset must be one of quick"),
         ("train fixmatch --augment=d.d.aa", "ra, or rac"),
         ("train uda --augment=d.d.aac", "ra, or rac"),

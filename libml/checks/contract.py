@@ -34,7 +34,7 @@ from libml.step.terms import Loss, Terms
 _TINY: dict[str, Any] = {"filters": 4, "repeat": 1, "scales": 1, "hidden": 16}
 _TINY |= {"dropout": 0.1, "adepth": 1}
 _TINY |= {"batch": 128, "uratio": 1, "train_kimg": 2, "report_kimg": 1, "save_kimg": 1}
-_TINY |= {"warmup_pos": 0, "threshold": 0, "confidence": 0, "we": 0.1}
+_TINY |= {"warmup_pos": 0, "threshold": 0, "confidence": 0, "rho_start": 1, "we": 0.1}
 # The host may pick a step's pixels, since they come from there, and keep assertions' messages.
 _ON_THE_HOST = {"GatherV2(int32, int32, uint8)", "Const(string)"}
 

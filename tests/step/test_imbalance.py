@@ -31,7 +31,8 @@ def test_logit_adjustment_adds_the_log_shares_of_the_batches_in_training_only(ba
 
 
 def test_simpro_learns_the_pools_shares_from_trusted_guesses_and_guesses_under_them():
-    model = built(FixMatch, labels=LABELS, imbalance="simpro", prior_span=1e-6, **SMALL)
+    settings = SMALL | {"imbalance": "simpro", "prior_span": 1e-6, "train_kimg": 1}
+    model = built(FixMatch, labels=LABELS, **settings)
     simpro, (x, u) = model._step.imbalance, batches(model)
     guesses = tf.constant([[0.1, 0.1, 0.8], [0.1, 0.3, 0.6], [1, 0, 0], [1, 0, 0]])
     for _ in range(30):
