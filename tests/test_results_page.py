@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks import gpu, results_page
@@ -63,15 +64,29 @@ def test_the_page_is_up_to_date():
 
 
 def test_the_readmes_figures_are_the_pages():
-    rows = re.findall(
-        r"^\|.*\| `runs/(\w+)\.toml` \| ([\d.]+) \| ([\d.]+) \(`(.+)`\) \|$",
-        (ROOT / "README.md").read_text(encoding="utf-8"),
-        re.MULTILINE,
-    )
-    assert rows
-    for name, baseline, figure, label in rows:
-        means = [results_page.mean(name, row) for row in ("supervised", label)]
-        assert [baseline, figure] == [f"{mean:.1f}" for mean in means], name
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    table = re.findall(r"^\|.*", text.split("## Where to start")[1].split("##")[0], re.MULTILINE)
+    own = ["eurosat_5k@40-0", "flowers_2k@20-0", "kather_3k@32-0"]
+
+    def on_own_images(datasets, splits, label):
+        rows = results_page.by_method("own_images", datasets, splits)
+        means = {name: np.mean(cells) for name, cells in rows.items() if all(cells)}
+        alone = max(v for name, v in means.items() if "scikit" in name or "supervised" in name)
+        return alone, means[label]
+
+    def of(name, label):
+        return results_page.mean(name, "supervised"), results_page.mean(name, label)
+
+    wanted = [
+        on_own_images(own, 5, "`label_spreading --preset=frozen`"),
+        on_own_images(own[::2], 2, "`adamatch --preset=adapt`"),
+        of("mnist_40", "adamatch"),
+        of("cifar10_250", "mean_teacher --preset=scratch --train_kimg=352"),
+        of("mnist_long_tail", "fixmatch --abc_confidence=0.7 --balance_classes --imbalance=abc"),
+        of("digits", "fixmatch"),
+    ]
+    found = [re.findall(r"\| ([\d.]+) \| ([\d.]+) \|$", line)[0] for line in table[2:]]
+    assert found == [tuple(f"{mean:.1f}" for mean in pair) for pair in wanted]
 
 
 def test_the_readmes_figures_for_own_images_are_the_pages():
