@@ -20,7 +20,7 @@ def plots() -> dict[str, Figure]:
 
 
 def gains_plot() -> Figure:
-    """The best labels-only accuracy beside ours, on three kinds of data."""
+    """The labels-only accuracy beside ours, on three kinds of data."""
     own = by_method("own_images", ["eurosat_5k@40-0", "flowers_2k@20-0", "kather_3k@32-0"], 5)
     means = {label: np.mean(cells) for label, cells in own.items() if all(cells)}
     spread = means.pop("`label_spreading --preset=frozen`")
@@ -35,7 +35,7 @@ def gains_plot() -> Figure:
             max(row.finals()[0] for row in experiments("cifar10_250")),
         ),
     }
-    axes = (figure := Figure((8, 2.3), layout="constrained")).subplots()
+    axes = (figure := Figure((8, 2.6), layout="constrained")).subplots()
     for side, label in enumerate(["Labels only", "With unlabelled images"]):
         places, scores = np.arange(len(pairs)) + 0.4 * side, [pair[side] for pair in pairs.values()]
         bars = axes.barh(places, scores, 0.38, color=colour(0) if side else "0.75", label=label)
@@ -44,7 +44,7 @@ def gains_plot() -> Figure:
     axes.set(xlim=(0, 108), xticks=[], xlabel="Test accuracy")
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=9, loc="lower right")
+    figure.legend(frameon=False, fontsize=9, loc="outside upper right", ncols=2)
     return figure
 
 
