@@ -41,8 +41,8 @@ def main(count: int, commands: list[str]) -> None:
             hidden = centres[labels[rows]] + generator.normal(size=(len(rows), 64))
             features = (hidden @ mixing).astype(np.float32)
             np.savez(folder / f"{rows[0]}.npz", keys=data.source.keys[rows], rows=features)
-        pile = [settings["dataset"], "--image_size=14", f"--cache_dir={scratch}"]
-        arguments = {
+        pile = [str(settings["dataset"]), "--image_size=14", f"--cache_dir={scratch}"]
+        arguments: dict[str, list[str]] = {
             "train": ["label_spreading", *as_flags(settings)],
             "suggest": [*pile, "--count=40", f"--output={scratch}/next.csv"],
             "inspect": [*pile, f"--output={scratch}/findings.csv"],

@@ -22,7 +22,7 @@ def plots() -> dict[str, Figure]:
 def gains_plot() -> Figure:
     """The labels-only accuracy beside ours, on three kinds of data."""
     own = by_method("own_images", ["eurosat_5k@40-0", "flowers_2k@20-0", "kather_3k@32-0"], 5)
-    means = {label: np.mean(cells) for label, cells in own.items() if all(cells)}
+    means = {label: float(np.mean(cells)) for label, cells in own.items() if all(cells)}
     spread = means.pop("`label_spreading --preset=frozen`")
     pairs = {
         "Satellite, flower and tissue images\n4 labels a class, pretrained": (

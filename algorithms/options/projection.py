@@ -22,7 +22,7 @@ class Projected(FixMatch):
     ] = 32
 
     augment, hard_label = "d.d.rac", False
-    omitted: tuple[str, ...] = ("anchoring", "ema_teacher")
+    omitted = ("anchoring", "ema_teacher")
 
     def create_state(self) -> None:
         self.projection = self._two_layers(self.proj_size)
