@@ -52,6 +52,7 @@ def test_sigterm_and_kill_change_no_bit(name, extra, tiny, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_twenty_kills_at_random_moments_lose_nothing(tiny, tmp_path):
     """A checkpoint and a report follow every block, so that many kills land in a write."""
     settings = tiny | {"batch": 256, "train_kimg": 600, "save_minutes": 0, "keep_ckpt": 1}
