@@ -129,12 +129,12 @@ def with_head(
     Feature maps are pooled first. If the features are a vector, give the last feature `maps` too.
     """
     pool = keras.layers.GlobalAveragePooling2D(name="pool")
-    pooled = features if maps is None else None
+    unpooled = features if maps is None else None
     maps, embedding = (features, pool(features)) if maps is None else (maps, features)
     kept = Dropout(dropout, name="dropout")(embedding)  # Layers take their seeds in this order.
     head = keras.layers.Dense(classes, kernel_initializer=initializer, name="dense")
     network = described(keras.Model(images, [head(kept), embedding]), head, maps)
-    return dataclasses.replace(network, maps=pooled)
+    return dataclasses.replace(network, maps=unpooled)
 
 
 def described(model: keras.Model, head: keras.Layer, maps: tf.Tensor) -> Network:

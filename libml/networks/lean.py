@@ -22,7 +22,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
     """The network, with new weights."""
     images = keras.Input(shape, name="images")
     x = _whitened(images)
-    for stage in range(max(settings.stages(shape[1]), 1 if settings.scales else 2)):
+    for stage in range(settings.scales or max(settings.stages(shape[1]), 2)):
         for number in range(settings.repeat + 1):
             name = f"stage{stage + 1}_conv{number + 1}"
             x = conv(x, settings.filters << stage, 3, name, bias=False)
