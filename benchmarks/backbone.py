@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.speed import table
 from libml.networks.classifier import ClassifierSettings, build_classifier
-from libml.run.features import embedded, embedder
+from libml.run.embedding import embedded, embedder
 
 _IMAGES, _BATCH, _TURNS = 64, 8, 3
 

@@ -22,7 +22,7 @@ from libml.experiments.table import gather
 from libml.report.findings import mean_entropy, outputs_by_part, tsne
 from libml.report.runs import StoredRun
 from libml.run.evaluation import tag
-from libml.run.folder import REPORTS_FILE
+from libml.run.records import REPORTS_FILE
 from libml.use.predictor import Predictor
 
 RESULTS = Path(__file__).parents[1] / "results"

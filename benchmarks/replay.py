@@ -25,7 +25,7 @@ from libml.data.feed import Feed
 from libml.distribute.workers import Workers
 from libml.model import load_method, trainer_of
 from libml.run.evaluation import Evaluator, describe
-from libml.run.folder import summary
+from libml.run.records import summary
 from libml.step.length import LengthSettings
 
 RESULT, STATE = "replayed.json", "state.npz"

@@ -11,8 +11,9 @@ from libml.core.errors import as_command
 from libml.core.methods import method_names
 from libml.experiments.flagfiles import expand_flagfiles
 from libml.experiments.flags import parse_flags
+from libml.experiments.layouts import FORMATS
 from libml.experiments.sweep import sweep
-from libml.experiments.table import FORMATS, table
+from libml.experiments.table import table
 from libml.launcher import launch
 from libml.model import load_method
 from libml.networks.precision import PrecisionSettings

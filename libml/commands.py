@@ -10,7 +10,7 @@ from libml.core.outputs import Output
 from libml.data.loading import DataSettings
 from libml.labelling.findings import inspect
 from libml.labelling.suggest import suggest
-from libml.run.trainer import RunSettings
+from libml.run.settings import RunSettings
 from libml.use import export
 from libml.use.evaluate import evaluate
 from libml.use.predict import Options, predict

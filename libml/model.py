@@ -26,10 +26,12 @@ from libml.distribute.devices import DeviceSettings
 from libml.losses import cross_entropy
 from libml.networks.classifier import ClassifierSettings
 from libml.run.baseline import BASELINE, baseline_flags
-from libml.run.folder import FolderSettings, summary
+from libml.run.folder import FolderSettings
 from libml.run.pool import Pool
+from libml.run.records import summary
 from libml.run.scoring import evaluate_checkpoint
-from libml.run.trainer import RunSettings, Trainer
+from libml.run.settings import RunSettings
+from libml.run.trainer import Trainer
 from libml.step.batches import Batch
 from libml.step.from_step import FromStep
 from libml.step.passes import arranged

@@ -21,7 +21,7 @@ from libml.core.settings import Settings
 from libml.model import Model, configuration_of, schema_of, trainer_of
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import compiled_predict
-from libml.run.trainer import RunSettings
+from libml.run.settings import RunSettings
 from libml.step.batches import Batch
 from libml.step.blocks import CompiledBlock
 from libml.step.ramps import RampSettings

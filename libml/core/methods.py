@@ -1,8 +1,10 @@
-"""Finds a method by name: a script in algorithms/, or `package.module:Class`."""
+"""Methods and their names: a script in algorithms/, or `package.module:Class`."""
 
 import importlib
 import inspect
 import pkgutil
+import sys
+from pathlib import Path
 from typing import TypeVar
 
 from libml.core.errors import UserError
@@ -38,3 +40,14 @@ def _own(name: str, base: type[Kind]) -> type[Kind]:
     if inspect.isabstract(method):
         raise UserError(f"{name} must define loss(self, x, u).")
     return method
+
+
+def method_name(method: type) -> str:
+    """pi_model for PiModel in pi_model.py; the class's own name if its file is named otherwise."""
+    stem = file_of(method).stem
+    return stem if stem.replace("_", "") == method.__name__.lower() else method.__name__
+
+
+def file_of(method: type) -> Path:
+    """Where the class is defined; empty in a notebook."""
+    return Path(getattr(sys.modules[method.__module__], "__file__", ""))

@@ -13,17 +13,20 @@ from libml.core.files import read_json
 from libml.core.formats import BASE
 from libml.core.settings import base_values, in_force
 from libml.data.names import DatasetName
-from libml.run.folder import (
+from libml.run.folder import ARITHMETIC
+from libml.run.records import (
     ACCURACY_FILE,
     ARGS_FILE,
-    ARITHMETIC,
     RUN_FILE,
+    damage_named,
     medians,
     read_record,
+    records,
+    run_folders,
+    status,
     summary,
 )
-from libml.run.records import damage_named, records, run_folders, status
-from libml.run.trainer import RunSettings
+from libml.run.settings import RunSettings
 
 NOT_RUN = "not run"
 # The original's data folder: name, augmentation tokens, optional split, validation size.

@@ -10,8 +10,9 @@ from libml.core.errors import UserError
 from libml.core.fields import as_flags
 from libml.data.loading import dataset_name, load_data
 from libml.experiments.flagfiles import expand_flagfiles
+from libml.experiments.layouts import FORMATS
 from libml.experiments.sweep_file import PlannedRun, read_sweep
-from libml.experiments.table import FORMATS, gather, tabulate
+from libml.experiments.table import gather, tabulate
 from libml.model import load_method, trainer_of
 from libml.networks.weights import read_weights
 from libml.run.signals import HeldSignals

@@ -15,13 +15,14 @@ from libml.core.console import muted
 from libml.core.errors import UserError, explained
 from libml.core.fields import as_flags
 from libml.core.files import digest
+from libml.core.methods import method_name
 from libml.core.settings import base_values
 from libml.data.loading import DataSettings, dataset_name, find_reader
 from libml.experiments.flags import parse_flags
 from libml.experiments.results import NOT_RUN, Result
 from libml.model import configuration_of, load_method, schema_of, trainer_of
 from libml.run.folder import ARITHMETIC
-from libml.run.trainer import RunSettings, method_name
+from libml.run.settings import RunSettings
 
 _MOST_RUNS, _MOST_BYTES = 10_000, 1 << 20
 _SPLIT = "{split}"

@@ -1,28 +1,17 @@
 """`fewlabels table`: the mean and spread of each experiment's accuracy over its runs."""
 
-import json
-import re
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from libml.core.cells import as_csv
 from libml.core.console import say
 from libml.experiments.grouping import Repeats, grouped
-from libml.experiments.published import figure_for, sources
+from libml.experiments.layouts import FORMATS, SCORES, Row
+from libml.experiments.published import figure_for
 from libml.experiments.results import NOT_RUN, Result, find_results
 from libml.experiments.sweep_file import PlannedRun, read_sweep
 from libml.run.records import has_runs
-
-Row = dict[str, Any]
-
-_LABELS = ("dataset", "method", "settings", "note", "runs", "splits")
-_SCORES = ("last01", "last10", "last20", "last50", "best")
-_LEGEND = (
-    "Test accuracy in percent: mean ± standard deviation over the runs.\n"
-    "lastNN is the median of a run's last NN reports. For a short run, read last01."
-)
 
 
 def table(paths: Sequence[Path], form: str) -> None:
@@ -62,7 +51,7 @@ def _row(group: Repeats, everything: list[Result]) -> Row:
         "runs": 0 if first.status == NOT_RUN else len(runs),
         "splits": " ".join(map(str, sorted(run.split for run in runs if run.split is not None))),
     }
-    for name in _SCORES:
+    for name in SCORES:
         # The best test accuracy flatters a run. It is only for comparing with one that is so too.
         wanted = name != "best" or (figure and figure.measure == name)
         values = [run.scores[name] for run in runs if run.scores and wanted]
@@ -93,42 +82,3 @@ def _shown(run: Result, peers: list[Result]) -> dict[str, Any]:
         for name, value in run.recorded.items()
         if any(differs(name, other) for other in (peers if name == "image_size" else twins))
     }
-
-
-def _markdown(rows: list[Row]) -> str:
-    def score(row: Row, name: str) -> str:
-        numbers = row[name], row[f"{name}_std"]
-        return " ± ".join(f"{number:.2f}" for number in numbers if number is not None)
-
-    def source(row: Row) -> str:
-        return (row["source"] or "") + "†" * bool(row["second_hand"])
-
-    def text(value: Any) -> str:
-        return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(str(value).split()))
-
-    columns = [[name, *(text(row[name]) for row in rows)] for name in _LABELS]
-    columns += [[name, *(score(row, name) for row in rows)] for name in _SCORES]
-    columns += [["published", *(score(row, "published") for row in rows)]]
-    columns += [["measure", *(row["measure"] or "" for row in rows)]]
-    columns += [["source", *map(source, rows)]]
-    padded = []
-    for head, *cells in (column for column in columns if any(column[1:])):
-        width = max(map(len, [head, *cells]))
-        padded.append([cell.ljust(width) for cell in (head, "-" * width, *cells)])
-    lines = [f"| {' | '.join(cells)} |" for cells in zip(*padded, strict=True)]
-    return "\n".join([*lines, "", _LEGEND, *_cited(rows)])
-
-
-def _cited(rows: list[Row]) -> list[str]:
-    used = {row["source"] for row in rows}
-    lines = [f"{k}: {v['title']}; {v['protocol']}." for k, v in sources().items() if k in used]
-    if lines:
-        lines.insert(0, "Compare a published figure with our column that its measure names.")
-    return lines + ["† marks a second-hand figure."] * any(row["second_hand"] for row in rows)
-
-
-FORMATS: dict[str, Callable[[list[Row]], str]] = {
-    "markdown": _markdown,
-    "csv": lambda rows: as_csv([rows[0], *(row.values() for row in rows)]),
-    "json": lambda rows: json.dumps(rows, indent=2),
-}

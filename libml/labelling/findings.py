@@ -16,7 +16,8 @@ from libml.data.dataset import Dataset
 from libml.data.images import conform
 from libml.data.source import IGNORE, UNLABELED
 from libml.labelling.pile import NEIGHBORS, Pile, open_pile, sample
-from libml.run.pool import STRAY, nearest
+from libml.run.neighbors import nearest
+from libml.run.pool import STRAY
 
 WRONG_LABEL, DUPLICATE, OUTLIER = KINDS = "wrong_label", "duplicate", "outlier"
 _FOLDS, _CONSIDERED = 5, 10_000

@@ -18,8 +18,16 @@ from libml.networks.settings import NetworkSettings
 from libml.run.baseline import BASELINE, baseline_flags
 from libml.run.estimate import Estimate
 from libml.run.evaluation import tag
-from libml.run.folder import ARGS_FILE, RUN_FILE, read_record
-from libml.run.records import damage_named, finished, records, run_folders, status
+from libml.run.records import (
+    ARGS_FILE,
+    RUN_FILE,
+    damage_named,
+    finished,
+    read_record,
+    records,
+    run_folders,
+    status,
+)
 from libml.use.evaluate import Evaluation
 
 _MOST_RUNS = 20

@@ -7,7 +7,7 @@ from libml.core.formats import BASE
 from libml.core.settings import base_values
 from libml.data.loading import DataSettings
 from libml.run.guide import StartSettings
-from libml.run.trainer import RunSettings
+from libml.run.settings import RunSettings
 from libml.step.ramps import RampSettings
 
 BASELINE = "supervised"

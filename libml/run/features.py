@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import itertools
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from libml.core.backend import tf
 from libml.core.console import counted, say
 from libml.core.errors import UserError, explained
 from libml.core.files import cache_root, digest, replacing
@@ -22,10 +17,10 @@ from libml.core.formats import BASE
 from libml.core.locks import locked
 from libml.data.dataset import Dataset
 from libml.data.source import Source
-from libml.networks.classifier import Classifier, ClassifierSettings, build_classifier
+from libml.networks.classifier import ClassifierSettings, build_classifier
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of
-from libml.run.evaluation import batch_size
+from libml.run.embedding import embedded, embedder
 
 _FORMAT = 1  # Raise it when a network's embedding changes; old entries are then unused.
 _SAVE_SECONDS, _MOST_IN_A_FILE = 20.0, 8192
@@ -60,17 +55,6 @@ def features_folder(network: NetworkSettings, shape: tuple[int, ...], cache_dir:
     """It has .npz files, each with the `keys` of some images and their `rows` of features."""
     identity = digest([_FORMAT, backbone_of(network)["sha256"], shape])
     return cache_root(cache_dir) / "features" / f"{network.arch}-{identity[:16]}"
-
-
-def embedder(classifier: Classifier, exact: bool = True) -> Callable[[np.ndarray], np.ndarray]:
-    """From a batch of stored examples to their embeddings. `exact` is float32, so devices agree."""
-    form = classifier.form
-    compiled = tf.function(
-        lambda examples: classifier(form.plain(examples), ema=True, exact=exact).embedding,
-        [tf.TensorSpec((None, *form.stored), form.dtype)],
-        autograph=False,
-    ).get_concrete_function()
-    return lambda examples: compiled(tf.constant(examples, form.dtype)).numpy()
 
 
 class Table:
@@ -133,17 +117,3 @@ def _compute(
                 saved_at = time.monotonic()
     finally:
         save()
-
-
-def embedded(
-    embed: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...], images: Iterable[np.ndarray]
-) -> Iterator[np.ndarray]:
-    """What an `embedder` makes of each. Two batches run at once, which keeps the cores busy."""
-    size = batch_size(shape, xla=bool(tf.config.get_visible_devices("GPU")))
-    remaining, pending = iter(images), collections.deque[Future[np.ndarray]]()
-    with ThreadPoolExecutor(2) as threads:
-        while (batch := list(itertools.islice(remaining, size))) or pending:
-            if batch:
-                pending.append(threads.submit(embed, np.stack(batch)))
-            if len(pending) > 2 or not batch:
-                yield from pending.popleft().result()

@@ -1,8 +1,7 @@
 """A run's folder: its name, its record of the settings, its reports and its checkpoints."""
 
 import contextlib
-import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +13,7 @@ from libml.core.console import warn
 from libml.core.errors import UserError, explained
 from libml.core.fields import UNHASHED, Range, as_flags
 from libml.core.files import digest, read_json, write_json
-from libml.core.formats import Upgrade, current_format, first_name, with_current_names
+from libml.core.formats import current_format, first_name
 from libml.core.locks import locked
 from libml.core.settings import Settings, base_values
 from libml.core.state import Variables
@@ -23,12 +22,16 @@ from libml.distribute.workers import Workers
 from libml.run.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
 from libml.run.events import Events
 from libml.run.provenance import with_this_start
+from libml.run.records import (
+    ACCURACY_FILE,
+    ARGS_FILE,
+    LABELED_FILE,
+    REPORTS_FILE,
+    RUN_FILE,
+    read_record,
+    summary,
+)
 
-RUN_FILE = Path("args/run.json")
-ARGS_FILE = Path("args/args.json")
-LABELED_FILE = Path("args/labeled.json")
-ACCURACY_FILE = Path("stats/accuracy.json")
-REPORTS_FILE = Path("stats/reports.json")
 # These change a result, but not its folder, so that a run can resume on another kind of device.
 ARITHMETIC = ("precision", "xla", "sync_bn")
 SPEED = "global_step/sec"  # For TensorBoard alone, since no two runs agree on it.
@@ -69,26 +72,6 @@ class Experiment:
         levels = Levels(**self.levels).unusual()  # The same pixels, but `predict` would differ.
         short = digest([self.method, self.data, self.split, changed, *frozen, *levels])[:10]
         return f"{self.dataset}_{self.method}_{short}"
-
-
-def read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A run's run.json and args.json, in today's format. The second may not be written yet."""
-    run = read_json(folder / RUN_FILE)
-    upgrade = Upgrade(run["format"], folder)
-    settings = read_json(folder / ARGS_FILE) if (folder / ARGS_FILE).exists() else {}
-    renamed = {key: with_current_names(run[key]) for key in ("changed", "flags")}
-    return {"backbone": {}} | run | renamed, settings and upgrade.settings(settings)
-
-
-def medians(accuracies: Sequence[float]) -> dict[str, float]:
-    """The original's summary: the median of the last 1, 10, 20 and 50 reports, or of all."""
-    return {f"last{n:02d}": statistics.median(accuracies[-n:]) for n in (1, 10, 20, 50)}
-
-
-def summary(reports: Sequence[dict[str, float]]) -> dict[str, float]:
-    """The medians of the test accuracy; none if there are no test images."""
-    accuracies = [report["accuracy"] for report in reports if "accuracy" in report]
-    return medians(accuracies) if accuracies else {}
 
 
 class RunFolder:

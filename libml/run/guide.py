@@ -20,8 +20,9 @@ from libml.distribute.workers import join_workers
 from libml.networks.classifier import Classifier
 from libml.networks.settings import NetworkSettings
 from libml.run.checkpoints import Checkpoint
+from libml.run.embedding import embeddings_of
 from libml.run.evaluation import outcome
-from libml.run.pool import Pool, embeddings_of
+from libml.run.pool import Pool
 
 if TYPE_CHECKING:
     from libml.run.trainer import Trainer

@@ -11,7 +11,9 @@ import numpy as np
 
 from libml.data.dataset import Dataset, spread_out
 from libml.networks.classifier import Classifier
-from libml.run.pool import Pool, embeddings_of, principal_axes
+from libml.run.embedding import embeddings_of
+from libml.run.neighbors import principal_axes
+from libml.run.pool import Pool
 
 _MOST_IMAGES, _MOST_EMBEDDINGS = 2048, 65_536  # The first are those that cost a pass.
 _C = 0.1  # scikit-learn's inverse of the penalty.

@@ -1,6 +1,7 @@
-"""Finds run folders, and reads how far our own runs have come."""
+"""Reads run folders: where they are, what they record, and how far their runs have come."""
 
 import contextlib
+import statistics
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,11 +10,16 @@ from typing import Any
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
 from libml.core.files import read_json
-from libml.core.formats import BASE
+from libml.core.formats import BASE, Upgrade, with_current_names
 from libml.data.loading import DataSettings, find_reader
 from libml.data.readers.tfds import TfdsReader
 from libml.run.checkpoints import Checkpoint
-from libml.run.folder import ARGS_FILE, REPORTS_FILE, RUN_FILE, read_record, summary
+
+RUN_FILE = Path("args/run.json")
+ARGS_FILE = Path("args/args.json")
+LABELED_FILE = Path("args/labeled.json")
+ACCURACY_FILE = Path("stats/accuracy.json")
+REPORTS_FILE = Path("stats/reports.json")
 
 
 def damage_named(folder: Path) -> AbstractContextManager[None]:
@@ -79,3 +85,23 @@ def warn_if_unfinished(run: Path) -> None:
     """For commands that take a run folder's newest checkpoint."""
     if (run / RUN_FILE).exists() and not finished(*records(run)):
         warn(f"{run} is unfinished. Its newest checkpoint is used.")
+
+
+def read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A run's run.json and args.json, in today's format. The second may not be written yet."""
+    run = read_json(folder / RUN_FILE)
+    upgrade = Upgrade(run["format"], folder)
+    settings = read_json(folder / ARGS_FILE) if (folder / ARGS_FILE).exists() else {}
+    renamed = {key: with_current_names(run[key]) for key in ("changed", "flags")}
+    return {"backbone": {}} | run | renamed, settings and upgrade.settings(settings)
+
+
+def medians(accuracies: Sequence[float]) -> dict[str, float]:
+    """The original's summary: the median of the last 1, 10, 20 and 50 reports, or of all."""
+    return {f"last{n:02d}": statistics.median(accuracies[-n:]) for n in (1, 10, 20, 50)}
+
+
+def summary(reports: Sequence[dict[str, float]]) -> dict[str, float]:
+    """The medians of the test accuracy; none if there are no test images."""
+    accuracies = [report["accuracy"] for report in reports if "accuracy" in report]
+    return medians(accuracies) if accuracies else {}

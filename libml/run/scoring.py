@@ -9,7 +9,7 @@ from libml.distribute.workers import Workers
 from libml.networks.classifier import build_classifier
 from libml.run.checkpoints import Checkpoint
 from libml.run.evaluation import Evaluator
-from libml.run.trainer import RunSettings
+from libml.run.settings import RunSettings
 
 
 def evaluate_checkpoint(settings: RunSettings, checkpoint: str) -> dict[str, float]:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import copy
 import shlex
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,56 +14,32 @@ from libml.core.configuration import Configuration
 from libml.core.console import headed, muted, say, warn
 from libml.core.fields import as_flags
 from libml.core.hardware import hardware_concerns
-from libml.core.presets import PresetSettings
-from libml.core.settings import Group
+from libml.core.methods import file_of, method_name
 from libml.core.state import Variables
 from libml.data.census import class_counts
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
-from libml.data.loading import DataSettings, absolute_paths, dataset_name, load_data
+from libml.data.loading import absolute_paths, dataset_name, load_data
 from libml.data.walk import JPEG
-from libml.distribute.devices import Devices, DeviceSettings, uses_xla
+from libml.distribute.devices import Devices, uses_xla
 from libml.distribute.workers import Workers, join_workers
 from libml.networks.classifier import Classifier
-from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of
 from libml.run.checkpoints import Checkpoint
-from libml.run.earlier import mention_finished, record_labeled_images, start_from
-from libml.run.estimate import EstimateSettings, estimate
+from libml.run.earlier import mention_finished, start_from
+from libml.run.estimate import estimate
 from libml.run.evaluation import Evaluator, describe, outcome
 from libml.run.features import as_features
-from libml.run.folder import Experiment, FolderSettings, RunFolder
-from libml.run.guide import Guidance, Guide, StartSettings
+from libml.run.folder import Experiment, RunFolder
+from libml.run.guide import Guidance, Guide
 from libml.run.introduction import introduce_data, introduce_training
 from libml.run.loop import Loop
 from libml.run.pseudo_labels import PseudoLabelReport
+from libml.run.seen_labels import record_labeled_images
+from libml.run.settings import RunSettings
 from libml.run.start import Guessing, start
 from libml.step.blocks import CompiledBlock
-from libml.step.settings import StepSettings
 from libml.step.step import Step
-
-
-@dataclass(frozen=True)
-class RunSettings(Group):
-    """All the settings of the base model."""
-
-    data: DataSettings
-    step: StepSettings
-    start: StartSettings
-    folder: FolderSettings
-    estimate: EstimateSettings
-    devices: DeviceSettings
-    preset: PresetSettings
-
-    @property
-    def network(self) -> NetworkSettings:
-        """The architecture."""
-        return self.step.classifier.network
-
-    @property
-    def sides(self) -> tuple[int, ...]:
-        """The image sides that suit it."""
-        return self.network.sides()
 
 
 class Trainer:
@@ -199,7 +172,7 @@ class Trainer:
         """What the run's folder records, and is named by."""
         return Experiment(
             method=method_name(type(self._method)),
-            defined_in=_file_of(type(self._method)).name,
+            defined_in=file_of(type(self._method)).name,
             dataset=str(data.name),
             data=data.source.digest,
             classes=data.source.classes,
@@ -263,13 +236,3 @@ def _report_the_start(folder: RunFolder, evaluate: Evaluator, variables: Variabl
         say(f"accuracy: {describe(scores)}")
         folder.save(0, {name: variable.numpy() for name, variable in variables.items()}, {})
         folder.write_stats()
-
-
-def method_name(method: type) -> str:
-    """pi_model for PiModel in pi_model.py; the class's own name if its file is named otherwise."""
-    stem = _file_of(method).stem
-    return stem if stem.replace("_", "") == method.__name__.lower() else method.__name__
-
-
-def _file_of(method: type) -> Path:
-    return Path(getattr(sys.modules[method.__module__], "__file__", ""))

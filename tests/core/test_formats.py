@@ -17,8 +17,7 @@ from libml.core.formats import Change, Upgrade
 from libml.experiments.sweep_file import read_sweep
 from libml.model import load_method, schema_of
 from libml.run.checkpoints import Checkpoint
-from libml.run.folder import read_record
-from libml.run.records import records
+from libml.run.records import read_record, records
 
 RELEASES = Path(__file__).parents[1] / "releases"
 FIRST = RELEASES / "55d9af2"

@@ -17,7 +17,7 @@ from libml.core.presets import PRESETS
 from libml.core.settings import Settings
 from libml.model import trainer_of
 from libml.networks.settings import NetworkSettings
-from libml.run.trainer import RunSettings
+from libml.run.settings import RunSettings
 from libml.step.length import LengthSettings
 from libml.step.optimizers import OptimizerSettings
 

@@ -14,7 +14,7 @@ from libml.core.state import Stateful, variables_in
 from libml.experiments.results import find_results
 from libml.model import load_method, trainer_of
 from libml.run.checkpoints import Checkpoint, saved_in
-from libml.run.folder import medians
+from libml.run.records import medians
 from libml.step.length import LengthSettings
 
 

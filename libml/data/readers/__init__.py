@@ -4,8 +4,9 @@ from pathlib import Path
 
 from libml.core.errors import UserError
 from libml.data.readers.columns import Columns
+from libml.data.readers.digits import DigitsReader
 from libml.data.readers.folder import FolderReader
-from libml.data.readers.npz import DigitsReader, NpzReader
+from libml.data.readers.npz import NpzReader
 from libml.data.readers.sheets import SUFFIXES
 from libml.data.readers.table import TableReader
 from libml.data.readers.tfrecords import TfRecordReader

@@ -1,4 +1,4 @@
-"""Data held in arrays: an .npz file, and scikit-learn's digits."""
+"""Data held in the arrays of an .npz file."""
 
 import dataclasses
 import hashlib
@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from libml.core.errors import UserError, explained
 from libml.core.files import replacing
@@ -68,7 +67,7 @@ class NpzReader(Reader):
                 if missing := [key for key in _KEYS[:2] if key not in arrays]:
                     found = ", ".join([*arrays, *unread]) or "nothing"
                     raise ValueError(f"it lacks {', '.join(missing)} and has {found}.")
-                contents = _stored(arrays, store, self.labels_needed)
+                contents = store_arrays(arrays, store, self.labels_needed)
             except ValueError as error:
                 raise UserError(f"Cannot use {self._path}: {error}") from error
         remark = f"Not read: {', '.join(unread)}." if unread else ""
@@ -97,29 +96,6 @@ class NpzReader(Reader):
         return arrays, unread
 
 
-class DigitsReader(Reader):
-    """The 1797 digits of Alpaydin and Kaynak, enlarged to 16x16; 500 are the test set."""
-
-    name = "digits"
-
-    def identity(self) -> Any:
-        return self.name
-
-    def read(self, store: Store) -> Contents:
-        # Imported here because it takes seconds, which a run on cached data need not wait.
-        from sklearn.datasets import load_digits
-        from sklearn.model_selection import train_test_split
-
-        digits = load_digits()
-        small = map(Image.fromarray, np.rint(digits.images * (255 / 16)).astype(np.uint8))
-        x = np.stack([np.asarray(one.resize((16, 16), Image.Resampling.BILINEAR)) for one in small])
-        y = digits.target
-        parts = train_test_split(np.arange(len(y)), test_size=500, stratify=y, random_state=0)
-        train, test = map(np.sort, parts)
-        arrays = {"x_train": x[train], "y_train": y[train], "x_test": x[test], "y_test": y[test]}
-        return _stored(arrays, store)
-
-
 def save_arrays(named: Mapping[str, ArrayLike], root: Path) -> Path:
     """A file under `root` that holds the arrays, and is the same file for the same arrays."""
     if unknown := named.keys() - {*_KEYS, LEVELS_KEY}:
@@ -145,7 +121,10 @@ def save_arrays(named: Mapping[str, ArrayLike], root: Path) -> Path:
     return path
 
 
-def _stored(arrays: Mapping[str, np.ndarray], store: Store, labels_needed: bool = True) -> Contents:
+def store_arrays(
+    arrays: Mapping[str, np.ndarray], store: Store, labels_needed: bool = True
+) -> Contents:
+    """Check arrays with the names of such a file, and write their pixels."""
     images: dict[str, np.ndarray] = {}
     labels: dict[str, list[str | None]] = {part: [] for part in _PARTS}
     for part in _PARTS:
