@@ -6,27 +6,24 @@ Colin Raffel, ICLR 2020, arXiv:1911.09785.
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from algorithms.options.turns import OptionalTurns
+from algorithms.options.remixmatch import ReMixMatchOptions
 from libml import Batch, Guesses, Loss, OnlyWith, Range, Terms, Views, launch, tf
-from libml.losses import align, cross_entropy, guess, normalize, sharpen, squared_error, track
-from libml.mixing import interleave, mix_pool
+from libml.losses import align, cross_entropy, normalize, sharpen, squared_error, track
+from libml.mixing import mix_pool
 from libml.shares import class_shares
 
 _DM, _TRACKED = OnlyWith("use_dm"), OnlyWith("p_unlabeled", ("",))
 
 
-class ReMixMatch(OptionalTurns):
+class ReMixMatch(ReMixMatchOptions):
     """MixMatch with strong views, and a weak view's guess aligned to the class distribution."""
 
     w_match: Annotated[float, "Weight of the loss on unlabelled blends.", Range(0)] = 1.5
     beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.75
     T: Annotated[float, "Temperature that sharpens the guesses.", Range(0.01)] = 0.5
     K: Annotated[int, "Strong views of each unlabelled image.", Range(1, 32)] = 1
-    redux: Annotated[
-        Literal["1st", "mean", "swap"], "A view's guess: the weak view's, all views', the next's."
-    ] = "1st"
     use_dm: Annotated[bool, "Align the guesses to the class distribution."] = True
     p_unlabeled: Annotated[str, "That distribution, as 2,1,1. Default: the labels'.", _DM] = ""
     ema_p: Annotated[float, "Decay of the labels' mean.", Range(0, below=1), _DM, _TRACKED] = 0.999
@@ -34,7 +31,6 @@ class ReMixMatch(OptionalTurns):
     w_kl: Annotated[float, "Weight of the loss on one unblended strong view.", Range(0)] = 0.5
 
     augment, warmup_pos = "cta.d.cta", 1 / 64
-    presets = {"quick": {"warmup_pos": 0.3, "ema_p": 0.99}}
 
     @property
     def views(self) -> Views:
@@ -50,22 +46,20 @@ class ReMixMatch(OptionalTurns):
             self.rotation.build((None, self.sizes.embedding))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        needed = u.views[: 2 if self.w_kl else 1] if self.redux == "1st" else u.views
-        unmixed = [self.forward(view, update_stats=False) for view in needed]
-        aligned = self._guesses(x, [guess(logits) for logits in unmixed])
+        raw, unmixed = self.raw_guesses(u, trained=bool(self.w_kl))
+        aligned = self._aligned(x, raw)
         if self.redux == "swap":
             assessed = [self.assess_guesses(own, u) for own in aligned]
         else:  # All views share one guess.
             assessed = [self.assess_guesses(aligned[0], u)] * len(aligned)
         guesses = [sharpen(refined, self.T) for refined, _ in assessed]
         weights = [weight for _, weight in assessed]
-        views, targets = [*x.views, *u.views], [self.targets(x), *guesses]
+        blended = slice(0 if self.blend_weak else 1, None)
+        views, targets = [*x.views, *u.views[blended]], [self.targets(x), *guesses[blended]]
         views, mixed = mix_pool(views, targets, self.draws, self.beta)
-        views = interleave(views)
-        passes = [self.forward(view, update_stats=view is views[-1]) for view in views]
-        logits, split, ramp = tf.concat(interleave(passes), axis=0), self.batch, self.ramp()
+        logits, split, ramp = self.blended_logits(views), self.batch, self.ramp()
         name, match = ("xeu", cross_entropy) if self.use_xe else ("l2u", squared_error)
-        unlabeled = tf.concat(weights, axis=0) * match(mixed[split:], logits[split:])
+        unlabeled = tf.concat(weights[blended], axis=0) * match(mixed[split:], logits[split:])
         terms: Terms = {
             "xe": Loss(self.labeled_loss(mixed[:split], logits[:split])),
             name: Loss(unlabeled, self.w_match * ramp),
@@ -78,11 +72,7 @@ class ReMixMatch(OptionalTurns):
             terms["rot"] = Loss(self._rotation_loss(u.strong), self.w_rot)
         return terms
 
-    def _guesses(self, x: Batch, raw: list[tf.Tensor]) -> list[tf.Tensor]:
-        if self.redux == "swap":
-            raw = raw[1:] + raw[:1]
-        else:
-            raw = [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * (self.K + 1)
+    def _aligned(self, x: Batch, raw: list[tf.Tensor]) -> list[tf.Tensor]:
         if not self.use_dm:
             return raw
         p_model = normalize(tf.reduce_mean(self.recent, axis=0))

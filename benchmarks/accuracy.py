@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from algorithms.adamatch import AdaMatch
-from benchmarks.speed import table
+from benchmarks.tables import table
 from libml.core.files import read_json
 
 _FAST = AdaMatch.defaults("fast")

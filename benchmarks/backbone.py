@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from benchmarks.speed import table
+from benchmarks.tables import table
 from libml.networks.classifier import ClassifierSettings, build_classifier
 from libml.run.embedding import embedded, embedder
 

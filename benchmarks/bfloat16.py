@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.speed import table
+from benchmarks.tables import table
 from libml import tf
 from libml.core.console import muted
 from libml.core.hardware import cpu_has_bfloat16

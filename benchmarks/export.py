@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.program import DESCRIPTION, START, parameters, save_arrays, save_data
+from benchmarks.program import DESCRIPTION, START, parameters, save_data
 from libml import UserError, tf
 from libml.core.errors import as_command
-from libml.core.files import write_json
+from libml.core.files import write_json, write_npz
 from libml.experiments.flags import parse_flags
 from libml.model import load_method, trainer_of
 from libml.run.evaluation import batch_shape, compiled_predict
@@ -59,7 +59,7 @@ def export(folder: Path, method: str, given: dict[str, Any], for_training: bool 
         writes = _writes(lowered("hlo"), len(parameters(tf.nest.flatten(arguments))), reads)
         programs[name] = {"text": _portable(lowered("stablehlo")), "reads": reads, "writes": writes}
     if for_training:
-        save_arrays(folder / START, state)
+        write_npz(folder / START, state)
     description = {
         "method": method,
         "settings": {name: value for name, value in given.items() if name not in _LOCAL},

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.files import digest, read_json, read_npz, replacing
+from libml.core.files import digest, read_json, read_npz, write_npz
 from libml.data.dataset import Dataset
 from libml.data.names import DatasetName
 from libml.data.source import Source
@@ -24,12 +24,6 @@ def parameters(arguments: Sequence[Any]) -> list[Any]:
     return [argument for argument in arguments if argument.size]
 
 
-def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    """Write an .npz file, whole or not at all."""
-    with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
-
-
 def save_data(folder: Path, data: Dataset) -> str:
     """Write the decoded images and their split, unless they are there. Returns the file's name."""
     split = {name: getattr(data, name) for name in _SPLIT}
@@ -39,7 +33,7 @@ def save_data(folder: Path, data: Dataset) -> str:
         source = vars(data.source)
         arrays = {key: value for key, value in source.items() if isinstance(value, np.ndarray)}
         rest = dataclasses.astuple(data.name), {key: source[key] for key in source.keys() - arrays}
-        save_arrays(folder / name, arrays | split | {"rest": json.dumps(rest)})
+        write_npz(folder / name, arrays | split | {"rest": json.dumps(rest)})
     return name
 
 

@@ -7,29 +7,27 @@ variables in OUTPUT/state.npz, and its reports and timings in OUTPUT/replayed.js
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import math
 import statistics
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.program import DESCRIPTION, START, Program, load_data, save_arrays
+from benchmarks.program import DESCRIPTION, START, Program, load_data
 from libml import UserError
 from libml.core.console import headed, say
 from libml.core.errors import as_command
-from libml.core.files import digest, read_json, read_npz, write_json
-from libml.data.feed import Feed
+from libml.core.files import digest, read_json, read_npz, write_json, write_npz
 from libml.distribute.workers import Workers
 from libml.model import load_method, trainer_of
 from libml.run.evaluation import Evaluator, describe
+from libml.run.pacing import paced
 from libml.run.records import summary
-from libml.step.length import LengthSettings
 
 RESULT, STATE = "replayed.json", "state.npz"
-_BLOCK_SECONDS, _SAVE_SECONDS = 1.0, 60.0
+_SAVE_SECONDS = 60.0
 
 
 def replay(folder: Path, output: Path, minutes: float, timed_only: bool = False) -> None:
@@ -49,13 +47,15 @@ def replay(folder: Path, output: Path, minutes: float, timed_only: bool = False)
     def save() -> None:
         result["seconds_a_step"] = statistics.median(rates[1:] or rates)
         result["accuracy"] = summary(result["reports"])
-        save_arrays(output / STATE, program.state() | {RESULT: json.dumps(result)})
+        write_npz(output / STATE, program.state() | {RESULT: json.dumps(result)})
         write_json(output / RESULT, result)
 
-    for end, scalars, seconds in _blocks(
-        program, length, trainer.feed(data), result["step"], total
-    ):
-        if end in (total, length.next_due(result["step"], length.report_kimg)) and not timed_only:
+    due = functools.partial(length.next_due, period_kimg=length.report_kimg)
+    blocks = paced(program.block, trainer.feed(data), range(result["step"], total), due, Workers())
+    for end, scalars, seconds in blocks:
+        if not math.isfinite(scalars["losses/total"]):
+            raise UserError(f"Training diverged by step {end}.")
+        if end in (total, due(result["step"])) and not timed_only:
             scores = evaluate(last=end == total)
             result["reports"].append({"images": end * length.batch} | scalars | scores)
             say(f"kimg {end * length.batch // 1024}  accuracy: {describe(result['reports'][-1])}")
@@ -84,26 +84,6 @@ def _so_far(
     if result["program"] != digest(description):
         raise UserError(f"{output} holds the state of another export than {folder}.")
     return state, result
-
-
-def _blocks(
-    program: Program, length: LengthSettings, feed: Feed, step: int, total: int
-) -> Iterator[tuple[int, dict[str, float], float]]:
-    """Run each block while the next is gathered; yield its end, scalars and seconds."""
-    count, longest = 1, 1
-    with ThreadPoolExecutor(max_workers=1) as gatherer:
-        upcoming = gatherer.submit(feed.block, step, count)
-        while step < total:
-            started, arrays, end = time.monotonic(), upcoming.result(), step + count
-            following = min(longest, length.next_due(end, length.report_kimg) - end, total - end)
-            upcoming = gatherer.submit(feed.block, end, following)
-            scalars = program.block(arrays, count)
-            if not math.isfinite(scalars["losses/total"]):
-                raise UserError(f"Training diverged by step {end}.")
-            seconds = time.monotonic() - started
-            yield end, scalars, seconds
-            longest = min(max(int(_BLOCK_SECONDS * count / seconds), 1), feed.capacity)
-            step, count = end, following
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from benchmarks.labelling import LABELLING
 from benchmarks.plots import plots
 from benchmarks.record import RESULTS
 from benchmarks.recorded import ROOT, Experiment, by_method, experiments, mean
+from benchmarks.tables import markdown
 from libml.core.files import read_json
 from libml.experiments import published
 
@@ -25,10 +26,9 @@ def table(name: str) -> str:
     hardware = sorted({entry["hardware"] for row in rows for entry in row.entries})
     cells = [_cells(row, with_cores=len(hardware) > 1) for row in rows]
     heads = [head for head in cells[0] if any(row[head] for row in cells)]
-    lines = [heads, ["---"] * len(heads), *([row[head] for head in heads] for row in cells)]
     return "\n".join(
         [f"```sh\nfewlabels sweep runs/{name}.toml\n```\n"]
-        + [f"| {' | '.join(line)} |" for line in lines]
+        + [markdown(heads, ([row[head] for head in heads] for row in cells))]
         + [f"\nData: `{rows[0].first.dataset}`."]
         + [f"Hardware: {machine}." for machine in hardware]
     )
@@ -36,12 +36,11 @@ def table(name: str) -> str:
 
 def across(name: str, datasets: list[str], splits: int, mean: bool = False) -> str:
     """Those as a table, and if asked their mean over the data sets."""
-    lines = [["Method", *(f"`{dataset}`" for dataset in datasets), *["Mean"] * mean]]
-    lines.append(["---"] * len(lines[0]))
+    lines = []
     for label, cells in by_method(name, datasets, splits).items():
         overall = f"{statistics.fmean(map(statistics.fmean, cells)):.1f}" if all(cells) else ""
         lines.append([label, *map(_spread, cells), *[overall] * mean])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(["Method", *(f"`{dataset}`" for dataset in datasets), *["Mean"] * mean], lines)
 
 
 def _spread(scores: list[float]) -> str:
@@ -106,12 +105,11 @@ def modelled() -> dict[str, dict[str, Any]]:
 
 def labelling(rows: dict[str, str]) -> str:
     """Some figures of `benchmarks.labelling`, each under its heading."""
-    sets = read_json(LABELLING)
-    lines = [["", *(f"`{name}`" for name in sets), "Mean"], ["---"] * (len(sets) + 2)]
+    sets, lines = read_json(LABELLING), []
     for key, heading in rows.items():
         values = [figures[key] for figures in sets.values()]
         lines.append([heading, *(f"{value:.1f}" for value in (*values, statistics.fmean(values)))])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(["", *(f"`{name}`" for name in sets), "Mean"], lines)
 
 
 def page() -> str:

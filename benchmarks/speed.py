@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tables import table
 from libml.core.console import muted
 from libml.data.loading import DataSettings, load_data
 
@@ -29,14 +30,6 @@ def main() -> None:
         usual, tenfold = (_stand_in(Path(folder), count) for count in (_IMAGES, 10 * _IMAGES))
         _defaults(usual)
         _quick(usual, tenfold)
-
-
-def table(heading: str, columns: dict[str, dict[str, str]]) -> None:
-    """Print columns that have the same rows."""
-    print(f"| {heading} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for row in next(iter(columns.values())):
-        print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |")
-    print(flush=True)
 
 
 def _defaults(data: list[str]) -> None:

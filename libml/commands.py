@@ -20,11 +20,8 @@ Arguments = argparse.Namespace
 _RUN = "a run's folder, or one of its checkpoints"
 _READING = "path_column", "label_column", "image_dir", "skip_unreadable"
 _PLACES = "data_dir", "cache_dir"
-_PILE = (
-    *(n for n in DataSettings.fields() if n not in ("dataset", "corrupt_labels")),
-    "arch",
-    "weights",
-)
+_NOT_FOR_PILES = "dataset", "corrupt_labels", "long_tail", "pool_tail", "pool_most"
+_PILE = *(name for name in DataSettings.fields() if name not in _NOT_FOR_PILES), "arch", "weights"
 
 
 def add_commands(add: Callable[..., Parser]) -> None:

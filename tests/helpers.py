@@ -3,13 +3,14 @@ import dataclasses
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from libml import Batch, tf
+from libml.checks.contract import EAGER
 from libml.core.cells import unguarded
 from libml.core.draws import Draws
 from libml.data.dataset import Dataset
 from libml.data.forms import to_unit_range
+from libml.data.images import as_picture
 from libml.data.loading import DataSettings, load_data
 from libml.data.names import DatasetName
 from libml.data.source import Source
@@ -47,10 +48,6 @@ def pictures(count, shape):
     images = (low + (high - low) * generator.random((count, *shape)) ** power).astype(np.uint8)
     images[0] = 77
     return images
-
-
-def as_picture(image):
-    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
 def load(dataset, **settings):
@@ -150,9 +147,7 @@ def only_run(train_dir):
 
 def eager_to_learn(method, **settings):
     """Settings under which every term is at work from the first steps, on a tiny network."""
-    wanted = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "uratio": 1, "we": 0.1}
-    settings = wanted | {"hidden": 16, "adepth": 1} | settings
-    return {name: value for name, value in settings.items() if name in method.fields()}
+    return {name: value for name, value in (EAGER | settings).items() if name in method.fields()}
 
 
 def made_up(seed):

@@ -46,23 +46,24 @@ class FixMatchOptions(OptionalTeacher):
     def joint_logits(self, x: Batch, u: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Of the labelled, the weak and the strong view. By default, from one pass."""
         teacher = self.teacher_logits(u.weak)
-        if self.guess_apart:
-            weak = self.forward(u.weak, update_stats=False) if teacher is None else teacher
-            labeled, strong = self.forward([x.weak, u.strong], update_stats=True)
-        else:
-            labeled, weak, strong = self.forward([x.weak, u.weak, u.strong], update_stats=True)
+        labeled, weak, strong = self._passes([x.weak, u.weak, u.strong], 1, False, teacher)
         return labeled, weak if teacher is None else teacher, strong
 
     def joint_outputs(
         self, x: Batch, u: Batch, features: Literal[True, "unpooled"] = True
     ) -> list[tuple[tf.Tensor, tf.Tensor]]:
         """The logits and features of every view, the labelled ones first."""
-        views = [*x.views, *u.views]
+        return self._passes([*x.views, *u.views], len(x.views), features)
+
+    def _passes(self, views: list[tf.Tensor], weak: int, features: Any, known: Any = None) -> Any:
+        """`weak` is the place of the view that is guessed from. Its output may be `known`."""
         if not self.guess_apart:
             return self.forward(views, update_stats=True, with_embedding=features)
-        weak = self.forward(views.pop(len(x.views)), update_stats=False, with_embedding=features)
+        view = views.pop(weak)
+        if known is None:
+            known = self.forward(view, update_stats=False, with_embedding=features)
         outputs = self.forward(views, update_stats=True, with_embedding=features)
-        outputs.insert(len(x.views), tuple(map(tf.stop_gradient, weak)))
+        outputs.insert(weak, tuple(map(tf.stop_gradient, known)) if features else known)
         return outputs
 
     def _two_layers(self, width: int) -> tf.keras.Layer:

@@ -30,11 +30,12 @@ from libml.step.settings import StepSettings
 from libml.step.step import Step
 from libml.step.terms import Loss, Terms
 
-# A run of 16 steps in which every term is at work from the start, as far as a method has these.
-_TINY: dict[str, Any] = {"filters": 4, "repeat": 1, "scales": 1, "hidden": 16}
-_TINY |= {"dropout": 0.1, "adepth": 1}
-_TINY |= {"batch": 128, "uratio": 1, "train_kimg": 2, "report_kimg": 1, "save_kimg": 1}
-_TINY |= {"warmup_pos": 0, "threshold": 0, "confidence": 0, "rho_start": 1, "we": 0.1}
+# Small steps in which every term is at work from the start, as far as a method has these settings.
+EAGER: dict[str, Any] = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "we": 0.1}
+EAGER |= {"uratio": 1, "hidden": 16, "adepth": 1}
+# A run of 16 such steps.
+_TINY = EAGER | {"filters": 4, "repeat": 1, "scales": 1, "dropout": 0.1, "rho_start": 1}
+_TINY |= {"batch": 128, "train_kimg": 2, "report_kimg": 1, "save_kimg": 1}
 # The host may pick a step's pixels, since they come from there, and keep assertions' messages.
 _ON_THE_HOST = {"GatherV2(int32, int32, uint8)", "Const(string)"}
 

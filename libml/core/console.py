@@ -71,6 +71,11 @@ def headed(heading: str, text: str) -> None:
     say(wrapper.fill(text))
 
 
+def printable(name: str) -> str:
+    """A user's text, quoted if it has characters that a terminal would act on or hide."""
+    return name if name.isprintable() else repr(name)
+
+
 def duration(seconds: float) -> str:
     """A length of time in its largest fitting unit."""
     for unit, size in ("days", 86400), ("hours", 3600), ("minutes", 60):

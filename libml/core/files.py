@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,6 +45,12 @@ def read_json(path: Path) -> Any:
     """Read JSON, or fail with the file's name."""
     with explained(f"Cannot read {path}", ValueError):
         return json.loads(path.read_bytes())
+
+
+def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write an .npz file. Nothing is pickled."""
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from libml.core.console import printable
 from libml.data.dataset import Dataset
 from libml.data.source import UNLABELED, Source
 from libml.data.survey import blank_warning
@@ -33,8 +34,7 @@ def count_lines(data: Dataset) -> list[str]:
     shown = set(sorted(names, key=counts["labelled"].__getitem__)[:_MOST_SHOWN])
     lines = ["".join(f"{part:>10}  " for part in counts) + "class"]
     for name in filter(shown.__contains__, names):
-        printable = name if name.isprintable() else repr(name)
-        lines.append("".join(f"{part[name]:>10,}  " for part in counts.values()) + printable)
+        lines.append("".join(f"{part[name]:>10,}  " for part in counts.values()) + printable(name))
     if len(names) > len(shown):
         lines.append(f"and {len(names) - len(shown):,} more classes, listed in args/run.json")
     return lines

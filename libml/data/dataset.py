@@ -72,6 +72,11 @@ class Dataset:
         """A stored example's: (height, width, channels) of an image, or (features,)."""
         return self.source.train_images.shape[1:]
 
+    @property
+    def never_labeled(self) -> np.ndarray:
+        """The pool without the labelled images."""
+        return np.setdiff1d(self.unlabeled, self.labeled)
+
     def parts(self) -> dict[str, Part]:
         """The labelled, validation and test images, as far as there are any."""
         source = self.source
@@ -97,9 +102,18 @@ class Dataset:
         """With those images unlabelled."""
         return replace(self, labeled=np.setdiff1d(self.labeled, rows))
 
+    def embedded(self, rows: np.ndarray, embeddings: np.ndarray, known: np.ndarray) -> "Dataset":
+        """A pool of only those rows, as their embeddings. The rows in `known` keep their labels."""
+        labels = np.where(np.isin(rows, known), self.source.labels[rows], UNLABELED)
+        source = replace(
+            self.source, train_images=embeddings, train_labels=labels, keys=self.source.keys[rows]
+        )
+        every = np.arange(len(rows))
+        return Dataset(self.name, source, every[labels != UNLABELED], every, every[:0])
+
     def folds(self, count: int) -> list[np.ndarray]:
         """The labelled images, dealt out by class. A class's only one is in no fold."""
-        rows = self.labeled[np.argsort(self.source.keys[self.labeled], kind="stable")]
+        rows = self.source.by_pixels(self.labeled)
         labels = self.source.train_labels[rows]
         rows = rows[np.bincount(labels)[labels] > 1]
         rows = rows[np.argsort(self.source.train_labels[rows], kind="stable")]
@@ -116,7 +130,7 @@ class Dataset:
         form = f"{sides[0]}x{sides[1]} {kind}" if sides else f"{channels:,} features"
         counts = {
             "labelled": len(self.labeled),
-            "unlabelled": len(np.setdiff1d(self.unlabeled, self.labeled)) * semi_supervised,
+            "unlabelled": len(self.never_labeled) * semi_supervised,
             "validation": len(self.valid),
             "test": len(self.source.test_labels),
         }

@@ -14,12 +14,12 @@ from libml.data.arrays import as_images, levels_for
 from libml.data.decoders import Header, given
 from libml.data.images import Picture, Shape, Sizing
 from libml.data.levels import Levels
-from libml.data.pictures import listed, pixels_in, read_each
+from libml.data.pictures import listed, pixels_in, try_each
 from libml.data.readers.columns import Columns
 from libml.data.readers.npz import LEVELS_KEY
 from libml.data.readers.sheets import SUFFIXES
 from libml.data.readers.table import TableReader
-from libml.data.survey import cropped, losses, remarks, settled
+from libml.data.survey import losses, remarks, settled
 from libml.data.walk import files_under, is_broken_link, is_picture
 
 Item = str | Picture  # A file's path, a Pillow image, or an array of (height, width, bands).
@@ -97,8 +97,7 @@ class Pictures:
         levels = self.sizing.levels
         if levels.pixel_range != run.pixel_range:
             warn(f"The run was trained on 8-bit images. {next(remarks(levels, [*named.values()]))}")
-        crops = cropped(shape, named) if self.sizing.fit == "crop" else ()
-        for text in (*losses(levels, run, named), *crops):
+        for text in losses(self.sizing, shape, run, named):
             warn(text)
 
     def named(self) -> dict[str, Header]:
@@ -133,14 +132,12 @@ class Pictures:
         **options: int,
     ) -> Iterator[tuple[int, Any]]:
         paths = [item for key in keys if isinstance(item := self._items[key], str)]
-        files = read_each(paths, read, self.unreadable, self.sizing.levels, **options)
-        ahead = next(files, None)
+        files = try_each(paths, read, self.unreadable, self.sizing.levels, **options)
         for key in keys:
             if not isinstance(item := self._items[key], str):
                 yield key, (by_type or {}).get(getattr(item, "dtype", None), read)(given(item))
-            elif ahead and ahead[0] == item:
-                yield key, ahead[1]
-                ahead = next(files, None)
+            elif (result := next(files)[1]) is not None:
+                yield key, result
 
 
 def stacked(arguments: Mapping[str, Any], sizing: Sizing) -> dict[str, Any]:
@@ -157,12 +154,8 @@ def stacked(arguments: Mapping[str, Any], sizing: Sizing) -> dict[str, Any]:
         levels, named = pictures.sizing.levels, pictures.named()
         grey = all(levels.is_grey(header.bands) for header in named.values())
         shape = sizing.shape_for([header.size for header in pictures.headers.values()], grey)
-        crops = cropped(shape, named) if sizing.fit == "crop" else ()
-        for text in (
-            *remarks(levels, [*named.values()]),
-            *losses(levels, sizing.levels, named),
-            *crops,
-        ):
+        lost = losses(pictures.sizing, shape, sizing.levels, named)
+        for text in (*remarks(levels, [*named.values()]), *lost):
             warn(text)
         total, row = sum(map(len, lists.values())), np.dtype((np.uint8, shape))
         pixels = np.fromiter(counted(pictures.every(shape), total, "decoding"), row)

@@ -43,6 +43,18 @@ def read_each(
     at_once: int = _AT_ONCE,
 ) -> Iterator[tuple[str, Result]]:
     """Each path with what `read` makes of its picture, in order. Failures go to `unreadable`."""
+    tried = try_each(paths, read, unreadable, levels, at_once)
+    return ((path, result) for path, result in tried if result is not None)
+
+
+def try_each(
+    paths: Iterable[str],
+    read: Callable[[Opened], Result],
+    unreadable: dict[str, str],
+    levels: Levels,
+    at_once: int = _AT_ONCE,
+) -> Iterator[tuple[str, Result | None]]:
+    """The same, with None for each failure."""
 
     def attempt(path: str) -> Result | None:
         try:
@@ -62,7 +74,7 @@ def read_each(
                     results = list(threads.map(attempt, chunk))
             finally:
                 Image.MAX_IMAGE_PIXELS = usual
-            yield from ((p, r) for p, r in zip(chunk, results, strict=True) if r is not None)
+            yield from zip(chunk, results, strict=True)
 
 
 def _cause(path: str, error: Exception) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from libml.core.files import digest
 from libml.data.images import Shape
-from libml.data.pictures import pixels_in, read_each
+from libml.data.pictures import pixels_in, try_each
 from libml.data.source import file_identity
 from libml.data.store import DECODING, KEYS_FILE, PIXELS_FILE, Store, pixel_key
 
@@ -24,17 +24,11 @@ def write_files(store: Store, shape: Shape, paths: list[str], unreadable: dict[s
     written = []
 
     def pictures() -> Iterator[np.ndarray]:
-        decoded = read_each(new, pixels_in(shape, sizing), unreadable, sizing.levels)
-        ahead = next(decoded, None)
-        for path, stamp in zip(paths, stamps, strict=True):
-            if stamp in known:
-                yield known[stamp]
-            elif ahead and ahead[0] == path:
-                yield ahead[1]
-                ahead = next(decoded, None)
-            else:
-                continue
-            written.append(stamp)
+        decoded = try_each(new, pixels_in(shape, sizing), unreadable, sizing.levels)
+        for stamp in stamps:
+            if (pixels := known[stamp] if stamp in known else next(decoded)[1]) is not None:
+                yield pixels
+                written.append(stamp)
 
     store.write(shape, len(paths), enumerate(pictures()))
     np.save(store.folder / _STAMPS_FILE, np.array(written, "<u8"))

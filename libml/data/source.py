@@ -52,9 +52,7 @@ class Source(Contents):
     test_images: np.ndarray
     keys: np.ndarray  # A 64-bit hash of each row's pixels.
     digest: str  # Of the pixels, labels and class names, wherever they were read from.
-    levels: Levels = field(
-        default_factory=Levels
-    )  # As given, or as found from the training images.
+    levels: Levels = field(default_factory=Levels)  # As given, or as found.
     blank: Sequence[int] = ()  # Rows.
 
     def image(self, row: int) -> np.ndarray:
@@ -66,6 +64,10 @@ class Source(Contents):
     def labels(self) -> np.ndarray:
         """Of all rows."""
         return np.concatenate([self.train_labels, self.test_labels])
+
+    def by_pixels(self, rows: np.ndarray) -> np.ndarray:
+        """The rows in an order that is as good as random, and that no name or label changes."""
+        return rows[np.argsort(self.keys[rows], kind="stable")]
 
     def name_of(self, row: int, test: bool = False) -> str:
         """An image's name for the user. With `test`, rows start at the test images."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from libml.core.errors import explained
 from libml.data.decoders import Header
-from libml.data.images import Picture, Shape
+from libml.data.images import Picture, Shape, Sizing
 from libml.data.levels import ALPHA, FORMAT_1, Levels, found_span
 
 Key = TypeVar("Key")
@@ -58,8 +58,18 @@ def remarks(levels: Levels, headers: Sequence[Header]) -> Iterator[str]:
         )
 
 
-def losses(levels: Levels, given: Levels, headers: Mapping[str, Header]) -> Iterator[str]:
-    """Warnings of bands and frames that are left out, unless the user's `given` flags chose so."""
+def losses(
+    sizing: Sizing, shape: Shape, given: Levels, headers: Mapping[str, Header]
+) -> Iterator[str]:
+    """Warnings of what is left out of the pictures, but for bands that the `given` flags drop."""
+    yield from _bands_and_frames(sizing.levels, given, headers)
+    if sizing.fit == "crop":
+        yield from _cropped(shape, headers)
+
+
+def _bands_and_frames(
+    levels: Levels, given: Levels, headers: Mapping[str, Header]
+) -> Iterator[str]:
     whole = (1, 3) if levels.chosen else (1, 2, 3, 4)
     odd = [name for name, header in headers.items() if header.bands not in whole]
     if odd and not given.chosen:
@@ -76,7 +86,7 @@ def losses(levels: Levels, given: Levels, headers: Mapping[str, Header]) -> Iter
         )
 
 
-def cropped(shape: Shape, headers: Mapping[str, Header]) -> Iterator[str]:
+def _cropped(shape: Shape, headers: Mapping[str, Header]) -> Iterator[str]:
     """A warning, if keeping the centre cuts off more than half of some pictures."""
     ratios = {name: h.size[0] * shape[1] / (h.size[1] * shape[0]) for name, h in headers.items()}
     cut = {name: share for name, r in ratios.items() if (share := 1 - min(r, 1 / r)) > 0.5}

@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from libml.core.backend import tf
+from libml.core.console import tell
 from libml.core.files import read_json
 from libml.core.formats import BASE
 from libml.core.settings import base_values, in_force
@@ -149,4 +149,4 @@ def _event_accuracies(folder: Path) -> Iterator[float]:
                             else value.simple_value
                         )
         except tf.errors.OpError:  # A killed job leaves half a record at the end.
-            print(f"note: {path} is damaged; it counts up to that point.", file=sys.stderr)
+            tell(f"note: {path} is damaged; it counts up to that point.")

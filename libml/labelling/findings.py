@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from libml.core.cells import as_csv
-from libml.core.console import headed, warn
+from libml.core.console import headed
 from libml.core.outputs import Output
 from libml.data.dataset import Dataset
 from libml.data.images import conform
@@ -38,14 +38,8 @@ class Finding(NamedTuple):
 def inspect(flags: Mapping[str, Any], output: Output) -> None:
     """Write the table."""
     data = open_pile(flags)
-    headed("Data", data.describe(semi_supervised=True))
-    for text in data.source.warnings:
-        warn(text)
-    found, source, folder = (
-        findings(data, flags),
-        data.source,
-        output.path.absolute().parent.resolve(),
-    )
+    found, source = findings(data, flags), data.source
+    folder = output.path.absolute().parent.resolve()
 
     def path(row: int) -> str:
         name = source.name_of(row)

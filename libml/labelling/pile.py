@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.console import muted
+from libml.core.console import headed, muted, warn
 from libml.data.dataset import Dataset
 from libml.data.loading import read_data
 from libml.data.source import UNLABELED
@@ -21,9 +21,13 @@ NEIGHBORS = 10
 
 
 def open_pile(flags: Mapping[str, Any]) -> Dataset:
-    """The images as `--preset=frozen` would have them. There need be no labels."""
+    """Read and introduce the images as `--preset=frozen` would. There need be no labels."""
     settings = trainer_of(_spreading(flags)).settings
-    return read_data(settings.data, settings.data.sizing(settings.sides), labels_needed=False)
+    data = read_data(settings.data, settings.data.sizing(settings.sides), labels_needed=False)
+    headed("Data", data.describe(semi_supervised=True))
+    for text in data.source.warnings:
+        warn(text)
+    return data
 
 
 class Pile:
@@ -34,19 +38,15 @@ class Pile:
     ) -> None:
         """Only the rows in `known` keep their labels."""
         self._method, source = _spreading(flags), data.source
-        self.rows = rows = rows[np.argsort(source.keys[rows], kind="stable")]
-        self.labels = np.where(np.isin(rows, known), source.labels[rows], UNLABELED)
-        self.classes = source.all_classes
+        self.rows, self.classes = source.by_pixels(rows), source.all_classes
         trainer = trainer_of(self._method)
-        features = features_of(
-            source, rows, trainer.settings.network, trainer.settings.data.cache_dir
-        )
-        own = {"train_images": features, "train_labels": self.labels, "keys": source.keys[rows]}
-        flat = replace(source, classes=self.classes or ["", ""], **own)
-        everything, labeled = np.arange(len(rows)), np.flatnonzero(self.labels != UNLABELED)
-        self.data = Dataset(data.name, flat, labeled, everything, everything[:0])
+        settings = trainer.settings
+        features = features_of(source, self.rows, settings.network, settings.data.cache_dir)
+        flat = data.embedded(self.rows, features, known)
+        self.data = replace(flat, source=replace(flat.source, classes=self.classes or ["", ""]))
+        self.labels = flat.source.train_labels
         descriptions = trainer.build(self.data).classifier.description.descriptions
-        self.pool = Pool(everything, self.labels, descriptions, lambda: features)
+        self.pool = Pool(flat.unlabeled, self.labels, descriptions, lambda: features)
         self.description = list(descriptions)[min(1, len(descriptions) - 1)]
 
     @functools.cached_property
@@ -70,7 +70,7 @@ class Pile:
 
 def sample(data: Dataset, rows: np.ndarray, most: int) -> np.ndarray:
     """As good as random, and the same images in every round."""
-    return rows[np.argsort(data.source.keys[rows], kind="stable")[:most]]
+    return data.source.by_pixels(rows)[:most]
 
 
 def _spreading(flags: Mapping[str, Any]) -> Any:

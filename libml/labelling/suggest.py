@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from libml.core.cells import as_csv
-from libml.core.console import headed, note, warn
+from libml.core.console import headed, note
 from libml.core.errors import UserError, explained
 from libml.core.outputs import Output
 from libml.data.dataset import Dataset
@@ -41,9 +41,6 @@ def suggest(
     if not 1 <= count <= MOST_SUGGESTED:
         raise UserError(f"--count must be from 1 to {MOST_SUGGESTED:,}, not {count}.")
     data = open_pile(flags)
-    headed("Data", data.describe(semi_supervised=True))
-    for text in data.source.warnings:
-        warn(text)
     if not len(free := unlabeled(data)):
         raise UserError(f"{data.name.name} has no unlabelled image to suggest.")
     if len(free) < count:

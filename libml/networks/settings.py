@@ -57,7 +57,12 @@ class NetworkSettings(Settings):
         OnlyWith("frozen", (False,)),
     ] = True
     filters: Annotated[int, "Channels of the first stage.", Range(1), _WIDTH] = 32
-    repeat: Annotated[int, "Residual blocks per stage.", Range(1), _STAGED] = 4
+    repeat: Annotated[
+        int,
+        "Residual blocks per stage. In lean, a stage has one convolution more than this.",
+        Range(1),
+        _STAGED,
+    ] = 4
     scales: Annotated[
         int, "Stages, each at half the size. 0 is log2(image width) - 2.", Range(0, 10), _STAGED
     ] = 0

@@ -28,7 +28,7 @@ def findings(run: StoredRun, data: Dataset) -> dict[str, Any]:
     """For the page. The held-out images are the test set, or else the validation set."""
     predictor, parts = Predictor(run.folder), data.parts()
     held_out = next((name for name in ("test", "validation") if name in parts), "")
-    others = np.setdiff1d(data.unlabeled, data.labeled)
+    others = data.never_labeled
     outputs = outputs_by_part(predictor, data, held_out)
     found = {
         "held_out": held_out,
@@ -56,7 +56,7 @@ class Outputs(NamedTuple):
 
 def outputs_by_part(predictor: Predictor, data: Dataset, held_out: str) -> dict[str, Outputs]:
     """Of some labelled images, some unlabelled ones, and all of the part `held_out`."""
-    others = np.setdiff1d(data.unlabeled, data.labeled)
+    others = data.never_labeled
     most = _FOR_ENTROPY * (10 if predictor._settings.network.frozen else 1)
     samples = {"labelled": spread_out(data.labeled, most), "unlabelled": spread_out(others, most)}
     if held_out:

@@ -10,7 +10,7 @@ import numpy as np
 
 from libml.core.console import warn
 from libml.core.errors import LaterFormat, UserError, explained
-from libml.core.files import read_npz, replacing
+from libml.core.files import read_npz, write_npz
 from libml.core.formats import Upgrade, current_format, is_under
 from libml.core.state import Variables
 
@@ -62,6 +62,11 @@ class Checkpoint:
         hint = f" Name one run's folder, such as {runs[0]}." if runs else ""
         raise UserError(f"There is no checkpoint at {text}.{hint}")
 
+    @property
+    def run(self) -> Path:
+        """The run's folder, if the file is still in it."""
+        return self.path.absolute().parent.parent
+
     def restore(self, variables: Variables) -> None:
         """Assign every one of the variables, or none. Those newer than the file are left."""
         variables = {
@@ -83,8 +88,7 @@ class Checkpoint:
         """Write the file, whole or not at all."""
         fields = {name: getattr(self, name) for name in _FIELDS}
         meta = json.dumps({"format": current_format(), **fields})
-        with replacing(self.path) as file:
-            np.savez(file, allow_pickle=False, **self.arrays, **{_META: np.array(meta)})
+        write_npz(self.path, self.arrays | {_META: np.array(meta)})
 
 
 def checkpoint_path(folder: Path, images: int) -> Path:

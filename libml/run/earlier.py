@@ -37,8 +37,7 @@ def mention_finished(folder: Path, new: Experiment) -> None:
             reasons = [f"another --{name}" for name in sorted(changed)]
             reasons += ["other images or labels"] * (run["data"] != new.data)
             note(
-                f"This run starts from the beginning. A finished one beside it had "
-                ""
+                "This run starts from the beginning. A finished one beside it had "
                 f"{' and '.join(reasons) or 'other weights or bands'}. "
                 f"To start from its weights, add {shlex.quote(f'--start_from={other}')}."
             )

@@ -12,7 +12,7 @@ import numpy as np
 
 from libml.core.console import counted, say
 from libml.core.errors import UserError, explained
-from libml.core.files import cache_root, digest, replacing
+from libml.core.files import cache_root, digest, write_npz
 from libml.core.formats import BASE
 from libml.core.locks import locked
 from libml.data.dataset import Dataset
@@ -95,10 +95,9 @@ def _compute(
 
     def save() -> None:
         if count := min(len(keys), len(rows)):
-            arrays = np.array(keys[:count]), np.array(rows[:count])
-            with replacing(folder / f"{uuid.uuid4().hex}.npz") as file:
-                np.savez(file, keys=arrays[0], rows=arrays[1])
-            table.fill(*arrays)
+            arrays = {"keys": np.array(keys[:count]), "rows": np.array(rows[:count])}
+            write_npz(folder / f"{uuid.uuid4().hex}.npz", arrays)
+            table.fill(**arrays)
         del keys[:], rows[:]
 
     try:

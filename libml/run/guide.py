@@ -122,18 +122,14 @@ class Guide:
         classifier.averaged()
         head, workers = {}, join_workers()
         if workers.chief:
-            others = data.in_order(np.setdiff1d(data.unlabeled, data.labeled))
-            others = (
-                spread_out(others, _MOST_REFITTED) if self._trainer.uses_the_pool() else others[:0]
-            )
-            rows, source = np.append(data.labeled, others), data.source
-            embeddings = embeddings_of(classifier, source.train_images, rows, exact=False)
-            own = {"train_labels": source.train_labels[rows], "keys": source.keys[rows]}
-            source, every = replace(source, train_images=embeddings, **own), np.arange(len(rows))
-            features = Dataset(data.name, source, every[: len(data.labeled)], every, every[:0])
+            rows = data.labeled
+            if self._trainer.uses_the_pool():
+                others = spread_out(data.in_order(data.never_labeled), _MOST_REFITTED)
+                rows = np.append(rows, others)
+            embeddings = embeddings_of(classifier, data.source.train_images, rows, exact=False)
             trainer = copy.copy(self._trainer)
             trainer.found = {}
-            fitted = trainer.rehearse(features, every[:0])
+            fitted = trainer.rehearse(data.embedded(rows, embeddings, data.labeled), rows[:0])
             head = {name: fitted.ema[name].numpy() for name in fitted.head}
         classifier.load_head(map(workers.arrays_from_chief(head).__getitem__, classifier.head))
 

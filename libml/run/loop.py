@@ -6,8 +6,7 @@ import contextlib
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,12 +19,11 @@ from libml.data.feed import Feed
 from libml.distribute.workers import Workers
 from libml.run.evaluation import Evaluator, describe
 from libml.run.folder import SPEED, RunFolder
+from libml.run.pacing import Blocks, paced
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.run.signals import HeldSignals
 from libml.step.blocks import CompiledBlock
 from libml.step.length import LengthSettings
-
-_BLOCK_SECONDS = 1.0  # Long enough to hide the cost of a call, short enough for a lively bar.
 
 
 @dataclass
@@ -98,27 +96,12 @@ class Loop:
     def _next_due(self, step: int, period_kimg: int) -> int:
         return min(self.settings.next_due(step, period_kimg), self.total)
 
-    def _blocks(self, step: int) -> Iterator[tuple[int, dict[str, float], float]]:
-        """Run each block while the next is gathered; yield its end, scalars and seconds."""
-        with ThreadPoolExecutor(max_workers=1) as gatherer:
-            count, length = 1, 1
-            upcoming = gatherer.submit(self.feed.block, step, count)
-            while step < self.total:
-                started = time.monotonic()
-                arrays, end = upcoming.result(), step + count
-                periods = self.settings.report_kimg, self.settings.save_kimg
-                following = min(length, *(self._next_due(end, p) - end for p in periods))
-                upcoming = gatherer.submit(self.feed.block, end, following)
-                try:
-                    scalars = self.block(arrays, count)
-                except tf.errors.ResourceExhaustedError as error:
-                    raise UserError("Out of memory. Lower --batch or --image_size.") from error
-                seconds = max(time.monotonic() - started, 1e-6)
-                self._check(scalars)
-                yield end, scalars, seconds
-                length = min(max(int(_BLOCK_SECONDS * count / seconds), 1), self.feed.capacity)
-                length = int(self.workers.gather([length]).min())
-                step, count = end, following
+    def _blocks(self, first: int) -> Blocks:
+        def next_due(step: int) -> int:
+            periods = self.settings.report_kimg, self.settings.save_kimg
+            return min(self._next_due(step, period) for period in periods)
+
+        return paced(self._checked, self.feed, range(first, self.total), next_due, self.workers)
 
     def _report(self, images: int, scalars: dict[str, float]) -> None:
         self.folder.report(images, scalars)
@@ -128,11 +111,17 @@ class Loop:
             say(f"{' ' * len(f'kimg {kimg}')}  {text}")
         self.pseudo_labels.warn(scalars, last=images == self.total * self.settings.batch)
 
-    def _check(self, scalars: dict[str, float]) -> None:
+    def _checked(self, arrays: dict[str, np.ndarray], count: int) -> dict[str, float]:
+        """A block's scalars."""
+        try:
+            scalars = self.block(arrays, count)
+        except tf.errors.ResourceExhaustedError as error:
+            raise UserError("Out of memory. Lower --batch or --image_size.") from error
         broken = [tag for tag, value in scalars.items() if not math.isfinite(value)]
         if "losses/total" in broken:
             terms = [tag for tag in broken if tag != "losses/total"] or broken
             raise self._diverged(", ".join(f"{tag} is {scalars[tag]}" for tag in terms))
+        return scalars
 
     def _finite_state(self) -> dict[str, np.ndarray]:
         """A step can ruin the weights while its own loss is still finite."""

@@ -67,7 +67,7 @@ def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
 
 def settings_from_anywhere(saved: Checkpoint) -> dict[str, Any]:
     """A checkpoint's, with the whole paths that its run's folder records, if they still exist."""
-    run = saved.path.absolute().parent.parent
+    run = saved.run
     if not (run / RUN_FILE).exists():
         return saved.settings
     with damage_named(run):

@@ -7,7 +7,7 @@ import numpy as np
 
 from libml.core.console import muted
 from libml.core.errors import UserError
-from libml.core.files import read_npz, replacing
+from libml.core.files import read_npz, write_npz
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, load_data
 from libml.networks.settings import NetworkSettings
@@ -23,13 +23,12 @@ def record_labeled_images(folder: Path, data: Dataset, earlier: str) -> None:
         keys = data.source.keys[data.labeled]
         if earlier and (seen := labeled_images(Checkpoint.find(earlier))) is not None:
             keys = np.union1d(keys, seen)
-        with replacing(folder / _SEEN_FILE) as file:
-            np.savez(file, keys=keys)
+        write_npz(folder / _SEEN_FILE, {"keys": keys})
 
 
 def labeled_images(saved: Checkpoint) -> np.ndarray | None:
     """Those hashes. A run of format 1 needs its data for that; None if that is gone."""
-    folder = saved.path.absolute().parent.parent
+    folder = saved.run
     if (folder / _SEEN_FILE).exists():
         return read_npz(folder / _SEEN_FILE)["keys"]
     with contextlib.suppress(UserError), damage_named(folder), muted():

@@ -13,9 +13,11 @@ def muon_step(
     gradient: tf.Tensor,
     rate: tf.Tensor,
     momentum: tf.Tensor,
+    nesterov: bool,
 ) -> None:
-    """Nesterov's step, made equally long in all directions. A filter's length stays near 1."""
-    step = gradient + momentum * velocity.assign(momentum * velocity + gradient)
+    """SGD's step, made equally long in all directions. A filter's length stays near 1."""
+    step = velocity.assign(momentum * velocity + gradient)
+    step = gradient + momentum * step if nesterov else step
     filters = kernel.shape[-1]
     moved = kernel - rate * tf.reshape(_orthogonal(tf.reshape(step, [-1, filters])), kernel.shape)
     kernel.assign(filters**0.5 * tf.math.l2_normalize(moved))

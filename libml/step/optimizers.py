@@ -150,18 +150,19 @@ class Optimizer(Stateful):
     def _sgd(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor, momentum: tf.Tensor) -> None:
         if self._settings.dampening:
             gradients = {name: (1 - momentum) * gradient for name, gradient in gradients.items()}
+        nesterov = self._settings.nesterov
         for name, weight in self._weights.items():
+            velocity, own_rate = self.velocity[name], self._own_rate(name, rate)
             if self._settings.muon and len(weight.shape) == 4:
-                velocity = self.velocity[name]
-                muon_step(weight, velocity, gradients[name], self._own_rate(name, rate), momentum)
+                muon_step(weight, velocity, gradients[name], own_rate, momentum, nesterov)
                 continue
             tf.raw_ops.ResourceApplyMomentum(
                 var=weight.handle,
-                accum=self.velocity[name].handle,
-                lr=self._own_rate(name, rate),
+                accum=velocity.handle,
+                lr=own_rate,
                 grad=gradients[name],
                 momentum=momentum,
-                use_nesterov=self._settings.nesterov,
+                use_nesterov=nesterov,
             )
 
     def _adam(

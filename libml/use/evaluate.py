@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.console import headed, say, warn
+from libml.core.console import headed, printable, say, warn
 from libml.core.errors import UserError
 from libml.core.files import read_json, write_json
 from libml.core.intervals import with_interval
@@ -85,8 +85,7 @@ def evaluate(run: Path, flags: Mapping[str, Any]) -> None:
     headed("Accuracy", f"{found.accuracy()} on {found.remark}")
     say(f"\n{'':>4}{'images':>8}{'precision':>11}{'recall':>8}  class")
     for number, (name, images, precision, recall) in enumerate(found.by_class(), 1):
-        printable = name if name.isprintable() else repr(name)
-        say(f"{number:>4}{images:>8,}{precision:>11}{recall:>8}  {printable}")
+        say(f"{number:>4}{images:>8,}{precision:>11}{recall:>8}  {printable(name)}")
     matrix, width = found.matrix(), len(str(max(len(checked.truth), len(checked.classes)))) + 1
     say("\nRows are true classes, and columns predictions, by their numbers above.")
     for head, row in {

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import as_picture, part, pictures
+from helpers import part, pictures
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageEnhance, ImageOps
 
@@ -13,6 +13,7 @@ from libml.augment.policies import Policy
 from libml.augment.views import AugmentSettings
 from libml.core.draws import Draws
 from libml.data.forms import Form
+from libml.data.images import as_picture
 from libml.model import trainer_of
 
 

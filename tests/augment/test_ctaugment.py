@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import as_picture, pictures, prepared, raw_step
+from helpers import pictures, prepared, raw_step
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
@@ -11,6 +11,7 @@ from libml.augment import ctaugment
 from libml.augment.ctaugment import Choices, CTAugment, Op, operations
 from libml.core.draws import Draws
 from libml.data.forms import to_unit_range
+from libml.data.images import as_picture
 
 OPS = operations(translate=True)
 NAMES = list(OPS)

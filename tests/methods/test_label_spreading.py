@@ -12,7 +12,7 @@ from libml.data.dataset import Dataset
 from libml.data.names import DatasetName
 from libml.data.source import Source
 from libml.model import trainer_of
-from libml.run import pool
+from libml.run import neighbors
 
 TRUTH = np.arange(300) % 3
 
@@ -36,14 +36,14 @@ def started(features, labels, labeled):
 def test_the_graph_links_each_point_to_its_nearest_by_the_cosine_cubed(monkeypatch):
     points = normalize(clusters(0.3))
     links = kneighbors_graph(points, 5).toarray() * (points @ points.T) ** 3
-    assert_allclose(pool.neighbor_graph(points, 5).toarray(), links + links.T, atol=1e-5)
-    monkeypatch.setattr(pool, "_MOST_EXACT", 100)
-    found = pool.neighbor_graph(points, 5).toarray()
+    assert_allclose(neighbors.neighbor_graph(points, 5).toarray(), links + links.T, atol=1e-5)
+    monkeypatch.setattr(neighbors, "_MOST_EXACT", 100)
+    found = neighbors.neighbor_graph(points, 5).toarray()
     assert (found[links > 0] > 0).mean() > 0.98 and not found.diagonal().any()
 
 
 def test_spreading_reaches_the_papers_closed_form():
-    graph = pool.neighbor_graph(normalize(clusters(0.5)), 10)
+    graph = neighbors.neighbor_graph(normalize(clusters(0.5)), 10)
     labels = np.where(np.arange(300) < 7, TRUTH, -1)
     weights = graph.toarray()
     normalized = weights / np.sqrt(np.outer(weights.sum(0), weights.sum(0)))

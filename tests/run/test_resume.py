@@ -17,7 +17,6 @@ from libml import UserError
 from libml.core import formats
 from libml.core.fields import as_flags
 from libml.model import load_method
-from libml.run import loop
 from libml.run.checkpoints import Checkpoint, saved_in
 from libml.run.evaluation import Evaluator
 
@@ -122,7 +121,7 @@ def test_the_clock_saves_and_the_ends_of_blocks_change_no_bit(tiny, tmp_path, mo
     settings = tiny | {"save_kimg": 64, "keep_ckpt": 0, "dropout": 0.1}
     whole = uninterrupted("temporal_ensembling", settings, tmp_path)
     assert len(saved_in(only_run(tmp_path / "whole") / "tf")) == 2
-    monkeypatch.setattr(loop, "_BLOCK_SECONDS", 0)
+    monkeypatch.setattr("libml.run.pacing._BLOCK_SECONDS", 0)
     load_method("temporal_ensembling")(**settings, save_minutes=1e-9).train()
     assert len(saved_in(only_run(tiny["train_dir"]) / "tf")) == 33
     assert outcome(only_run(tiny["train_dir"])) == whole

@@ -26,7 +26,7 @@ from libml.data.source import (
     number_classes,
 )
 from libml.data.store import Store
-from libml.data.survey import cropped, losses, remarks, settled
+from libml.data.survey import losses, remarks, settled
 from libml.data.walk import composed
 
 
@@ -97,7 +97,6 @@ class ListedReader(Reader):
             ) from error
         files = [self._short(entry.path) for entry in entries]
         named = dict(zip(files, kinds, strict=True))
-        crops = cropped(shape, named) if store.sizing.fit == "crop" else ()
         return dataclasses.replace(
             contents,
             files=files,
@@ -107,7 +106,7 @@ class ListedReader(Reader):
             remark=" ".join(
                 filter(None, [*self._remarks, *remarks(levels, kinds), self._not_read()])
             ),
-            warnings=[*self._warnings, *losses(levels, given, named), *crops],
+            warnings=[*self._warnings, *losses(store.sizing, shape, given, named)],
         )
 
     def _used(self) -> list[Entry]:

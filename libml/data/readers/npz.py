@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from libml.core.errors import UserError, explained
-from libml.core.files import replacing
+from libml.core.files import write_npz
 from libml.core.locks import locked
 from libml.data.arrays import as_images, as_labels, levels_for, sample_of
 from libml.data.decoders import given
@@ -27,7 +27,7 @@ from libml.data.source import (
     number_classes,
 )
 from libml.data.store import Store
-from libml.data.survey import cropped, losses, remarks, settled
+from libml.data.survey import losses, remarks, settled
 
 LEVELS_KEY = "fewlabels_levels"  # How pictures that `Model.train` was given became these arrays.
 _PARTS = ("train", "unlabeled", "valid", "test")
@@ -116,8 +116,7 @@ def save_arrays(named: Mapping[str, ArrayLike], root: Path) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_name(".lock"), "these arrays", wait=True):
         if not path.exists():
-            with replacing(path) as file:
-                np.savez(file, allow_pickle=False, **arrays)
+            write_npz(path, arrays)
     return path
 
 
@@ -167,8 +166,9 @@ def _write(images: Mapping[str, np.ndarray], store: Store) -> tuple[str, list[st
     pixels = (own[key].applied(one) for key, part in images.items() for one in np.asarray(part))
     store.write(shape, count, enumerate(pixels))
     every = {f"image {row}": headers[0] for row in range(count)}
-    crops = cropped(shape, every) if store.sizing.fit == "crop" else ()
-    return " ".join(remarks(levels, [*every.values()])), [*losses(levels, flags, every), *crops]
+    return " ".join(remarks(levels, [*every.values()])), [
+        *losses(store.sizing, shape, flags, every)
+    ]
 
 
 def _refuse_other_scales(images: Mapping[str, np.ndarray], levels: Levels) -> None:

@@ -1,0 +1,47 @@
+"""ReMixMatch's other ways to guess and to blend, and its settings for short runs."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from algorithms.options.turns import OptionalTurns
+from libml import Batch, tf
+from libml.losses import guess
+from libml.mixing import interleave
+from libml.teacher import OptionalTeacher
+
+
+class ReMixMatchOptions(OptionalTurns, OptionalTeacher):
+    """At their defaults, these change nothing."""
+
+    redux: Annotated[
+        Literal["1st", "mean", "swap"], "A view's guess: the weak view's, all views', the next's."
+    ] = "1st"
+    blend_weak: Annotated[
+        bool, "Train on the weak view too. Off, the other views' blends also share one pass."
+    ] = True
+
+    presets = {
+        "quick": {"warmup_pos": 0.3, "ema_p": 0.99},
+        "scratch": {"augment": "ra.d.ra", "ema_teacher": "training", "blend_weak": False}
+        | {"w_kl": 0, "w_rot": 0, "rotation": 3.0, "lr": 0.02, "warmup_pos": 0.2},
+    }
+
+    def raw_guesses(self, u: Batch, trained: bool) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """One for each view; and the views' own logits, the second for sure if it is `trained`."""
+        read = u.views[:1] if self.redux == "1st" else u.views
+        taught = [self.teacher_logits(view) for view in read]
+        needed = u.views[: max(len(read), 2 * trained)] if trained or taught[0] is None else ()
+        own = [self.forward(view, update_stats=False) for view in needed]
+        raw = [guess(logits) for logits in (own if taught[0] is None else taught)]
+        if self.redux == "swap":
+            return raw[1:] + raw[:1], own
+        return [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * len(u.views), own
+
+    def blended_logits(self, views: list[tf.Tensor]) -> tf.Tensor:
+        """Of all rows. By default each view has a pass, and swaps some rows with the first."""
+        if not self.blend_weak:
+            return tf.concat(self.forward(views, update_stats=True), axis=0)
+        views = interleave(views)
+        passes = [self.forward(view, update_stats=view is views[-1]) for view in views]
+        return tf.concat(interleave(passes), axis=0)
