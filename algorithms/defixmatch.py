@@ -14,7 +14,14 @@ class DeFixMatch(FixMatch):
     augment, wu = "d.d.rac", 0.5
     views = Views(labeled=(0, "strong"), unlabeled=("weak", "strong"))
     omitted = ("anchoring", "ema_teacher")
-    presets = {"quick": {"augment": augment}, "fast": {"augment": augment}}
+    # It learns slowly, so under quick it takes twice the steps, each with half the labelled images.
+    presets = {
+        "quick": {"augment": augment, "batch": 8, "uratio": 6},
+        "fast": {"augment": augment, "batch": 16},
+        "finetune": {"batch": 16},
+        "adapt": {"batch": 16},
+        "frozen": {"uratio": 3},
+    }
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         x_weak, x_strong, weak, strong = (logits for logits, _ in self.joint_outputs(x, u))

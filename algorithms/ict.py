@@ -19,10 +19,8 @@ class ICT(Model):
 
     optimizer, lr, lr_schedule, wd, decoupled_wd = "adam", 0.002, "constant", 0.02, True
     views = Views(unlabeled=("weak",))
-    presets = {
-        "lee2013": {"ema": 0.999},
-        "laine2017": {"ema": 0.999},
-    }  # A teacher needs an average.
+    # These two recipes have no average, which a teacher needs.
+    presets = {"lee2013": {"ema": 0.999}, "laine2017": {"ema": 0.999}}
 
     def loss(self, x: Batch, u: Batch) -> Terms:
         labeled = self.forward(x.weak, update_stats=True)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from algorithms.options.joint_batch import OptionalJointBatch
-from libml import note, tf
+from libml import Batch, UserError, note, tf
+from libml.losses import guess
 
 
 class EnsembleTable(OptionalJointBatch):
@@ -13,7 +16,17 @@ class EnsembleTable(OptionalJointBatch):
     than at the epoch's end.
     """
 
-    unlabeled_views = ("weak",)
+    weak_targets: Annotated[
+        bool, "Average the predictions for a weak view, and train a strong one. It costs a pass."
+    ] = False
+
+    @property
+    def unlabeled_views(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("weak", "strong") if self.weak_targets else ("weak",)
+
+    def check(self) -> None:
+        if self.weak_targets and self.augment.count(".") < 2:
+            raise UserError("--weak_targets needs three tokens in --augment, such as d.d.ra.")
 
     def create_state(self) -> None:
         sizes, self.ensemble = self.sizes, self.class_table()
@@ -22,6 +35,10 @@ class EnsembleTable(OptionalJointBatch):
                 f"This run is {epochs:.1f} epochs of unlabelled images, and the first has no "
                 "targets, so they will do little or nothing. Raise --train_kimg or --uratio."
             )
+
+    def prediction(self, rows: Batch, logits: tf.Tensor) -> tf.Tensor:
+        """The paper's z, from the logits that are trained."""
+        return guess(self.forward(rows.weak, update_stats=False) if self.weak_targets else logits)
 
     def has_target(self, rows: tf.Tensor) -> tf.Tensor:
         """1 for each of these rows of Z that has been written, once the first epoch is over."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Annotated
 
@@ -36,6 +37,12 @@ def uses_xla(settings: DeviceSettings) -> bool:
     return bool(tf.config.get_visible_devices("GPU")) if settings.xla is None else settings.xla
 
 
+@functools.cache
+def _mirrored(devices: tuple[tf.config.LogicalDevice, ...]) -> tf.distribute.Strategy:
+    """One for all the runs of a process. A second would give its exchanges the first one's keys."""
+    return tf.distribute.MirroredStrategy(list(devices))
+
+
 class Devices:
     """All visible GPUs of all workers; without any, their CPUs."""
 
@@ -44,7 +51,7 @@ class Devices:
         local = gpus or tf.config.list_logical_devices("CPU")
         self._workers, self._strategy = workers, workers.strategy
         if self._strategy is None and len(local) > 1:
-            self._strategy = tf.distribute.MirroredStrategy(local)
+            self._strategy = _mirrored(tuple(local))
         self._count = self._strategy.num_replicas_in_sync if self._strategy else 1
         self._xla, self._feature_type = uses_xla(settings), feature_type
         self._sync_bn = not gpus if settings.sync_bn is None else settings.sync_bn

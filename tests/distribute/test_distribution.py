@@ -29,7 +29,7 @@ from libml.model import load_method
 from libml.run.checkpoints import Checkpoint
 
 WITH_DEVICES = """
-import gc, sys
+import gc, os, sys
 from libml import cli, tf
 from libml.distribute import workers
 from libml.run import loop
@@ -39,11 +39,17 @@ loop.Loop.run = lambda self: (gc.collect(), run(self))  # The replicas' variable
 devices, workers._JOIN_SECONDS = map(int, sys.argv[1:3])
 logical = [tf.config.LogicalDeviceConfiguration()] * devices
 tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
+if "SMOOTH" in os.environ:
+    from libml.networks.layers import LeakyReLU
+    LeakyReLU.call = lambda self, x: 0.1 * x + 0.9 * tf.nn.softplus(x)
 cli.main(["train", *sys.argv[3:]])
 """
 # Four steps of an odd size. Some biases have no true gradient, and with a tiny epsilon Adam would
 # make steps of their rounding.
 FOUR_STEPS = {"batch": 257, "train_kimg": 1, "dropout": 0.2, "adam_epsilon": 1e-2}
+# In their four steps, rounding takes some activations across the leaky ReLU's kink. That changes a
+# gradient by far more than the rounding itself, so they are compared with a smooth activation.
+ON_A_KINK = "crmatch", "simmatch"
 
 
 def on_devices(count, name, settings, join_seconds=600, **environment):
@@ -74,7 +80,12 @@ def run_of(name, train_dir):
 @pytest.mark.parametrize(
     ("name", "devices", "extra"),
     [
-        *(long_unless(name in IN_CI, name, 2, {}) for name in method_names()),
+        *(
+            long_unless(name in IN_CI, name, 2, {})
+            for name in method_names()
+            if name not in ON_A_KINK
+        ),
+        ("pseudo_label", 2, {"arch": "mlp", "pretrain": True}),  # Two runs in one process.
         ("pi_model", 3, {"arch": "shake", "scales": 2, "input_noise": 0.1, "zca": True}),
         ("adamatch", 2, {"arch": "lean", "rotation": 1}),
         ("flexmatch", 2, {"xla": True, "sync_bn": False, "arch": "mlp", "dropout": 0}),
@@ -87,7 +98,20 @@ def test_logical_devices_match_one(name, devices, extra, tiny, tmp_path):
         reference = on_one_device(name, settings | {"xla": False}, tmp_path)
         code, output = ended(process)
     assert code == 0 and f"{devices} x CPU" in " ".join(output.split()), output
-    assert_close_runs(only_run(tiny["train_dir"]), reference)
+    assert_close_runs(run_of(name, tiny["train_dir"]), reference)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.parametrize("name", ON_A_KINK)
+def test_logical_devices_match_one_with_a_smooth_activation(name, tiny, tmp_path):
+    settings = eager_to_learn(load_method(name), **tiny | FOUR_STEPS)
+    for count in 1, 2:
+        own = settings | {"train_dir": tmp_path / str(count)}
+        with on_devices(count, name, own, SMOOTH="1") as process:
+            code, output = ended(process)
+        assert code == 0 and ("2 x CPU" in " ".join(output.split())) == (count == 2), output
+    assert_close_runs(only_run(tmp_path / "2"), only_run(tmp_path / "1"))
 
 
 @pytest.mark.slow

@@ -115,6 +115,18 @@ def test_temporal_ensembling_of_a_joint_batch_waits_an_epoch_and_stores_only_the
     assert update(model, x, u)["losses/te"] == pytest.approx(expected, rel=1e-4)
 
 
+def test_temporal_ensembling_can_average_the_weak_view_and_train_the_strong():
+    with pytest.raises(UserError, match="three tokens"):
+        built(TemporalEnsembling, weak_targets=True, **SMALL)
+    model = built(TemporalEnsembling, examples=4, weak_targets=True, augment="d.d.ra", **SMALL)
+    x, u = batch(IMAGES[:4], **X), batch(IMAGES[4:8], IMAGES[8:12])
+    target = softmax(logits_of(model, u.weak), axis=1)
+    update(model, x, u)
+    assert_allclose(model.ensemble, 0.4 * target, rtol=1e-5)
+    expected = np.mean((softmax(logits_of(model, u.strong), axis=1) - target) ** 2)
+    assert update(model, x, u)["losses/te"] == pytest.approx(expected, rel=1e-4)
+
+
 def test_laine2017_has_the_papers_gradient_up_to_the_factor_m_over_n():
     """The paper sums cross-entropy over the labelled rows, divides by all, and has w_max * M/N."""
     settings = {"preset": "laine2017", "filters": 2, "dropout": 0, "input_noise": 0, "zca": False}
@@ -296,6 +308,25 @@ def test_remixmatch_against_numpy(given):
         assert np.abs(model.rotation.get_weights()[1] - bias).max() > 1e-4
         for name, moved in model.classifier.statistics.items():
             assert_allclose(moved, decay * before[name] + (1 - decay) * last[name], 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize("w_kl", [0, 0.5])
+def test_remixmatch_can_blend_only_the_strong_view_with_a_teachers_guess(w_kl):
+    given = {"blend_weak": False, "ema_teacher": "training", "use_dm": False, "w_kl": w_kl}
+    model, generator = built(ReMixMatch, **SMALL, **given), np.random.default_rng(0)
+    model.classifier.ema["dense/bias"].assign([1, 0, -1])
+    x, u = batch(IMAGES[:4], **X), batch(IMAGES[4:8], IMAGES[8:12])
+    q = softmax(2 * logits_of(model, u.weak, ema=True), axis=1)
+    own, partners = generator.uniform(0.5, 1, 8), generator.permutation(8)
+    images, targets = (
+        (own * rows.T + (1 - own) * rows[partners].T).T
+        for rows in (np.concatenate([x.weak, u.strong]), np.vstack([np.eye(3)[x.labels], q]))
+    )
+    losses = xe(targets, logits_of(model, images))
+    expected = {"xe": losses[:4].mean(), "xeu": losses[4:].mean()}
+    expected |= {"kl": xe(q, logits_of(model, u.strong)).mean()} if w_kl else {}
+    scalars = update(model, x, u, shares=own, partners=partners)
+    assert {k: scalars[f"losses/{k}"] for k in expected} == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -166,9 +166,8 @@ def _write(images: Mapping[str, np.ndarray], store: Store) -> tuple[str, list[st
     pixels = (own[key].applied(one) for key, part in images.items() for one in np.asarray(part))
     store.write(shape, count, enumerate(pixels))
     every = {f"image {row}": headers[0] for row in range(count)}
-    return " ".join(remarks(levels, [*every.values()])), [
-        *losses(store.sizing, shape, flags, every)
-    ]
+    lost = losses(store.sizing, shape, flags, every)
+    return " ".join(remarks(levels, [*every.values()])), list(lost)
 
 
 def _refuse_other_scales(images: Mapping[str, np.ndarray], levels: Levels) -> None:
