@@ -36,7 +36,7 @@ RUNS = {
     **{method: (method,) for method in TIMED},
     "reference": ("pseudo_label", *_REFERENCE, "--nomask_per_example"),
     "reference_masked": ("pseudo_label", *_REFERENCE),
-    "scratch": ("adamatch", *as_flags(GPU_SIZED)),
+    "scratch": ("remixmatch", *as_flags(GPU_SIZED)),
     "mean_teacher": ("mean_teacher", *_REFERENCE),
     "pi_model": ("pi_model", *_REFERENCE),
 }

@@ -42,7 +42,7 @@ _NETWORKS: dict[str, dict[str, Any]] = {
 def cases() -> dict[str, tuple[str, dict[str, Any]]]:
     """The method and the settings of each. All else is at its default."""
     networks = {name: ("pseudo_label", {"arch": name} | own) for name, own in _NETWORKS.items()}
-    recipe = {"scratch": ("adamatch", GPU_SIZED)}
+    recipe = {"scratch": ("remixmatch", GPU_SIZED)}
     return {name: (name, {}) for name in method_names()} | networks | recipe
 
 

@@ -24,7 +24,7 @@ class ReMixMatchOptions(OptionalTurns, OptionalTeacher):
     presets = {
         "quick": {"warmup_pos": 0.3, "ema_p": 0.99},
         "scratch": {"augment": "ra.d.ra", "ema_teacher": "training", "blend_weak": False}
-        | {"w_kl": 0, "w_rot": 0, "rotation": 3.0, "lr": 0.02, "warmup_pos": 0.2},
+        | {"w_match": 3, "w_kl": 0, "w_rot": 0, "rotation": 1.5, "lr": 0.02, "warmup_pos": 0.2},
     }
 
     def raw_guesses(self, u: Batch, trained: bool) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
