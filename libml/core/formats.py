@@ -21,6 +21,8 @@ class Change:
     renamed_settings: Mapping[str, str] = field(default_factory=dict)
     # Each with the value that does what earlier runs did.
     new_settings: Mapping[str, Any] = field(default_factory=dict)
+    # The same for a method's own, under a setting that only the method and its subclasses have.
+    new_method_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     renamed_variables: Mapping[str, str] = field(default_factory=dict)
     # An earlier run resumes with these at the values that they are created with.
     new_variables: tuple[str, ...] = ()
@@ -35,7 +37,11 @@ CHANGES = [
         | {"guide": "", "trust": 0.4, "refit": True, "turn": False, "zoom": 0.0}
         | {"imbalance": "no", "prior_weight": 1.0, "prior_span": 0.02, "abc_confidence": 0.95}
         | {"long_tail": 0.0, "pool_tail": "same", "pool_most": 0, "rotation": 0.0}
-        | {"muon": False}
+        | {"muon": False},
+        new_method_settings={
+            "prediction_decay": {"weak_targets": False},
+            "redux": {"blend_weak": True, "ema_teacher": "no"},
+        },
     )
 ]
 
@@ -87,6 +93,10 @@ class Upgrade:
         """All the settings of a run."""
         added = {k: v for change in self._changes for k, v in change.new_settings.items()}
         added, stored = with_current_names(added), with_current_names(stored)
+        for change in self._changes:
+            for sign, own in change.new_method_settings.items():
+                if current_name(sign) in stored:
+                    stored = with_current_names(own) | stored
         # A stored setting with a newer one's name was the method's own.
         return {BASE * (name in stored) + name: value for name, value in added.items()} | stored
 

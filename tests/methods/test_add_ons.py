@@ -73,7 +73,7 @@ def test_guesses_are_aligned_to_the_labels_shares_however_batches_are_drawn(
         if name == "adamatch":  # With a network that gets the labelled images right.
             model.refine_guesses(guesses, None, truth)
         else:
-            model._guesses(batch(labels=drawn), [guesses])
+            model._aligned(batch(labels=drawn), [guesses])
     assert_allclose(wanted[-1] / np.sum(wanted[-1]), [6 / 9, 2 / 9, 1 / 9], rtol=1e-5)
 
 
