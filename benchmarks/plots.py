@@ -52,10 +52,11 @@ def minutes_plot() -> Figure:
     """Test accuracy through each run on CIFAR-10, whose reports are evenly spaced in time."""
     axes = (figure := Figure((7, 4.6), layout="constrained")).subplots()
     for number, row in enumerate(experiments("cifar10_250")):
-        (curve,), minutes = row.curves(), row.entries[0]["minutes"]
+        (curve,), (entry,) = row.curves(), row.entries
+        minutes, label = entry["minutes"], f"{row.label}, on {entry['hardware'].split(' of ')[0]}"
         times = np.linspace(0, minutes, len(curve) + 1)[1:]
-        axes.plot(times, curve, "o-", color=colour(number), markersize=4, label=row.label)
-    _finish(axes, "CIFAR-10, 250 labels", "Minutes on one core")
+        axes.plot(times, curve, "o-", color=colour(number), markersize=4, label=label)
+    _finish(axes, "CIFAR-10, 250 labels", "Minutes")
     return figure
 
 

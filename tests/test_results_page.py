@@ -81,8 +81,8 @@ def test_the_readmes_figures_are_the_pages():
         on_own_images(own, 5, "`label_spreading --preset=frozen`"),
         on_own_images(own[::2], 2, "`adamatch --preset=adapt`"),
         of("mnist_40", "adamatch"),
-        of("cifar10_250", "mean_teacher --preset=scratch --train_kimg=352"),
-        of("mnist_long_tail", "fixmatch --abc_confidence=0.7 --balance_classes --imbalance=abc"),
+        of("cifar10_250", "remixmatch"),
+        of("mnist_long_tail", "fixmatch --abc_confidence=0.6 --balance_classes --imbalance=abc"),
         of("digits", "fixmatch"),
     ]
     found = [re.findall(r"\| ([\d.]+) \| ([\d.]+) \|$", line)[0] for line in table[2:]]

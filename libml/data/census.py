@@ -65,9 +65,9 @@ def concerns(data: Dataset, balanced: bool) -> Iterator[str]:
     if labels[common] >= _IMBALANCE * labels[rare] and not balanced:
         yield (
             f"The classes are imbalanced: {common!r} has {labels[common]:,} labels and {rare!r} "
-            f"{labels[rare]:,}. Read the balanced accuracy. With unlabelled images, fixmatch "
-            "--imbalance=abc --balance_classes has done best; with labels alone, "
-            "--imbalance=adjust. See docs/methods.md."
+            f"{labels[rare]:,}. Read the balanced accuracy. With unlabelled images, try "
+            "fixmatch --imbalance=abc --balance_classes, or --imbalance=simpro if the same classes "
+            "are rare among those. With labels alone, use --imbalance=adjust. See docs/methods.md."
         )
     yield from _leaks(data)
 
