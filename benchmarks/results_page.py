@@ -128,4 +128,6 @@ def page() -> str:
 if __name__ == "__main__":
     (ROOT / "docs/results.md").write_text(page(), encoding="utf-8")
     for name, plot in plots().items():
-        plot.savefig(ROOT / f"docs/{name}.png", dpi=100, metadata={"Software": None})
+        plot.savefig(
+            ROOT / f"docs/{name}.png", dpi=100, bbox_inches="tight", metadata={"Software": None}
+        )
