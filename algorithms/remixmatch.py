@@ -46,7 +46,10 @@ class ReMixMatch(ReMixMatchOptions):
             self.rotation.build((None, self.sizes.embedding))
 
     def loss(self, x: Batch, u: Batch) -> Terms:
-        raw, unmixed = self.raw_guesses(u, trained=bool(self.w_kl))
+        raw, unmixed = self.raw_guesses(u)
+        strong = unmixed[1] if len(unmixed) > 1 else None
+        if self.w_kl and strong is None:
+            strong = self.forward(u.strong, update_stats=False)
         aligned = self._aligned(x, raw)
         if self.redux == "swap":
             assessed = [self.assess_guesses(own, u) for own in aligned]
@@ -66,7 +69,7 @@ class ReMixMatch(ReMixMatchOptions):
             "guesses": Guesses(guesses[0], weights[0]),
         }
         if self.w_kl:
-            kl = weights[0] * cross_entropy(guesses[0], unmixed[1])
+            kl = weights[0] * cross_entropy(guesses[0], strong)
             terms["kl"] = Loss(kl, self.w_kl * ramp)
         if self.w_rot:
             terms["rot"] = Loss(self._rotation_loss(u.strong), self.w_rot)

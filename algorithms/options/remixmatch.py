@@ -27,13 +27,12 @@ class ReMixMatchOptions(OptionalTurns, OptionalTeacher):
         | {"w_match": 3, "w_kl": 0, "w_rot": 0, "rotation": 1.5, "lr": 0.02, "warmup_pos": 0.2},
     }
 
-    def raw_guesses(self, u: Batch, trained: bool) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """One for each view; and the views' own logits, the second for sure if it is `trained`."""
-        read = u.views[:1] if self.redux == "1st" else u.views
-        taught = [self.teacher_logits(view) for view in read]
-        needed = u.views[: max(len(read), 2 * trained)] if trained or taught[0] is None else ()
-        own = [self.forward(view, update_stats=False) for view in needed]
-        raw = [guess(logits) for logits in (own if taught[0] is None else taught)]
+    def raw_guesses(self, u: Batch) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """A guess for each view, and the logits of the passes that the network made for them."""
+        read, own = u.views[:1] if self.redux == "1st" else u.views, []
+        if self.ema_teacher == "no":
+            own = [self.forward(view, update_stats=False) for view in read]
+        raw = [guess(logits) for logits in own or map(self.teacher_logits, read)]
         if self.redux == "swap":
             return raw[1:] + raw[:1], own
         return [raw[0] if self.redux == "1st" else tf.reduce_mean(raw, axis=0)] * len(u.views), own
