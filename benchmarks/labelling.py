@@ -1,4 +1,4 @@
-"""`suggest`, `predict --min_accuracy` and `inspect`, with true labels standing in for a user.
+"""`suggest`, and `inspect` on junk, with true labels standing in for a user.
 
 python -m benchmarks.labelling
 
@@ -20,13 +20,11 @@ from libml.data.loading import DataSettings, load_data
 from libml.data.splits import labeled_split
 from libml.features.cache import FeatureCache
 from libml.features.no_class import Rule
-from libml.features.probabilities import softmax
 from libml.labelling.findings import OUTLIER, Finding, findings
 from libml.labelling.suggest import suggestions
 from libml.model import trainer_of
 from libml.networks.backbone import Backbone
 from libml.run.pools import as_features
-from libml.use.promise import threshold
 
 LABELLING = RESULTS / "labelling/figures.json"
 # Each set, and the one that its junk comes from.
@@ -49,18 +47,14 @@ class Bench:
         """The pile with only those labels."""
         return replace(self.data, labeled=np.sort(rows))
 
-    def trained(self, rows: np.ndarray) -> tuple[float, np.ndarray]:
-        """The test accuracy, and the pile's probabilities, which are 0 for an image of no class."""
+    def trained(self, rows: np.ndarray) -> float:
+        """The test accuracy."""
         data, pools = replace(self._features, labeled=np.sort(rows)), self._trainer.pools
         classifier = self._trainer.rehearse(data, _NONE, pools)
         kernel, bias = (classifier.ema[name].numpy() for name in classifier.head)
         rule, source = Rule.fit(pools.of(classifier, data)), data.source
-        test, pile = (
-            softmax(images @ kernel + bias) * ~rule.refuses(images)[:, None]
-            for images in (source.test_images, source.train_images)
-        )
-        right = (test.argmax(axis=1) == source.test_labels) & test.any(axis=1)
-        return 100 * float(right.mean()), pile
+        right = (source.test_images @ kernel + bias).argmax(axis=1) == source.test_labels
+        return 100 * float((right & ~rule.refuses(source.test_images)).mean())
 
     def two_rounds(self) -> list[np.ndarray]:
         """Of suggestions. Junk is suggested in vain."""
@@ -74,42 +68,11 @@ def choosing(bench: Bench) -> dict[str, float]:
     first, second = bench.two_rounds()
     blind = [np.random.default_rng(split).permutation(len(bench.truth)) for split in _SPLITS]
     return {
-        "suggested": bench.trained(first)[0],
-        "random": statistics.fmean(bench.trained(rows[: bench.few])[0] for rows in blind),
-        "suggested twice": bench.trained(np.append(first, second))[0],
-        "random twice": statistics.fmean(bench.trained(rows[: 2 * bench.few])[0] for rows in blind),
+        "suggested": bench.trained(first),
+        "random": statistics.fmean(bench.trained(rows[: bench.few]) for rows in blind),
+        "suggested twice": bench.trained(np.append(first, second)),
+        "random twice": statistics.fmean(bench.trained(rows[: 2 * bench.few]) for rows in blind),
     }
-
-
-def promising(bench: Bench) -> dict[str, float]:
-    """For each split's run, 40 samples of 300 checked images, and a promise of 95%."""
-    accuracies, shares, broken = [], [], []
-    for split in _SPLITS:
-        accuracy, chances = bench.trained(labeled := labeled_split(bench.truth, split, bench.few))
-        pile, generator = np.setdiff1d(bench.data.unlabeled, labeled), np.random.default_rng(split)
-        confidence = chances.max(axis=1)[pile]
-        right = (chances.argmax(axis=1) == bench.truth)[pile] & (confidence > 0)
-        for _ in range(40):
-            checked = generator.permutation(len(pile))[:300]
-            kept = confidence >= threshold(confidence, confidence[checked], right[checked], 0.95)
-            shares.append(100 * kept.mean())
-            broken.append(100 * (kept.any() and right[kept].mean() < 0.95))
-        accuracies.append(accuracy)
-    figures = {"clean": accuracies, "labelled": shares, "broken": broken}
-    return {name: statistics.fmean(values) for name, values in figures.items()}
-
-
-def inspecting(bench: Bench) -> dict[str, float]:
-    """Of 15 wrong labels among 150, those in the first 25 findings."""
-    found, source = [], bench.data.source
-    for split in _SPLITS[:3]:
-        generator, labels = np.random.default_rng(split), bench.truth.copy()
-        rows = generator.permutation(len(labels))[:150]
-        shifts = generator.integers(1, len(source.classes), 15)
-        labels[rows[:15]] = (labels[rows[:15]] + shifts) % len(source.classes)
-        first = _findings(bench.labeled(rows), labels)[:25]
-        found.append(len({one.row for one in first} & set(rows[:15])))
-    return {"wrong found": statistics.fmean(found)}
 
 
 def with_junk(clean: Bench, other: str) -> dict[str, float]:
@@ -132,7 +95,8 @@ def with_junk(clean: Bench, other: str) -> dict[str, float]:
     junk = sum(row >= size for row in outliers)
     first, second = (100 * float(np.mean(chosen >= size)) for chosen in bench.two_rounds())
     return {
-        "with junk": statistics.fmean(bench.trained(labeled)[0] for labeled in splits),
+        "clean": statistics.fmean(clean.trained(labeled) for labeled in splits),
+        "with junk": statistics.fmean(bench.trained(labeled) for labeled in splits),
         "junk suggested": first,
         "junk suggested next": second,
         "junk found": 100 * junk / len(rows),
@@ -153,7 +117,7 @@ def main() -> None:
     for name, other in _SETS.items():
         with muted():
             bench = Bench(trainer_of(LabelSpreading(preset="frozen", dataset=name)).images())
-            found = choosing(bench) | promising(bench) | inspecting(bench) | with_junk(bench, other)
+            found = choosing(bench) | with_junk(bench, other)
         figures[name] = {key: round(value, 2) for key, value in found.items()}
         print(name, figures[name], flush=True)
     write_json(LABELLING, figures)

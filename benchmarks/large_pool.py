@@ -1,6 +1,6 @@
 """Seconds and memory after the features: the commands on a pile, and a refit after ten labels.
 
-python -m benchmarks.large_pool IMAGES [--classes=10] [train] [suggest] [inspect] [refit]
+python -m benchmarks.large_pool IMAGES [--classes=10] [train] [suggest] [inspect] [refit] [pile]
 
 The features are made up: overlapping classes in 64 dimensions, spread over dinov2_small's 1920.
 The images only name them, and are 14 pixels a side. It needs Linux.
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.label_spreading import LabelSpreading
+from libml import Pile
 from libml.core.console import muted
 from libml.core.fields import as_flags
 from libml.data.dataset import Dataset
@@ -25,7 +26,7 @@ from libml.features.cache import FeatureCache
 from libml.features.head import fit_head
 from libml.features.no_class import Rule
 from libml.features.pool import Pool
-from libml.labelling.pile import pool_of
+from libml.labelling.opening import pool_of
 from libml.model import trainer_of
 from libml.networks.backbone import Backbone
 
@@ -42,7 +43,15 @@ def main(images: int, classes: int, commands: list[str]) -> None:
             "suggest": [*pile, "--count=40", f"--output={scratch}/next.csv"],
             "inspect": [*pile, f"--output={scratch}/findings.csv"],
         }
-        for command in commands or [*arguments, "refit"]:
+        for command in commands or [*arguments, "refit", "pile"]:
+            if command == "pile":
+                np.savez(
+                    f"{scratch}/pile.npz",
+                    x=(x := data.source.train_images[:]),
+                    y=-np.ones(len(x), int),
+                )
+                _pile(Pile(f"{scratch}/pile.npz", f"{scratch}/labels", **shared), data)
+                continue
             if command == "refit":
                 _refit(data, pool_of(data, data.unlabeled, data.labeled, shared))
                 continue
@@ -71,6 +80,24 @@ def _made_up(count: int, classes: int, settings: dict[str, Any]) -> Dataset:
         features = (hidden @ mixing).astype(np.float32)
         np.savez(folder / f"{rows[0]}.npz", keys=data.source.keys[rows], rows=features)
     return data
+
+
+def _pile(pile: Pile, data: Dataset) -> None:
+    """The slowest of five rounds of `answer` and `ask`, at several numbers of answers."""
+    truth, done = data.source.labels, 0
+
+    def answer(paths: list[str]) -> None:
+        pile.answer({path: truth[int(Path(path).name.partition("-")[0])] for path in paths})
+
+    for count in 200, 500, 2000:
+        answer(pile.ask(count - done))
+        asked, seconds, done = pile.ask(10), [], count + 50
+        for _ in range(5):
+            started = time.perf_counter()
+            answer(asked)
+            asked = pile.ask(10)
+            seconds.append(time.perf_counter() - started)
+        print(f"answer and ask, after {count:,} answers: {max(seconds):.2f} seconds")
 
 
 def _refit(data: Dataset, pool: Pool) -> None:

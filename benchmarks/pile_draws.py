@@ -77,7 +77,7 @@ class Pile:
 
 def pile(name: str, draw: int, **flags: Any) -> Pile:
     """A set under $ML_DATA. If it has no test images, each draw holds out another fifth."""
-    source, features = _loaded(name, **flags)
+    source, features = loaded(name, **flags)
     if len(source.test_labels):
         return _whole(name, **flags)
     order = np.random.default_rng(draw).permutation(len(features))
@@ -87,12 +87,13 @@ def pile(name: str, draw: int, **flags: Any) -> Pile:
 
 @functools.cache
 def _whole(name: str, **flags: Any) -> Pile:
-    source, features = _loaded(name, **flags)
+    source, features = loaded(name, **flags)
     return Pile(source, features, *np.split(np.arange(len(features)), [len(source.train_labels)]))
 
 
 @functools.cache
-def _loaded(name: str, **flags: Any) -> tuple[Source, np.ndarray]:
+def loaded(name: str, **flags: Any) -> tuple[Source, np.ndarray]:
+    """A whole set under $ML_DATA, and its features."""
     network = NetworkSettings.of(_NETWORK | flags)
     settings = DataSettings.of({"dataset": name, "image_size": 112} | flags)
     with muted():

@@ -8,6 +8,7 @@ from libml.core.fields import OnlyWith, Range
 from libml.features.pool import Pool
 from libml.launcher import launch
 from libml.model import Model
+from libml.pile import Pile
 from libml.step.averages import Averaged
 from libml.step.batches import Batch
 from libml.step.queue import Queue
@@ -22,6 +23,7 @@ __all__ = [
     "Model",
     "Monitor",
     "OnlyWith",
+    "Pile",
     "Pool",
     "Predictor",
     "Queue",

@@ -9,20 +9,17 @@ from typing import Any
 from libml.core.errors import UserError
 from libml.core.outputs import Output
 from libml.labelling.findings import inspect
+from libml.labelling.opening import PLACES, READING, SETTINGS
 from libml.labelling.suggest import suggest
 from libml.run.settings import RunSettings
+from libml.store.records import one_run
 from libml.use import export
 from libml.use.evaluate import evaluate
 from libml.use.predict import Options, predict
 
 Parser = argparse.ArgumentParser
 Arguments = argparse.Namespace
-_RUN = "a run's folder, or one of its checkpoints"
-_COLUMNS = "path_column", "label_column", "split_column", "missing", "one_label"
-_READING = *_COLUMNS, "image_dir", "subfolders", "skip_unreadable"
-_PLACES = "data_dir", "cache_dir"
-_PILE = *_READING, *_PLACES, "unlisted", "image_size", "fit", "pixel_range", "bands", "no_class"
-_BACKBONE = "arch", "weights", "quantize"
+_RUN = "a run's folder, one of its checkpoints, or a --train_dir for its latest run"
 
 
 def add_commands(add: Callable[..., Parser]) -> None:
@@ -50,23 +47,24 @@ def add_commands(add: Callable[..., Parser]) -> None:
             )
         return parser
 
-    flag = command(_suggest, *_PILE, *_BACKBONE, "seed").add_argument
+    flag = command(_suggest, *SETTINGS, "seed").add_argument
     flag("dataset", metavar="DATA", help="as --dataset, or images with no labels")
     flag("--count", type=int, required=True, help="how many to label next")
     flag("--output", type=_path, required=True, help="a .csv file, which is the next DATA")
     flag("--page", type=_path, help="an .html file to label them in")
     flag("--random", action="store_true", help="draw a sample for checking, never trained on")
-    flag = command(_inspect, *_PILE, *_BACKBONE).add_argument
+    flag = command(_inspect, *SETTINGS).add_argument
     flag("dataset", metavar="DATA", help="as --dataset, or images with no labels")
     flag("--output", type=_path, default="findings.csv", help="default: findings.csv")
-    flag = command(_evaluate, *_READING, *_PLACES).add_argument
+    flag = command(_evaluate, *READING, *PLACES).add_argument
     flag("run", metavar="RUN", type=_path, help=_RUN)
     own = "as --dataset; by default the run's own validation and test images"
     flag("labelled", metavar="LABELLED", nargs="?", default="", help=own)
-    flag = command(_predict, *_READING).add_argument
+    flag = command(_predict, *READING).add_argument
     flag("run", metavar="RUN", type=_path, help=_RUN)
     flag("images", metavar="IMAGES", nargs="+", help="files, folders or tables")
     flag("--output", type=_path, help="a file, in place of standard output")
+    flag("--into", metavar="DIR", type=_path, help="also copy the pictures into class folders")
     flag("--least_certain_first", action="store_true", help="sort the rows by confidence")
     flag("--probabilities", action="store_true", help="add a column for each class")
     flag("--checked", metavar="LABELLED", default="", help="a random sample with true labels")
@@ -95,19 +93,19 @@ def _inspect(given: Arguments) -> None:
 
 def _evaluate(given: Arguments) -> None:
     """a run's accuracy on labels that it has not seen"""
-    evaluate(given.run, _settings(given), given.labelled)
+    evaluate(one_run(given.run), _settings(given), given.labelled)
 
 
 def _predict(given: Arguments) -> None:
     """label pictures, as CSV"""
     options = Options(**{name: getattr(given, name) for name in Options.__annotations__})
     output = _output(given, "output") if given.output else None
-    predict(given.run, given.images, output, options, _settings(given))
+    predict(one_run(given.run), given.images, output, options, _settings(given))
 
 
 def _export(given: Arguments) -> None:
     """write a model that loads without fewlabels"""
-    export.export(given.run, given.output, given.format, given.overwrite, given.arch)
+    export.export(one_run(given.run), given.output, given.format, given.overwrite, given.arch)
 
 
 def _report(given: Arguments) -> None:

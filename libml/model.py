@@ -35,7 +35,7 @@ from libml.step.passes import arranged
 from libml.step.step import Step
 from libml.step.terms import Terms
 from libml.store.folder import FolderSettings
-from libml.store.records import summary
+from libml.store.records import remember_latest, summary
 from libml.store.sources import Source, Sources
 from libml.use.predictor import Predictor
 
@@ -234,6 +234,7 @@ class Model(abc.ABC):
         trainer, baseline = trainer_of(self), functools.partial(_baseline_of, self)
         folder = trainer.run(conclude=functools.partial(estimate, trainer, baseline))
         self.folder, self._predictor = folder.path, None
+        remember_latest(folder.path)
         return summary(folder.reports)
 
     def predict(self, images: Any) -> np.ndarray:

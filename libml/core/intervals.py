@@ -5,7 +5,7 @@ import math
 _Z = 1.96
 
 
-def interval(right: int, count: int) -> tuple[float, float]:
+def interval(right: float, count: float) -> tuple[float, float]:
     """Wilson's 95% interval, in percent."""
     centre = (right + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4) / (count + _Z**2)

@@ -15,6 +15,13 @@ def each_class(labels: np.ndarray, most: int) -> np.ndarray:
     return np.concatenate([np.flatnonzero(labels == label)[:most] for label in np.unique(labels)])
 
 
+def in_turns(labels: np.ndarray) -> np.ndarray:
+    """All positions: the first of each class, then the second of each, and so on."""
+    order = np.argsort(labels, kind="stable")
+    turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return order[np.argsort(turns, kind="stable")]
+
+
 def in_chunks(count: int, size: int) -> list[np.ndarray]:
     """The positions below `count`, in pieces of at most that size."""
     return np.split(np.arange(count), range(size, count, size))

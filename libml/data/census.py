@@ -76,6 +76,7 @@ def _two_labels(source: Source) -> Iterator[str]:
 def _leaks(data: Dataset) -> Iterator[str]:
     source = data.source  # Blank images are alike for another reason.
     trained = np.setdiff1d(np.union1d(data.labeled, data.unlabeled), source.blank).astype(int)
+    trained = np.setdiff1d(trained, data.valid)  # A sample for checking is in the pool.
     for part, (_, _, rows) in data.parts().items():
         if part != "labelled":
             test = part == "test"

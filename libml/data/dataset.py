@@ -12,7 +12,7 @@ from libml.core.errors import UserError
 from libml.core.files import digest
 from libml.core.rows import UNLABELED
 from libml.data.names import DatasetName
-from libml.data.source import NO_CLASS, Reader, Source
+from libml.data.source import CHECK, NO_CLASS, Reader, Source
 from libml.data.splits import labeled_split, unlabeled_order
 
 
@@ -29,7 +29,8 @@ class Dataset:
     """`labeled`, `unlabeled` and `valid` are positions among the source's training images.
 
     As in the original, the unlabelled pool includes the labelled images. Validation images are in
-    neither, and nor are those marked as of no class.
+    neither, and nor are those marked as of no class. A random sample for checking stays in the
+    pool, or a run would treat it otherwise than the pile that it stands for.
     """
 
     name: DatasetName
@@ -38,6 +39,7 @@ class Dataset:
     unlabeled: np.ndarray
     valid: np.ndarray
     no_class: int = UNLABELED  # The label of held-out images of no class, if there are any.
+    picked: bool = False  # As the reader says.
 
     @classmethod
     def split(cls, name: DatasetName, source: Source, reader: Reader) -> "Dataset":
@@ -67,9 +69,11 @@ class Dataset:
             raise UserError(f"{name} holds out every training image. Ask for fewer to validate.")
         own = np.arange(len(labels), len(source.train_labels))
         valid = np.append(np.setdiff1d(held_out, labeled), own)
-        if reader.no_class and NO_CLASS in source.untrained_classes:
-            return cls(name, source, labeled, unlabeled, valid, source.all_classes.index(NO_CLASS))
-        return cls(name, source, labeled, unlabeled, valid)
+        if reader.pools_checks:
+            unlabeled = np.union1d(unlabeled, source.marks.get(CHECK, [])).astype(int)
+        held = bool(reader.no_class) and NO_CLASS in source.untrained_classes
+        no_class = source.all_classes.index(NO_CLASS) if held else UNLABELED
+        return cls(name, source, labeled, unlabeled, valid, no_class, reader.picked)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,6 +89,14 @@ class Dataset:
     def marked(self) -> np.ndarray:
         """The training images that are marked as of no class."""
         return np.array(self.source.marks.get(NO_CLASS, []), int)
+
+    def answers(self) -> list[str]:
+        """Each row's label by name, as far as the split shows it, or else "". Test rows follow."""
+        source, names = self.source, [*self.source.all_classes, NO_CLASS, ""]
+        shown = np.full(len(source.train_labels), UNLABELED)
+        known = np.append(self.labeled, self.valid).astype(int)
+        shown[known], shown[self.marked] = source.train_labels[known], len(source.all_classes)
+        return [names[label] for label in np.append(shown, source.test_labels).astype(int)]
 
     def parts(self) -> dict[str, Part]:
         """The labelled, validation and test images, as far as there are any."""
@@ -131,7 +143,8 @@ class Dataset:
     def split_hash(self) -> str:
         """Tells this division of the source from others."""
         marked = [self.marked.tolist()] if len(self.marked) else []
-        return digest([self.labeled.tolist(), self.valid.tolist(), *marked])
+        pooled = [CHECK] * bool(np.isin(self.valid, self.unlabeled).any())
+        return digest([self.labeled.tolist(), self.valid.tolist(), *marked, *pooled])
 
     def describe(self, semi_supervised: bool) -> str:
         """The sizes of the parts, in a line."""
@@ -140,7 +153,7 @@ class Dataset:
         form = f"{sides[0]}x{sides[1]} {kind}" if sides else f"{channels:,} features"
         counts = {
             "labelled": len(self.labeled),
-            "unlabelled": len(self.never_labeled) * semi_supervised,
+            "unlabelled": len(np.setdiff1d(self.never_labeled, self.valid)) * semi_supervised,
             "of no class": len(self.marked),
             "validation": len(self.valid),
             "test": len(self.source.test_labels),

@@ -17,10 +17,11 @@ from libml.data.levels import Levels
 from libml.data.pictures import glimpse, listed, pixels_in, try_each
 from libml.data.readers.flags import ReadingFlags
 from libml.data.readers.npz import LEVELS_KEY
+from libml.data.readers.roles import HELD_OUT, POOL, role_of
 from libml.data.readers.sheets import SUFFIXES
 from libml.data.readers.table import TableReader
 from libml.data.survey import losses, remarks, settled
-from libml.data.walk import files_under, is_broken_link, is_picture
+from libml.data.walk import composed, files_under, is_broken_link, is_picture
 
 Item = str | Picture  # A file's path, a Pillow image, or an array of (height, width, bands).
 _IMAGES = "x", "images"  # How the names of arrays of images begin.
@@ -47,6 +48,18 @@ def picture_files(place: str | os.PathLike[str], flags: ReadingFlags | None = No
     if others:
         warn(f"Not read, as not named like pictures: {others[0]} ({len(others):,} in all).")
     return pictures
+
+
+def answers_in(place: str, flags: ReadingFlags) -> dict[str, str]:
+    """People's labels by file, if the place is a table of our own. Held-out rows give none."""
+    if not ((path := Path(place).expanduser()).is_file() and path.suffix.lower() in SUFFIXES):
+        return {}
+    reader = TableReader(path, flags)
+    reader.labels_needed = False
+    if not reader.is_ours():
+        return {}
+    rows = (pair for pair in reader.rows if role_of(pair[1].split) not in (POOL, *HELD_OUT))
+    return {file: composed(record.label) for file, record in rows if record.label}
 
 
 def items_of(key: str, images: Any) -> list[Item] | None:

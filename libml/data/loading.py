@@ -86,6 +86,11 @@ class DataSettings(Settings):
     one_label: Annotated[
         bool, "Take a cell as one class even if it looks like a list of tags.", UNHASHED
     ] = False
+    reviewed: Annotated[
+        bool,
+        "Take a model's labels for true ones, since you have looked at each of them.",
+        UNHASHED,
+    ] = False
     unlisted: Annotated[
         bool | None,
         "Use the pictures that a table does not list, as unlabelled ones. By default, those beside "
@@ -180,9 +185,13 @@ def read_data(
     settings: DataSettings, sizing: Sizing, labels_needed: bool, pool_needed: bool = False
 ) -> Dataset:
     """Without `labels_needed`, there may be no labels, and every listed image is there."""
-    name, reader = find_reader(settings, labels_needed, pool_needed)
+    return read_by(*find_reader(settings, labels_needed, pool_needed), settings, sizing)
+
+
+def read_by(name: DatasetName, reader: Reader, settings: DataSettings, sizing: Sizing) -> Dataset:
+    """The same from what `find_reader` gives."""
     source = cached(reader, sizing, settings.cache_dir)
-    if labels_needed:
+    if reader.labels_needed:
         check_classes(source.classes)
     if source.unreadable:
         problem = f"In {dataset_name(settings).name}, {listed(source.unreadable)}"
@@ -204,7 +213,7 @@ def find_reader(
         )
     reader.labels_needed, reader.marks_needed = labels_needed, settings.abstain or not labels_needed
     reader.pool_needed = pool_needed and name.labels is None and not name.valid
-    reader.no_class = settings.no_class
+    reader.no_class, reader.pools_checks = settings.no_class, settings.reading != FORMAT_2
     return dataclasses.replace(name, name=reader.name), reader
 
 

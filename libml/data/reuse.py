@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.files import add_rows, digest, read_npz
+from libml.core.console import counted
+from libml.core.errors import UserError, explained
+from libml.core.files import add_rows, cache_root, digest, read_npz
 from libml.data.images import Shape, Sizing
 from libml.data.packs import Packs
 from libml.data.pictures import pixels_in, try_each
@@ -29,7 +31,31 @@ class Seen(NamedTuple):
 
 def stamps_of(paths: list[str], shape: Shape, sizing: Sizing) -> list[int]:
     """For each file, a hash of its place, its state on the disk, and how it is decoded."""
-    way, whole = [DECODING, shape, sizing.fit, sizing.levels], functools.cache(os.path.realpath)
+    return _stamps(paths, [DECODING, shape, sizing.fit, sizing.levels])
+
+
+def content_hash(path: str | Path) -> str:
+    """Of a file's bytes: the first 16 digits of their SHA-256."""
+    with explained(f"Cannot read {path}"), Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def content_hashes(paths: list[str], cache_dir: str) -> list[str]:
+    """The same for many files. Those that the cache knows are not read again."""
+    stamps, root = _stamps(paths, "bytes"), cache_root(cache_dir)
+    seen = seen_before(root, stamps)
+    unknown = [pair for pair in zip(stamps, paths, strict=True) if pair[0] not in seen]
+    new = {
+        s: Seen(int(content_hash(p), 16), False)
+        for s, p in counted(unknown, len(unknown), "hashing")
+    }
+    remember(root, new)
+    seen |= new
+    return [f"{seen[stamp].key:016x}" for stamp in stamps]
+
+
+def _stamps(paths: list[str], way: object) -> list[int]:
+    whole = functools.cache(os.path.realpath)
     places = (f"{whole(folder)}/{name}" for folder, name in map(os.path.split, paths))
     return [int(digest([way, file_identity([place])])[:16], 16) for place in places]
 

@@ -20,6 +20,7 @@ from libml.data.store import Store
 
 # The marks of a random sample that measures accuracy, and of training images of no class.
 CHECK, NO_CLASS = "check", "no class"
+PERSON, MODEL = "person", "model"  # The sources of a label.
 MOST_IMAGES, MOST_CLASSES = 20_000_000, 50_000
 
 
@@ -78,6 +79,10 @@ class Source(Contents):
         """The rows in an order that is as good as random, and that no name or label changes."""
         return rows[np.argsort(self.keys[rows], kind="stable")]
 
+    def place_of(self, file: str) -> str:
+        """The whole path of one of the `files`."""
+        return os.path.normpath(os.path.join(self.folder, file))  # noqa: PTH118 (a Path is slow)
+
     def name_of(self, row: int, test: bool = False) -> str:
         """An image's name for the user. With `test`, rows start at the test images."""
         row, train = row + test * len(self.train_labels), len(self.train_labels)
@@ -92,8 +97,11 @@ class Reader(abc.ABC):
     name: str
     labels_needed = True  # Otherwise a pile with no labels, or of one class, will do.
     pool_needed = False  # Whether the command is of no use without unlabelled images.
+    lenient = False  # Whether subfolders that may be classes are passed over, not asked about.
     marks_needed = True  # Otherwise images of no class may be left out.
     no_class = NO_CLASS  # As the setting.
+    pools_checks = True  # Whether a random sample is among the unlabelled images too.
+    picked = False  # Whether its labels are known to be no random sample, once it has been listed.
 
     @abc.abstractmethod
     def identity(self) -> Any:

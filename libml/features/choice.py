@@ -1,4 +1,4 @@
-"""Which images are most worth labelling: coverage, weighed by uncertainty.
+"""Which images are most worth an answer: coverage, weighed by uncertainty and by novelty.
 
 MaxHerding and UHerding (Bae, Noh and Sutherland, arXiv:2407.12212; Bae, Oliveira and Sutherland,
 arXiv:2412.20644).
@@ -8,50 +8,55 @@ import heapq
 
 import numpy as np
 
-from libml.core.rows import UNLABELED
-from libml.features.pool import Pool
+from libml.core.rows import in_chunks, spread_out
+from libml.features.kernel import Fit, gaussian
 
 _TWIN = 0.9  # The kernel between near-duplicates is above this.
-_LEAST_WEIGHT = 0.02
+# A model is sure of itself on a class that it has never seen. So images far from every label get
+# this much weight in all, for each unit that the uncertain ones get.
+_NOVELTY, _NOVELTY_POWER = 0.5, 3
+_JUNK_POWER = 6  # A small chance of being like known junk is enough to lose most weight.
+_CANDIDATES, _MOST_DONE = 2000, 4096
 
 
-def choose(pool: Pool, free: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Positions among the `free` ones, best first, and for each its likeliest class, or -1."""
-    weights, guessed = np.ones(len(free)), np.full(len(free), UNLABELED)
-    points = pool.space.points()
-    if pool.can_guess():
-        guesses, stray = pool.guess().probabilities, pool.strays()
-        second, best = np.sort(guesses, axis=1)[:, -2:].T
-        weights = 1 - (best - second) + _LEAST_WEIGHT
-        # They may be junk or a new class. One or two are enough to find out.
-        weights[stray] = 0.3 * weights[~stray].mean()
-        weights[pool.junk] = 0
-        guessed[~stray] = guesses.argmax(axis=1)[~stray]
-    chosen = np.flatnonzero(free)[_herd(points[free], points[~free], weights[free], count)]
-    return chosen, guessed[chosen]
+def choose(points: np.ndarray, fit: Fit, free: np.ndarray, count: int) -> np.ndarray:
+    """That many of the images that are `free`, best first. The others count as covered."""
+    rows, weights = np.flatnonzero(free), _weights(fit, free)
+    if len(rows) > (most := max(_CANDIDATES, 3 * count)):
+        # Priority sampling (Duffield et al., 2007), so that no rare class is lost in a large pile.
+        priorities = weights / (1 - np.random.default_rng(0).random(len(free))[rows])
+        order = np.argpartition(-priorities, most)
+        rows, weights = rows[order[:most]], weights[order[:most]].clip(priorities[order[most]])
+    done = spread_out(np.flatnonzero(~free), _MOST_DONE)
+    return rows[_herd(points[rows], points[done], weights, count)]
 
 
-def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """exp(-distance²) between unit vectors."""
-    kernel = (2 * first) @ second.T
-    kernel -= 2
-    return np.exp(kernel, out=kernel)
+def _weights(fit: Fit, free: np.ndarray) -> np.ndarray:
+    probabilities = fit.probabilities[free]
+    if not probabilities[:, :-1].any():  # There is no class yet, and perhaps no answer.
+        return (1 - fit.nearness[free].astype(float)).clip(1e-6) ** _NOVELTY_POWER
+    second, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    wanted = (1 - probabilities[:, -1].astype(float)) ** _JUNK_POWER
+    unsure, novel = 1 - (best - second), (1 - fit.nearness[free]) ** _NOVELTY_POWER
+    unsure, novel = ((one * wanted).clip(1e-12) for one in (unsure, novel))
+    return unsure / unsure.sum() + _NOVELTY * novel / novel.sum()
 
 
 def _herd(points: np.ndarray, done: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
     """Greedily, the points that most raise the others' kernel to their nearest chosen one."""
-    kernel, weights = _kernel(points, points), weights.astype(np.float32)
-    covered = _kernel(points, done).max(axis=1, initial=0)
+    kernel, weights = gaussian(points, points), weights.astype(np.float32)
+    covered = gaussian(points, done).max(axis=1, initial=0)
 
-    def loss(point: int) -> float:
-        gain = float(np.maximum(kernel[point] - covered, 0) @ weights)
-        return -gain * (1e-6 if covered[point] > _TWIN else 1)
+    def losses(some: np.ndarray) -> list[float]:
+        gains = np.maximum(kernel[some] - covered, 0) @ weights
+        return (-gains * np.where(covered[some] > _TWIN, 1e-6, 1)).tolist()
 
     # A gain only shrinks, so one that is still the best when it is renewed is the best of all.
-    heap, chosen = sorted((loss(point), point) for point in range(len(points))), list[int]()
+    first = [loss for some in in_chunks(len(points), 256) for loss in losses(some)]
+    heap, chosen = sorted(zip(first, range(len(points)), strict=True)), list[int]()
     while heap and len(chosen) < count:
         _, point = heapq.heappop(heap)
-        if heap and (renewed := loss(point)) > heap[0][0]:
+        if heap and (renewed := losses(np.array([point]))[0]) > heap[0][0]:
             heapq.heappush(heap, (renewed, point))
         else:
             chosen.append(point)

@@ -46,7 +46,7 @@ def guess(
     fits = [_Ridge.of(points[rows], own, counts) for points in inputs]
     judged = spread_out(np.flatnonzero(counts[own] > 1), _MOST_JUDGED)
     offsets = _sizes_by_labels(counts)
-    weights = _trust(np.stack([fit.left_out[judged] for fit in fits], -1), own[judged], offsets)
+    weights = trust(np.stack([fit.left_out[judged] for fit in fits], -1), own[judged], offsets)
 
     logits = np.tile(offsets.astype(np.float32), (len(labels), 1))
     left_out = logits[rows]
@@ -124,7 +124,7 @@ def _without_chance(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return wanted * sizes.sum() / wanted.sum()
 
 
-def _trust(scores: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def trust(scores: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The likeliest weights, none negative, for scores of (images, classes, descriptions)."""
     count, right = scores.shape[-1], (np.arange(len(labels)), labels)
     usual = np.full(count, _TRUST / count)

@@ -16,7 +16,7 @@ from libml.core.files import read_npz, write_npz
 from libml.core.rows import in_chunks, spread_out, unit
 from libml.features.descriptions import Descriptions, general, part_count
 from libml.features.neighbors import Links, nearest, neighbor_graph, principal_axes
-from libml.features.spreading import spread
+from libml.features.spreading import ALPHA, spread
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -108,6 +108,14 @@ class Space:
             yield np.hstack([unit(half) * share**0.5 for half, share in halves], dtype=self._brief)
 
         return self.kept(f"smoothed {description} {neighbors} {alpha}", compute)[0]
+
+    def prepare(self) -> None:
+        """Compute now all that `kernel.fit` needs, and let go of the features."""
+        for name in self.descriptions:
+            self.smoothed(name, NEIGHBORS, ALPHA)
+            self.links(name)
+        self.points()
+        self._features.cache_clear()
 
     def axes(self, count: int, whitening: float) -> list[np.ndarray]:
         """The mean, and a matrix to points of about length 1, to which each part adds equally."""

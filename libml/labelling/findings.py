@@ -13,20 +13,25 @@ from libml.core.outputs import Output
 from libml.core.places import relative, without_place
 from libml.core.rows import UNLABELED, unit
 from libml.data.dataset import Dataset
+from libml.data.source import CHECK
+from libml.features.kernel import fit
 from libml.features.neighbors import nearest
 from libml.features.pool import Pool
 from libml.features.space import NEIGHBORS, Space
 from libml.features.spreading import STRAY
+from libml.features.wrong_labels import chances_of_wrong
 from libml.labelling.duplicates import near_duplicates
-from libml.labelling.pile import open_pile, pool_of, sample
+from libml.labelling.opening import open_pile, pool_of, sample
 
-WRONG_LABEL, DUPLICATE, OUTLIER = KINDS = "wrong_label", "duplicate", "outlier"
+KINDS = "wrong_label", "doubtful_label", "duplicate", "outlier"
+WRONG_LABEL, DOUBTFUL_LABEL, DUPLICATE, OUTLIER = KINDS
+LIKELY, WORTH_A_LOOK = 0.5, 0.05  # Chances that a label is wrong.
 _CONSIDERED = 10_000
 _LONELY, _LONELIER = 3.5, 1.25  # Robust standard deviations; times as far as its neighbours.
 
 
 class Finding(NamedTuple):
-    """Scores run from 0 to 1, and each kind has its own band, by the harm that it does."""
+    """A label's score is the chance that it is wrong. Other kinds have bands, by their harm."""
 
     row: int
     kind: str
@@ -52,11 +57,15 @@ def inspect(flags: Mapping[str, Any], output: Output) -> None:
 
 
 def findings(data: Dataset, flags: Mapping[str, Any]) -> list[Finding]:
-    """The worst first."""
+    """The worst first. A random sample's labels are neither judged nor used.
+
+    Whoever mended only those that a model disputes would make it look better than it is.
+    """
     source = data.source
     rows, parts = np.arange(len(source.keys)), np.full(len(source.keys), "test", object)
     parts[: len(source.train_labels)], parts[data.valid] = "training", "validation"
     known = np.union1d(data.labeled, np.flatnonzero(parts != "training"))
+    known = np.setdiff1d(known, sampled := source.marks.get(CHECK, []))
     pool = pool_of(data, rows, known, flags)
     rest = np.setdiff1d(rows, known)
     if len(rest) > _CONSIDERED:
@@ -70,6 +79,8 @@ def findings(data: Dataset, flags: Mapping[str, Any]) -> list[Finding]:
             *_duplicates(data, pool, parts),
             *_outliers(data, pool),
         ]
+    passed_over = set(sampled)
+    found = [one for one in found if one.row not in passed_over]
     return sorted(found, key=lambda one: (-one.score, one.row))
 
 
@@ -78,16 +89,15 @@ def _wrong_labels(data: Dataset, pool: Pool) -> Iterator[Finding]:
     if not pool.can_guess():
         return
     names, known = data.source.all_classes, pool.labels != UNLABELED
-    labels, counts = pool.labels[known], np.bincount(pool.labels[known])
-    for row, label, guess in zip(pool.index[known], labels, pool.guess().left_out, strict=True):
-        best = guess.argmax()
-        if (margin := guess[best] - guess[label]) > 0 and counts[label] > 1:
+    labels, guesses = pool.labels[known], fit(pool.space, pool.labels, pool.classes).left_out
+    chances = chances_of_wrong(guesses, labels)
+    for row, label, guess, chance in zip(pool.index[known], labels, guesses, chances, strict=True):
+        if chance >= WORTH_A_LOOK and (best := guess.argmax()) != label:
             detail = (
-                f"labelled {names[label]} ({guess[label]:.0%} likely), but similar "
-                f"images say {names[best]} ({guess[best]:.0%})"
+                f"labelled {names[label]}, but similar images say {names[best]}; about "
+                f"{min(chance, 0.99):.0%} likely to be wrong"
             )
-            doubt = np.log((guess[best] + 0.01) / (guess[label] + 0.01)) / np.log(101)
-            yield Finding(row, WRONG_LABEL, 0.5 + (margin + doubt) / 4, detail)
+            yield Finding(row, WRONG_LABEL if chance >= LIKELY else DOUBTFUL_LABEL, chance, detail)
 
 
 def _duplicates(data: Dataset, pool: Pool, parts: np.ndarray) -> Iterator[Finding]:

@@ -9,12 +9,11 @@ import numpy as np
 
 from libml.core.cells import as_csv
 from libml.core.console import headed, note
-from libml.core.errors import UserError, explained
+from libml.core.errors import UserError
 from libml.core.outputs import Output
 from libml.core.places import relative
 from libml.data.dataset import Dataset
-from libml.data.images import as_picture
-from libml.data.loading import DataSettings, find_reader, read_data
+from libml.data.loading import DataSettings, find_reader
 from libml.data.readers.answers import remembered
 from libml.data.readers.column import key_of
 from libml.data.readers.columns import OWN_HEADER, Table
@@ -23,8 +22,9 @@ from libml.data.readers.listed import ListedReader
 from libml.data.readers.roles import TEST, VALID
 from libml.data.source import CHECK, NO_CLASS
 from libml.features.choice import choose
+from libml.features.kernel import fit
+from libml.labelling.opening import open_pile, pool_of, sample, saved_as_pictures
 from libml.labelling.page import page
-from libml.labelling.pile import open_pile, pool_of, sample
 
 MOST_SUGGESTED = 2000
 _CONSIDERED = 10_000  # Of a larger pile, a sample covers it as well.
@@ -92,8 +92,10 @@ def suggestions(data: Dataset, count: int, flags: Mapping[str, Any]) -> tuple[li
     fresh = free[~np.isin(keys[free], keys[others]) & ~np.isin(free, data.source.blank)]
     free = sample(data, fresh if len(fresh) >= count else free, _CONSIDERED)
     pool = pool_of(data, np.concatenate([done, free]), data.labeled, flags)
-    chosen, guessed = choose(pool, np.isin(pool.index, free), count)
-    names = [*data.source.all_classes, ""]
+    fitted = fit(pool.space, np.where(pool.marked, pool.classes, pool.labels), pool.classes + 1)
+    chosen = choose(pool.space.points(), fitted, np.isin(pool.index, free), count)
+    names = [name * pool.can_guess() for name in (*data.source.all_classes, "")]
+    guessed = fitted.with_strays()[chosen].argmax(axis=1)
     return pool.index[chosen].tolist(), [names[label] for label in guessed]
 
 
@@ -118,7 +120,10 @@ def _rows(data: Dataset, flags: Mapping[str, Any], output: Path) -> tuple[list[R
     splits |= dict.fromkeys(range(len(source.train_labels), len(source.keys)), "test")
     names, labels = source.all_classes, source.labels
     marks = {row: mark for mark, rows in source.marks.items() for row in rows}
-    paths = [str(Path(source.folder, file)) for file in source.files] or _saved(settings, output)
+    paths = [str(Path(source.folder, file)) for file in source.files]
+    paths = paths or saved_as_pictures(
+        settings, output.absolute().with_name(f"{output.stem}_images")
+    )
     rows = [
         Row(path, names[labels[n]] if n in splits else "", marks.get(n, splits.get(n, "")))
         for n, path in enumerate(paths)
@@ -139,17 +144,3 @@ def _rows(data: Dataset, flags: Mapping[str, Any], output: Path) -> tuple[list[R
         row._replace(label=NO_CLASS, split="") if row.split == NO_CLASS else row for row in rows
     ]
     return rows, extra_names
-
-
-def _saved(settings: DataSettings, output: Path) -> list[str]:
-    """A table can only name files, so arrays are written out beside it, at their own size."""
-    source = read_data(settings, settings.sizing(()), labels_needed=False).source
-    folder = output.absolute().with_name(f"{output.stem}_images")
-    paths = [folder / f"{row}-{key:016x}.png" for row, key in enumerate(source.keys.tolist())]
-    with explained(f"Cannot write {folder}"):
-        folder.mkdir(parents=True, exist_ok=True)
-        for row, path in enumerate(paths):
-            if not path.exists():
-                as_picture(source.image(row)).save(path)
-    headed("Pictures", str(folder))
-    return list(map(str, paths))

@@ -14,7 +14,7 @@ from libml.core.places import without_place
 from libml.core.rows import spread_out
 from libml.core.state import variables_in
 from libml.data.dataset import Dataset, Part
-from libml.data.source import NO_CLASS, Source
+from libml.data.source import CHECK, NO_CLASS, Source
 from libml.features.probabilities import softmax
 from libml.labelling import findings as inspection
 from libml.report import figures
@@ -139,10 +139,13 @@ def _judged(data: Dataset, name: str, part: Part, outputs: Outputs) -> dict[str,
     predicted, confidence = logits.argmax(axis=1), outputs.confidence()
     if no_class.any():
         predicted[no_class] = names.index(NO_CLASS)
-    wrong = np.flatnonzero(predicted != truth)
+    # Mending only these in a random sample would make the run look better than it is.
+    sampled = np.isin(part.rows, data.source.marks.get(CHECK, [])) & (name != "test")
+    wrong = np.flatnonzero((predicted != truth) & ~sampled)
     return {
         "evaluation": Evaluation.of(truth, predicted, names, f"{len(truth):,} {name} images."),
         "names": names,
+        "sampled": bool(sampled.any()),
         "mistakes": [
             {
                 "picture": figures.picture(part.images[part.rows[i]]),

@@ -37,8 +37,11 @@ def start(
     settings: RunSettings,
     guidance: Guidance | None,
     pools: Pools,
-) -> None:
-    """A pretrained network's head is the guide's, or is fitted to the guesses or the labels."""
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """A pretrained network's head is the guide's, or is fitted to the guesses or the labels.
+
+    Returns the rows of the pool and the method's guesses for them, if it makes any.
+    """
     if body := classifier.description.pretrained:
         classifier.load_body(body())
     pretrained = settings.network.frozen or body is not None  # A frozen one is the head alone.
@@ -57,6 +60,7 @@ def start(
         classifier.load_head(fit_head(pool.space, pool.labels, guesses))
     elif not classifier.description.own:
         warn("The guesses come from an untrained network, and are poor. Try --preset=frozen.")
+    return None if guesses is None else (pool.index, guesses)
 
 
 def fit_to_labels(classifier: Classifier, data: Dataset, equal: bool) -> None:

@@ -44,6 +44,7 @@ from libml.step.blocks import CompiledBlock
 from libml.step.step import Attach, Step
 from libml.store.checkpoints import Checkpoint
 from libml.store.folder import Experiment, RunFolder
+from libml.store.seen_images import SeenImages
 from libml.store.seen_labels import record_labeled_images
 from libml.store.sources import Source, Sources, found_sources, hash_of
 
@@ -125,14 +126,17 @@ class Trainer:
         self._settle(data)
         return Step(self._method, self._attach, self.settings.step, data)
 
-    def initialize(self, step: Step, data: Dataset, guidance: Guidance | None = None) -> None:
-        """Give the variables the values that the run starts from."""
+    def initialize(
+        self, step: Step, data: Dataset, guidance: Guidance | None = None
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Give the variables the values that the run starts from. Returns what `start` does."""
         images, pool = data.source.train_images, data.in_order(data.unlabeled)
         classifier, chief = step.classifier, join_workers().chief
         classifier.calibrate(partial(step.augmenter.sample, images, pool, self._seed))
         guidance = guidance or (self._guide.guidance if self._guide else None)
+        guessed = None
         if chief:
-            start(self._method, classifier, data, self.settings, guidance, self.pools)
+            guessed = start(self._method, classifier, data, self.settings, guidance, self.pools)
         if earlier := self.settings.start.start_from:
             if chief:
                 start_from(earlier, classifier, data.source.classes)
@@ -143,6 +147,7 @@ class Trainer:
                 classifier.start_from(Checkpoint.find(str(folder.path)).restore)
             headed("Then", f"{method_name(type(self._method))}, from those weights")
         step.imbalance.start(classifier)
+        return guessed
 
     def feed(self, data: Dataset, guidance: Guidance | None = None) -> Feed:
         """The examples of each step."""
@@ -266,7 +271,11 @@ class Trainer:
         else:
             if steps and workers.chief and not self.settings.start.start_from:
                 mention_finished(folder.path, folder.experiment)
-            self.initialize(step, data)
+            guessed = self.initialize(step, data)
+            if workers.chief:  # Guesses from before any steps say little about the end.
+                SeenImages.of(data, self.uses_the_pool(), None if steps else guessed).write(
+                    folder.path
+                )
             if self.settings.data.abstain and self.settings.network.frozen:
                 pool = self.pools.of(step.classifier, data)
                 folder.share_rule(Rule.fit(pool) if workers.chief else None)

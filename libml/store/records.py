@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from libml.augment.views import AugmentSettings
-from libml.core.console import warn
+from libml.core.console import muted, tell, warn
 from libml.core.errors import UserError, explained
 from libml.core.files import read_json
 from libml.core.formats import BASE, former_defaults, upgraded
 from libml.core.places import without_places
+from libml.core.receipts import keep, kept
 from libml.core.settings import base_values, in_force
-from libml.data.loading import DataSettings, find_reader
+from libml.data.dataset import Dataset
+from libml.data.loading import DataSettings, find_reader, load_data
 from libml.data.names import DatasetName
 from libml.data.readers.tfds import TfdsReader
+from libml.networks.settings import NetworkSettings
 from libml.store.checkpoints import Checkpoint
 from libml.store.sources import FILES, read_sources
 
@@ -100,6 +103,33 @@ def settings_from_anywhere(saved: Checkpoint) -> dict[str, Any]:
                 BASE * (BASE + k in saved.settings) + k: v for k, v in places.items()
             }
     return saved.settings
+
+
+def own_data(saved: Checkpoint, download: bool) -> Dataset | None:
+    """What the run was trained on, if that can be found and is unchanged."""
+    with contextlib.suppress(UserError), damage_named(saved.run), muted():
+        run, settings = read_record(saved.run)[0], settings_from_anywhere(saved)
+        own, sides = DataSettings.of(settings), NetworkSettings.of(settings).sides()
+        if download or not isinstance(find_reader(own)[1], TfdsReader):
+            data = load_data(own, sides=sides, shape=saved.shape)
+            if (data.source.digest, data.split_hash()) == (run["data"], run["split"]):
+                return data
+    return None
+
+
+def remember_latest(run: Path) -> None:
+    """From now on, the folder above it stands for this run."""
+    keep("latest", str(run.resolve().parent), run.name)
+
+
+def one_run(place: Path) -> Path:
+    """The place itself, or for a folder of runs the one that was last trained or asked for."""
+    runs = sorted(path.parent.parent for path in place.glob(f"*/{ARGS_FILE.as_posix()}"))
+    if len(runs) > 1:
+        runs = [run for run in runs if run.name == kept("latest", str(place.resolve()))]
+    if runs:
+        tell(f"Using {runs[0]}, the latest run there.")
+    return runs[0] if runs else place
 
 
 def warn_if_unfinished(run: Path) -> None:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.console import muted
-from libml.core.errors import UserError
 from libml.core.files import read_npz, write_npz
 from libml.data.copies import TINY, resaved, thumbnails
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings, load_data
 from libml.data.source import Source
-from libml.networks.settings import NetworkSettings
 from libml.store.checkpoints import Checkpoint
-from libml.store.records import damage_named, records, settings_from_anywhere
+from libml.store.records import own_data
 
 _SEEN_FILE = Path("args/labeled_images.npz")
 
@@ -55,12 +50,6 @@ def labeled_images(saved: Checkpoint) -> SeenLabels | None:
     stored = read_npz(folder / _SEEN_FILE) if (folder / _SEEN_FILE).exists() else {}
     if "thumbnails" in stored:
         return SeenLabels(**stored)
-    with contextlib.suppress(UserError), damage_named(folder), muted():
-        settings = settings_from_anywhere(saved)
-        sides = NetworkSettings.of(settings).sides()
-        data = load_data(DataSettings.of(settings), sides=sides, shape=saved.shape)
-        if [data.source.digest, data.split_hash()] == [
-            records(folder)[0][k] for k in ("data", "split")
-        ]:
-            return SeenLabels.of(data)._replace(**stored)
+    if data := own_data(saved, download=True):
+        return SeenLabels.of(data)._replace(**stored)
     return SeenLabels(stored["keys"], none) if stored else None

@@ -23,8 +23,10 @@ _AT_ONCE = 50_000  # Images whose features are in memory.
 _PIXELS_HELD = 1 << 29  # Bytes. Pictures beyond these are decoded twice.
 
 
-def outputs_of_files(run: SavedRun, paths: list[str]) -> tuple[list[str], Outputs, dict[str, str]]:
-    """The files that can be read, their outputs with no embeddings, and the others' causes."""
+def outputs_of_files(
+    run: SavedRun, paths: list[str]
+) -> tuple[list[str], np.ndarray, Outputs, dict[str, str]]:
+    """The readable files, their keys, their outputs with no embeddings, and the others' causes."""
     files = _Files(run, paths)
     with contextlib.redirect_stdout(sys.stderr):
         batches = [
@@ -36,7 +38,8 @@ def outputs_of_files(run: SavedRun, paths: list[str]) -> tuple[list[str], Output
     done = sorted(files.seen)
     if blank := [paths[number] for number in done if files.seen[number].blank]:
         warn(blank_warning(blank, len(done)))
-    return [paths[number] for number in done], Outputs.joined(batches), files.pictures.unreadable
+    keys = np.array([files.seen[number].key for number in done], np.uint64)
+    return [paths[n] for n in done], keys, Outputs.joined(batches), files.pictures.unreadable
 
 
 class _Files:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from libml.data.arrays import as_images
 from libml.data.given import Pictures, items_of, picture_files
 from libml.data.source import NO_CLASS
 from libml.features.probabilities import softmax
+from libml.store.records import one_run
 from libml.store.saved_run import Outputs, SavedRun
 
 
@@ -27,7 +29,7 @@ class Predictor:
 
     def __init__(self, run: str | os.PathLike[str], arch: str = "") -> None:
         """`arch` names the run's own network, if you have not trained with it on this machine."""
-        self._run = SavedRun(run, arch)
+        self._run = SavedRun(one_run(Path(run).expanduser()), arch)
         self.classes = self._run.classes
 
     def predict(self, images: Any) -> np.ndarray:

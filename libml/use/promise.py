@@ -1,42 +1,70 @@
 """How much of a pile can be labelled at a given accuracy, by what a checked random sample shows.
 
-This is Learn then Test (Angelopoulos et al., arXiv:2110.01052). Each share of the pile, surest
-first, gets an exact binomial test. Wiens's fallback procedure keeps the chance of any false pass
-at 5%: three shares get a part of that, and a test that passes hands its part on to the next.
+This is Learn then Test (Angelopoulos et al., arXiv:2110.01052), with tests that stay valid as the
+sample grows. Each share of the pile, surest first, gets one. In Wiens's fallback procedure, a few
+shares start with a part of the risk, and a test that passes hands its part on to the next.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
-from scipy.stats import binom
 
-_RISK = 0.05
-_SHARES = np.arange(1, 41) / 40
-_PARTS = 0.2, 0.4, 0.4
-_MOST_TO_CHECK = 100_000
+from libml.core.sampling import RISK, rules_out
+
+_STEPS = 40
+_STARTS = {10: 0.15, 18: 0.45, 28: 0.2, 40: 0.2}  # In steps. They must not depend on the sample.
 
 
-def threshold(pile: np.ndarray, checked: np.ndarray, right: np.ndarray, accuracy: float) -> float:
-    """The least confidence to label at, or infinity. `pile` and `checked` hold confidences."""
-    levels, counts, errors = _tests(pile, checked, right)
-    passed = _passed(counts, errors, len(checked), accuracy)
-    return float(levels[passed].min(initial=math.inf))
+class Ranked(NamedTuple):
+    """Of each image that the sample could have had, from the surest to the least sure."""
 
+    checked: np.ndarray  # Whether it is in the sample,
+    wrong: np.ndarray  # and a mistake there.
+    open: np.ndarray  # Whether it would get the model's label.
 
-def more_needed(
-    pile: np.ndarray, checked: np.ndarray, right: np.ndarray, accuracy: float
-) -> int | None:
-    """About how many more to check for a promise, if mistakes stay as rare. None if no number."""
-    _, counts, errors = _tests(pile, checked, right)
-    rates, size = np.where(counts > 0, errors / np.maximum(counts, 1), 1), len(checked)
-    while (size := math.ceil(1.05 * size)) <= _MOST_TO_CHECK:
-        expected = np.floor(_SHARES * size)
-        if _passed(expected, np.ceil(expected * rates), size, accuracy).any():
-            return size - len(checked)
-    return None
+    def promised(self, accuracy: float) -> int:
+        """How many of the first can be taken, so that their open ones are that often right."""
+        return self._passed(self._counts(), accuracy)
+
+    def best(self, below: float) -> tuple[int, int] | None:
+        """The highest whole percentage that can be promised for any images, and `promised`."""
+        counts = self._counts()
+        for percent in range(math.ceil(100 * below) - 1, 49, -1):
+            if self.open[: (taken := self._passed(counts, percent / 100))].any():
+                return percent, taken
+        return None
+
+    def more_needed(self, accuracy: float) -> int | None:
+        """About how many more to check, if mistakes stay as rare. None if no number would do."""
+        sizes, checked, wrong, opened = self._counts()
+        rates, share = wrong / checked.clip(1), max(self.checked.mean(), 1e-3)
+        while (share := 1.05 * share) < 0.9:
+            more = np.floor(share * sizes - checked).astype(int).clip(0, opened)
+            expected = wrong + np.ceil(more * rates).astype(int)
+            if self._passed(np.stack([sizes, checked + more, expected, opened - more]), accuracy):
+                return int(more[-1])
+        return None
+
+    def _counts(self) -> np.ndarray:
+        """For each share: its images, and those that are checked, wrong and open."""
+        sizes = len(self.checked) * np.arange(1, _STEPS + 1) // _STEPS
+        return np.stack([sizes, *(np.append(0, np.cumsum(one))[sizes] for one in self)])
+
+    @staticmethod
+    def _passed(counts: np.ndarray, accuracy: float) -> int:
+        taken, risk = 0, 0.0
+        for step, (size, checked, wrong, opened) in enumerate(counts.T.tolist(), 1):
+            risk += RISK * _STARTS.get(step, 0)
+            too_many = wrong + math.floor((1 - accuracy) * opened + 1e-9) + 1
+            if risk and rules_out(too_many, size, checked, wrong, risk):
+                taken = size if opened else taken
+            else:
+                risk = 0
+        return taken
 
 
 def short_classes(
@@ -46,39 +74,3 @@ def short_classes(
     for label in np.unique(predicted).tolist():
         if (own := right[predicted == label]).mean() < accuracy:
             yield label, int(own.sum()), len(own)
-
-
-def temperature(logits: np.ndarray, truth: np.ndarray) -> float:
-    """What to divide the logits by, so that confidence matches accuracy (Guo et al., 2017)."""
-    known, classes = truth < logits.shape[1], logits.shape[1]
-    doubt = 1 / (len(truth) + 2)  # As Platt's: a sample with no mistake does not prove certainty.
-    # An image of no known class should be as unsure as can be.
-    targets = np.where(known[:, None], (1 - doubt) * (truth[:, None] == np.arange(classes)), 0)
-    targets += (1 - targets.sum(axis=1, keepdims=True)) / classes
-
-    def loss(log: float) -> float:
-        return -(targets * log_softmax(logits.astype(float) / math.exp(log), axis=1)).sum()
-
-    return math.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)
-
-
-def _tests(pile: np.ndarray, checked: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each share: its least confidence, and the checked images and mistakes from there up."""
-    levels = np.quantile(pile, 1 - _SHARES, method="lower")
-    above = checked >= levels[:, None]
-    return levels, above.sum(axis=1), (above & ~right).sum(axis=1)
-
-
-def _passed(counts: np.ndarray, errors: np.ndarray, size: int, accuracy: float) -> np.ndarray:
-    """Where the tests start depends only on the sample's size, never on its answers."""
-    least = math.log(_RISK * _PARTS[0]) / math.log(accuracy) / size  # The share for no mistake.
-    starts = [1.1 * least, 1.7 * least, (1.7 * least + 1) / 2]
-    budget = np.bincount(
-        np.searchsorted(_SHARES, starts).clip(max=len(_SHARES) - 1), _PARTS, len(_SHARES)
-    )
-    passed, risk = np.zeros(len(_SHARES), bool), 0.0
-    for number, chance in enumerate(binom.cdf(errors, counts, 1 - accuracy)):
-        risk += _RISK * budget[number]
-        passed[number] = 0 < risk >= chance
-        risk *= passed[number]
-    return passed

@@ -50,7 +50,7 @@ def test_the_descriptions_weights_are_the_likeliest_that_are_not_negative():
 
     wanted = minimize(loss, usual, bounds=[(0, None)] * 3).x
     assert wanted[2] == 0
-    assert_allclose(guesses._trust(scores, labels, np.zeros(4)), wanted, atol=0.02)
+    assert_allclose(guesses.trust(scores, labels, np.zeros(4)), wanted, atol=0.02)
 
 
 @pytest.mark.parametrize("way", ["at random", "by class"])

@@ -1,6 +1,7 @@
 """Which of a table's columns name the images, their labels and their parts."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,12 @@ from libml.data.readers.labels import meanings, several
 from libml.data.readers.parts import splits_in
 from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import at, read_sheet
+from libml.data.source import MODEL, PERSON
 from libml.data.walk import is_picture
 
 OWN_HEADER = "path", "label", "split", "guess"  # As `suggest` writes it.
+LABELS_HEADER = "path", "label", "confidence", "source"  # As `predict` and a pile write it.
+_PROBABILITY = r"0([.,][0-9]+)?|1([.,]0+)?|[0-9.,]+[eE](-[0-9]+|\+0+)|[0-9.,]+ ?%"
 # The names path and label win over these, and the first pattern of paths over the second.
 _PATHS = "(image|img|picture|photo|file)(file)?(name|path|id)?", "id|name"
 _FOLDERS = "relativepath|(sub|image|file)?(folder|directory|dir)(name|path)?"
@@ -37,8 +41,7 @@ class Record(NamedTuple):
     path: str
     label: str
     split: str
-    guessed: bool = False  # It has a confidence, as `predict` writes.
-    unconfirmed: bool = False  # Its label was a tool's prediction, and is dropped.
+    guessed: bool = False  # Its label was a model's, and is dropped.
     extra: tuple[str, ...] = ()  # Its cells in the user's own columns.
 
 
@@ -57,6 +60,9 @@ class Table:
         self._consulted = list[Column]()  # These stay the user's own.
         self.remarks = list[str]()
         self.has_splits = self.plain = False  # Plain: its labels are named as such.
+        self.remedy = ""  # How to make a row's label count, if it is a model's.
+        self.is_own = all(named(self._columns, name) for name in OWN_HEADER)
+        self.is_output = all(named(self._columns, name) for name in LABELS_HEADER)
         for name in OWN_HEADER[:3]:
             if len(named(self._columns, name)) > 1:
                 raise UserError(f"{path} has two columns {name}.")
@@ -68,19 +74,15 @@ class Table:
         if typed:
             self._flags = self._flags.as_in_format_2()
         nothing, paths = [""] * len(self._lines), self._paths()
-        splits = labels = nothing
+        splits, labels, sources = nothing, nothing, self._sources()
         if labels_read:
-            splits, labels = (
-                self._splits() or nothing,
-                self._labels(labels_needed, paths) or nothing,
-            )
-        dropped = self._unconfirmed(labels)
-        self._consulted += (confidence := named(self._free, "confidence"))
-        guessed = map(bool, confidence[0].cells if confidence else nothing)
+            splits = self._splits() or nothing
+            labels = self._labels(labels_needed, paths, sources) or nothing
+        dropped = self._guessed(labels, sources)
         labels = [label * (not drop) for label, drop in zip(labels, dropped, strict=True)]
         own = [column.cells for column in self._extra()]
         extra = zip(*own, strict=True) if own else [()] * len(paths)
-        records = map(Record, self._lines, paths, labels, splits, guessed, dropped, extra)
+        records = map(Record, self._lines, paths, labels, splits, dropped, extra)
         return [record for record in records if record.path or record.label or record.split]
 
     def column(self, name: str) -> dict[int, str]:
@@ -150,15 +152,23 @@ class Table:
             raise self._ask("path_column", [])
         self._take(columns[-1])
         bare = not any("/" in cell or "\\" in cell for cell in columns[-1].cells)
-        if bare and not (self._flags.path_column or self._flags.format_2 or self._is_own()):
+        if bare and not (self._flags.path_column or self._flags.format_2 or self.is_own):
             columns = [*(self._called("relativepath") or self._called(_FOLDERS))[:1], *columns]
         self._consulted += columns
         rows = zip(*(column.cells for column in columns), strict=True)
         return ["/".join(filter(None, row)) if row[-1] else "" for row in rows]
 
-    def _is_own(self) -> bool:
-        """The user's columns in a table of `suggest` have had their say when it was written."""
-        return all(named(self._columns, name) for name in OWN_HEADER)
+    def _sources(self) -> list[str]:
+        """Of each row of one of our outputs. Its other columns say nothing to a later table."""
+        if not self.is_output or self._flags.format_2:
+            return [""] * len(self._lines)
+        source = named(self._columns, "source")[0]
+        cells = [cell.lower() for cell in source.cells]
+        if any(cells) and not {PERSON, MODEL} & set(cells):  # It is a column of the user's own.
+            self.is_output = False
+            return [""] * len(cells)
+        self._take(source, *self._called(r"confidence|p\(.*\)"))
+        return cells
 
     def _plain_labels(self) -> list[Column]:
         given = self._listed("label_column") or named(self._free, self._answers or "\0")
@@ -175,7 +185,7 @@ class Table:
         self.has_splits = bool(found or self._flags.split_column)
         return found and found[1]
 
-    def _labels(self, needed: bool, paths: list[str]) -> list[str] | None:
+    def _labels(self, needed: bool, paths: list[str], sources: list[str]) -> list[str] | None:
         columns = self._plain_labels()
         self.plain = bool(columns)
         if len(columns) > 1 and self._flags.label_column:
@@ -195,10 +205,12 @@ class Table:
                 raise self._ask("label_column", [])
             return None
         self._take(*columns)
-        return self._meant(columns[0], paths)
+        meant = self._meant(columns[0], paths, [one not in (PERSON, MODEL) for one in sources])
+        return [meant.get(row, cell) for row, cell in enumerate(columns[0].cells)]
 
-    def _meant(self, column: Column, paths: list[str]) -> list[str]:
-        cells = column.cells
+    def _meant(self, column: Column, paths: list[str], unclear: list[bool]) -> dict[int, str]:
+        """The label of each row that is `unclear`. We wrote the others, and they are final."""
+        cells = [cell * open_ for cell, open_ in zip(column.cells, unclear, strict=True)]
         if not column.is_called("label"):
             self.remarks.append(f"The labels are those of the column {column.name}.")
         rows = zip(cells, paths, strict=True)
@@ -211,7 +223,7 @@ class Table:
         found = meanings(dict.fromkeys(cells), folders, tags, self._flags, refuse)
         if words := [cell for cell, label in found.items() if cell and not label]:
             self.remarks.append(f"{' and '.join(words[:3])} means no label (see --missing).")
-        return [found[cell] for cell in cells]
+        return {row: found[cell] for row, cell in enumerate(cells) if cell}
 
     def _one_hot(self, columns: list[Column]) -> list[str]:
         """Roboflow has a column Unlabeled among those of the classes."""
@@ -225,23 +237,31 @@ class Table:
             labels.append(" + ".join(found))
         return labels
 
-    def _unconfirmed(self, labels: list[str]) -> list[bool]:
-        """True for each label that another column calls a tool's prediction."""
+    def _guessed(self, labels: list[str], sources: list[str]) -> list[bool]:
+        """True for each label that another column shows to be a model's."""
         found = [False] * len(labels)
-        for column in () if self._flags.format_2 or self._is_own() else self._free:
+        for marks, remedy in () if self._flags.reviewed else self._signs(sources):
+            for row in (row for row, mark in enumerate(marks) if mark and labels[row]):
+                found[row], self.remedy = True, remedy
+        return found
+
+    def _signs(self, sources: list[str]) -> Iterator[tuple[list[bool], str]]:
+        """The user's columns in a table of `suggest` have had their say when it was written."""
+        yield [one == MODEL for one in sources], f"Otherwise set source to {PERSON} where you have."
+        for column in () if self.is_own else self._free:
             if column.is_called(_STATES):
                 marks = [bool(re.fullmatch(_UNCONFIRMED, key_of(cell))) for cell in column.cells]
             elif column.is_called(_CONFIRMED) and not column.odd_mark():
                 marks = [not mark for mark in column.marks()]
+            elif column.is_called("confidence") and _are_probabilities(column.cells):
+                marks = [bool(re.fullmatch(_PROBABILITY, cell)) for cell in column.cells]
             else:
                 continue
-            rows = [row for row, mark in enumerate(marks) if mark and labels[row]]
-            for row in rows:
-                found[row] = True
-            if rows:
-                self._consulted.append(column)
-                self.remarks.append(
-                    f"{len(rows):,} labels are not used, since by the column {column.name} nobody "
-                    "has confirmed them. To use them all the same, delete that column."
-                )
-        return found
+            self._consulted += [column] * any(marks)
+            yield marks, f"The column {column.name} marks them."
+
+
+def _are_probabilities(cells: list[str]) -> bool:
+    """A person's confidence is rather a word, or a mark from 1 to 5."""
+    numbers = [cell for cell in cells if cell[:1].isdigit()]
+    return all(re.fullmatch(_PROBABILITY, cell) for cell in numbers)

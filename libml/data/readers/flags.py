@@ -15,6 +15,7 @@ class ReadingFlags(NamedTuple):
     image_dir: str = ""
     missing: str = AUTO
     one_label: bool = False
+    reviewed: bool = False
     unlisted: bool | None = None
     subfolders: Subfolders = "auto"
     cache_dir: str = ""
@@ -22,9 +23,8 @@ class ReadingFlags(NamedTuple):
 
     def as_in_format_2(self) -> "ReadingFlags":
         """Such runs took every cell and folder for a class, and only the listed pictures."""
-        return self._replace(
-            missing="", one_label=True, unlisted=False, subfolders="classes", format_2=True
-        )
+        told = self._replace(missing="", one_label=True, reviewed=True, unlisted=False)
+        return told._replace(subfolders="classes", format_2=True)
 
 
 AS_WRITTEN = ReadingFlags().as_in_format_2()  # For tables of our own, whose cells are final.

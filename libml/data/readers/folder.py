@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from libml.core.errors import UserError
+from libml.data.class_folders import guessed_in
 from libml.data.readers import inside
 from libml.data.readers.flags import AUTO, ReadingFlags
 from libml.data.readers.listed import Entry, ListedReader
@@ -42,11 +43,26 @@ class FolderReader(ListedReader):
                 yield from self._by_tables(inside.chosen(tables, root), roles.get(POOL))
                 return
         entries = list(self._by_folders(roles, folders, others))
+        entries = entries if self._flags.reviewed else self._without_guesses(entries)
         self._unread += map(str, inside.table_files(root))
         self._warnings += [f"A table in the folder is not used. {error}" for error in errors[:1]]
         self._refuse_links_between_classes()
         inside.refuse_other_labels(tables, entries)
         yield from entries
+
+    def _without_guesses(self, entries: list[Entry]) -> list[Entry]:
+        """What `--into` copied by a model's label is unlabelled, until someone moves it."""
+        parents = {Path(home.path).parent for home in self._homes.values()}
+        guessed = {
+            composed(str(parent / name)) for parent in parents for name in guessed_in(parent)
+        }
+        kept = [e for e in entries if not (guessed and e.label and composed(e.path) in guessed)]
+        if len(kept) == len(entries):
+            return entries
+        remedy = "A picture that you move to another class counts as your label."
+        self._pass_over_guesses(len(entries) - len(kept), self.name, remedy, expected=False)
+        dropped = set(entries).difference(kept)
+        return kept + [Entry(POOL, "", entry.path) for entry in dropped if entry.role == TRAIN]
 
     def _by_tables(self, tables: list[TableReader], pool: Folder | None) -> list[Entry]:
         names = ", ".join(self._short(str(table.path)) for table in tables[:3])
@@ -84,7 +100,7 @@ class FolderReader(ListedReader):
                 "train/ and test/. If there are no labels yet, start with `fewlabels suggest`."
             )
         is_pile = self.pool_needed and not has_parts
-        if is_pile and has_loose and len(folders) > 1 and not doubt:
+        if is_pile and has_loose and len(folders) > 1 and not (doubt or self.lenient):
             raise UserError(
                 f"{self._folder} has both pictures and subfolders, such as {folders[0].name}/. "
                 f"{flag} Otherwise pass --subfolders=unlabeled."

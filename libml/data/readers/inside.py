@@ -45,7 +45,8 @@ def label_tables(
             except UserError as error:
                 errors += [error] * _names_pictures(path, flags)
                 continue
-            if any(row.label and not row.guessed and os.path.lexists(file) for file, row in rows):
+            found = (row for file, row in rows if row.label and os.path.lexists(file))
+            if any(found) and not table.table.is_output:
                 tables.append(table)
     return tables, errors
 

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     role: int
     label: str  # Empty in the unlabelled pool.
     path: str
-    mark: str = ""  # CHECK or NO_CLASS. With a mark and no label, it is in no batch.
+    mark: str = ""  # CHECK or NO_CLASS.
     extra: tuple[str, ...] = ()  # Its cells in a table's further columns.
 
 
@@ -82,7 +82,10 @@ class ListedReader(Reader):
 
     def read(self, store: Store) -> Contents:
         entries = self._used()
-        self._numbered(entries)  # What is wrong with the classes is said before any decoding.
+        try:  # What is wrong with the classes is said before any decoding.
+            self._numbered(entries)
+        except UserError as error:
+            raise UserError("\n".join([*self._warnings, str(error)])) from error
         given, unreadable, same = store.sizing.levels, dict[str, str](), dict[Header, Header]()
         found = read_each((entry.path for entry in entries), lambda p: p.header, unreadable, given)
         headers = {p: same.setdefault(h, h) for p, h in counted(found, len(entries), "opening")}
@@ -131,11 +134,20 @@ class ListedReader(Reader):
         self._remarks += part._remarks  # noqa: SLF001
         self._warnings += part._warnings  # noqa: SLF001
         self._optional |= part._optional  # noqa: SLF001
+        self.picked |= part.picked
         return entries
 
     def _used(self) -> list[Entry]:
-        needed = {"": True, CHECK: not self.labels_needed, NO_CLASS: self.marks_needed}
+        checks = self.pools_checks or not self.labels_needed
+        needed = {"": True, CHECK: checks, NO_CLASS: self.marks_needed}
         return [entry for entry in self.entries if entry.label or needed[entry.mark]]
+
+    def _pass_over_guesses(self, count: int, place: str, remedy: str, expected: bool) -> None:
+        if count:
+            (self._remarks if expected else self._warnings).append(
+                f"{count:,} labels in {place} are a model's, so they are not used. If you have "
+                f"looked at all of them, pass --reviewed. {remedy}"
+            )
 
     def _advice(self) -> str:
         """For when files are missing."""

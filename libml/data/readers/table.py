@@ -1,12 +1,13 @@
 """A table that lists pictures with their labels and, if wanted, their split."""
 
 import functools
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from libml.core.errors import UserError
-from libml.data.readers.answers import with_their_table
+from libml.data.readers.answers import TABLE, with_their_table
 from libml.data.readers.columns import Record, Table
 from libml.data.readers.finder import Finder
 from libml.data.readers.flags import ReadingFlags
@@ -38,6 +39,10 @@ class TableReader(ListedReader):
         """Its columns."""
         return Table(self.path, self._flags)
 
+    def is_ours(self) -> bool:
+        """Whether one of our commands, or the labelling page, wrote it."""
+        return self.table.is_own or self.table.is_output or bool(self.table.column(TABLE))
+
     def paths(self) -> list[str]:
         """The file of each row, in order. The table need not have labels."""
         records = with_their_table(self.path, self.table, False, labels_read=False)[0]
@@ -48,6 +53,9 @@ class TableReader(ListedReader):
         """Each row's file and cells."""
         records, self.extra_names = with_their_table(self.path, self.table, self.labels_needed)
         files = self._files(records)
+        records = records if self._flags.format_2 else _with_whole_sample(records)
+        if self.table.is_output and not self._flags.format_2:
+            return list(zip(files, records, strict=True))  # Its folders hold no rows out.
         if not (self.table.has_splits or self._flags.format_2 or any(r.split for r in records)):
             if self.role in HELD_OUT:
                 splits = [WORDS[self.role]] * len(files)
@@ -60,7 +68,7 @@ class TableReader(ListedReader):
     def _list(self) -> Iterator[Entry]:
         seen, entries = dict[tuple[str, int], Record](), []
         for file, record in self.rows:
-            if record.unconfirmed and role_of(record.split) in HELD_OUT:
+            if record.guessed and role_of(record.split) in HELD_OUT:
                 continue
             entry = self._entry(file, record)._replace(extra=record.extra)
             first = seen.setdefault((file, max(entry.role, POOL)), record)
@@ -75,6 +83,7 @@ class TableReader(ListedReader):
         self._unread += [f"column {name}" for name in self.table.unread()]
         self._remarks += self.table.remarks
         self._warn([record for _, record in self.rows])
+        self.picked = self.is_ours() and not (self._flags.reviewed and self.table.is_output)
         yield from entries
         yield from self._unlisted(entries)
 
@@ -134,9 +143,18 @@ class TableReader(ListedReader):
                 f"{hidden[0].split}, such as {hidden[0].path}, so their labels are not used. To "
                 "use one, clear its split."
             )
-        if guesses := sum(record.guessed for record in labeled):
-            self._warnings.append(
-                f"{guesses:,} labels in {self.path.name} have a confidence, so they look like a "
-                "model's guesses, and they are taken for true labels. Clear the label of each row "
-                "that you have not checked, and the confidence of each that you have."
-            )
+        guesses = sum(record.guessed for record in records)
+        expected = self.table.is_output and bool(labeled)
+        self._pass_over_guesses(guesses, self.path.name, self.table.remedy, expected)
+
+
+def _with_whole_sample(records: list[Record]) -> list[Record]:
+    """Junk in a random sample is part of it, also if its split has been changed to say so."""
+    found = list[Record]()
+    runs = itertools.groupby(records, lambda record: record.split.lower() in (CHECK, _IGNORE))
+    for run in (list(some) for _, some in runs):
+        drawn = any(record.split.lower() == CHECK for record in run)
+        for record in run:
+            is_junk = drawn and record.split.lower() == _IGNORE and not record.label
+            found.append(record._replace(label=NO_CLASS, split=CHECK) if is_junk else record)
+    return found

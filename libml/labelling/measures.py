@@ -1,0 +1,144 @@
+"""What a pile's checks show: how many of its labels are right, and how large each class is.
+
+A check is about the labels as they were when it began. A label that has changed since, or is new,
+counts as wrong. So a bound stays true whatever is answered later, and costs no further risk.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from libml.core.intervals import interval
+from libml.core.rows import UNLABELED
+from libml.core.sampling import RISK, most_mistakes
+from libml.labelling.state import Check
+from libml.labelling.view import View
+
+_FIRST_SHARE = 0.6  # Of the risk. Check number k gets the rest over k(k - 1), which sums to it.
+_OWN_WEIGHT = 10  # The model's own doubt counts for as much as this many checked images.
+_MOST_STALE = 0.01  # Of the pile. A check that covers less is not worth going on with.
+
+
+class Accuracy(NamedTuple):
+    """In percent of all labels. People's are taken to be right."""
+
+    estimate: float
+    at_least: float
+
+
+class Count(NamedTuple):
+    """The images of a class, with a 95% interval."""
+
+    estimate: int
+    low: int
+    high: int
+
+
+def accuracy(view: View, copies: np.ndarray) -> Accuracy:
+    """With no check, the estimate is the model's own belief, and only people's labels are sure."""
+    guessed, doubt = int(copies[~view.answered].sum()), view.doubt(copies)
+    most, rate = guessed, doubt
+    for check in view.state.checks:
+        if (bound := _most_wrong(check, view, copies)) < most:
+            answered = view.state.said[check.images[: check.drawn]] != UNLABELED
+            wrong, count = check.missed[: check.drawn][answered].sum(), answered.sum()
+            rate = (wrong + _OWN_WEIGHT * check.doubt) / (count + _OWN_WEIGHT)
+            most, rate = bound, rate * min((doubt + 0.005) / (check.doubt + 0.005), 1)
+    total = int(copies.sum())
+    return Accuracy(*(float(100 - 100 * n / total) for n in (min(rate * guessed, most), most)))
+
+
+def goes_on(check: Check, view: View, copies: np.ndarray) -> bool:
+    """Whether the check still covers nearly all the model's labels, and the pile its images."""
+    gone = (check.images >= view.state.size) & (view.state.said[check.images] == UNLABELED)
+    stale = copies[~view.answered].sum() - _covered(check, view, copies) + gone.sum()
+    return bool(stale <= _MOST_STALE * copies.sum())
+
+
+def counts(view: View, copies: np.ndarray) -> dict[int, Count]:
+    """The labels' counts, corrected by a check (Angelopoulos et al., Science 2023)."""
+
+    def count(rows: np.ndarray) -> np.ndarray:
+        return np.bincount(view.labels, copies * rows, len(view.state.names))[view.columns]
+
+    labelled, sure = count(np.ones_like(view.answered)), count(view.answered)
+    estimate, low, high = labelled, sure, sure + (labelled - sure).sum()
+    found = [_corrected(check, view, copies) for check in view.state.checks]
+    if found := [one for one in found if one is not None]:
+        centre, least, most, variance = min(found, key=lambda one: (one[2] - one[1]).sum())
+        low, high = least.clip(low, high), most.clip(low, high)
+        # One mistake in the sample stands for many images, so a gap within its noise is ignored.
+        gap = centre - labelled
+        rest = (labelled + gap * (1 - variance / np.maximum(gap**2, 1e-9)).clip(0) - sure).clip(0)
+        estimate = (sure + rest * (labelled - sure).sum() / max(rest.sum(), 1e-9)).clip(low, high)
+    rows = zip(view.columns.tolist(), estimate, low, high, strict=True)
+    return {k: Count(round(n), math.floor(a + 1e-6), math.ceil(b - 1e-6)) for k, n, a, b in rows}
+
+
+def _covered(check: Check, view: View, copies: np.ndarray) -> int:
+    """How many of the model's labels are still those of the check."""
+    here = check.images < view.state.size
+    images, labels = check.images[here], check.labels[here]
+    same = images[(view.labels[images] == labels) & ~view.answered[images]]
+    return int(np.minimum(np.bincount(same, minlength=len(copies)), copies).sum())
+
+
+def _most_wrong(check: Check, view: View, copies: np.ndarray) -> int:
+    """A skipped image counts as a mistake, unless the sample is taken to end before it."""
+    said, number = view.state.said[check.images], check.number
+    answered = said[: check.drawn] != UNLABELED
+    wrong = np.append(0, np.cumsum(check.missed[: check.drawn] | ~answered))
+    ends = {int(np.append(answered, False).argmin()), _last(answered)}
+    risk = RISK * (_FIRST_SHARE if number == 1 else (1 - _FIRST_SHARE) / number / (number - 1))
+    most = min(most_mistakes(len(said), end, int(wrong[end]), risk) for end in ends)
+    mended = int(((said != UNLABELED) & (check.labels != UNLABELED) & (said != check.labels)).sum())
+    covered = _covered(check, view, copies)
+    return min(max(most - mended, 0), covered) + int(copies[~view.answered].sum()) - covered
+
+
+def _last(answered: np.ndarray) -> int:
+    """The length of a sample up to its last answer."""
+    return int(np.flatnonzero(answered).max(initial=-1)) + 1
+
+
+def _corrected(check: Check, view: View, copies: np.ndarray) -> np.ndarray | None:
+    """For each class: an unbiased count, the ends of its interval, and its variance.
+
+    The images that a class lacks and those that it has wrongly each get Wilson's interval, and the
+    two are joined as in Newcombe (1998).
+    """
+    size, said = len(check.images), view.state.said[check.images]
+    if not (count := _last(said[: check.drawn] != UNLABELED)):
+        return None
+    here, width = check.images < view.state.size, len(view.state.names)
+
+    def tally(labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(labels + 1, weights, width + 1)[1:][view.columns]
+
+    truth, frozen = said[:count], check.labels[:count]
+    wrong, skipped = (truth != frozen) & (truth != UNLABELED), truth == UNLABELED
+    lacking, extra = tally(truth[wrong]), tally(frozen[wrong])
+    # The pile may have gained or lost images since.
+    new = copies - np.bincount(check.images[here], minlength=len(copies))
+    certain = tally(view.labels, new * view.answered) - tally(said[~here])
+    start = tally(check.labels) + certain
+    unsure = new * ~view.answered
+    lost = unsure.clip(max=0).sum() - (said[~here] == UNLABELED).sum()
+
+    def ends(found: np.ndarray) -> np.ndarray:
+        """How far the pile's number may lie below and above what the sample suggests."""
+        if count == size:
+            return np.zeros((2, len(found)))
+        worth = (size - 1) / (size - count)  # A large part of a pile tells more than its number.
+        bounds = np.transpose([interval(n * worth, count * worth) for n in found]) / 100
+        return size * np.abs(bounds - found / count)
+
+    own_skipped = tally(frozen[skipped])
+    more, fewer = lacking + skipped.sum() - own_skipped, extra + own_skipped
+    scale = size / count
+    low = start + lost + scale * (lacking - fewer) - np.hypot(ends(lacking)[0], ends(fewer)[1])
+    high = start + scale * (more - extra) + np.hypot(ends(more)[1], ends(extra)[0])
+    centre = start + scale * (lacking - extra) + tally(view.labels, unsure)
+    variance = (lacking + extra + 1) * scale * (scale - 1)
+    return np.stack([centre, low, high + unsure.clip(0).sum(), variance])

@@ -1,0 +1,103 @@
+"""Reads some images, with or without labels, as a frozen backbone sees them."""
+
+import functools
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libml.core.console import headed, warn
+from libml.core.errors import UserError, explained
+from libml.core.presets import PRESETS
+from libml.core.rows import UNLABELED
+from libml.data.dataset import Dataset
+from libml.data.images import as_picture
+from libml.data.loading import DataSettings, find_reader, read_by, read_data
+from libml.features.cache import FeatureCache
+from libml.features.pool import Pool
+from libml.features.space import Space
+from libml.networks.backbone import Backbone
+from libml.networks.settings import NetworkSettings
+from libml.networks.weights import refuse_further_parts
+
+# The settings that say how a table or a folder is read, where things are, and all that piles take.
+READING = (
+    *("path_column", "label_column", "split_column", "missing", "one_label", "reviewed"),
+    *("image_dir", "subfolders", "skip_unreadable"),
+)
+PLACES = "data_dir", "cache_dir"
+SETTINGS = (
+    *(*READING, *PLACES, "unlisted", "image_size", "fit", "pixel_range", "bands", "no_class"),
+    *("arch", "weights", "quantize"),
+)
+
+
+def checked_flags(flags: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
+    """The values as their settings take them."""
+    if unknown := [name for name in flags if name not in allowed]:
+        raise UserError(f"A pile has no setting {unknown[0]}. It has {', '.join(sorted(allowed))}.")
+    fields = DataSettings.fields() | NetworkSettings.fields()
+    return {name: fields[name].check(value) for name, value in flags.items()}
+
+
+def open_pile(
+    flags: Mapping[str, Any], pool_needed: bool = False, lenient: bool = False
+) -> Dataset:
+    """Read and introduce the images as `--preset=frozen` would. There need be no labels."""
+    settings = DataSettings.of(flags)
+    refuse_further_parts(_network(flags))
+    sizing = settings.sizing(_network(flags).sides())
+    name, reader = find_reader(settings, False, pool_needed)
+    reader.lenient = lenient
+    data = read_by(name, reader, settings, sizing)
+    headed("Data", data.describe(semi_supervised=True))
+    for text in data.source.warnings:
+        warn(text)
+    return data
+
+
+def space_of(data: Dataset, rows: np.ndarray, flags: Mapping[str, Any]) -> Space:
+    """Of those rows, which count on through the test images."""
+    source, cache_dir = data.source, DataSettings.of(flags).cache_dir
+    backbone = Backbone(_network(flags), data.shape, cache_dir)
+    cache = FeatureCache(backbone, cache_dir)
+    return Space(
+        functools.partial(cache.features, *source.keyed(rows)),
+        np.arange(len(rows)),
+        backbone.descriptions,
+        functools.partial(cache.space_folder, source.keys[rows]),
+    )
+
+
+def pool_of(data: Dataset, rows: np.ndarray, known: np.ndarray, flags: Mapping[str, Any]) -> Pool:
+    """The same with the labels of the `known` rows."""
+    source, rows = data.source, data.source.by_pixels(rows)
+    labels = np.where(np.isin(rows, known), source.labels[rows], UNLABELED)
+    marked = np.isin(rows, data.marked) | ((labels == data.no_class) & (labels != UNLABELED))
+    labels, classes = np.where(marked, UNLABELED, labels), len(source.all_classes)
+    return Pool(rows, labels, marked, classes, space_of(data, rows, flags))
+
+
+def sample(data: Dataset, rows: np.ndarray, most: int) -> np.ndarray:
+    """As good as random, and the same images in every round."""
+    return data.source.by_pixels(rows)[:most]
+
+
+def saved_as_pictures(settings: DataSettings, folder: Path) -> list[str]:
+    """A table can only name files, so arrays are written out, at their own size."""
+    source = read_data(settings, settings.sizing(()), labels_needed=False).source
+    paths = [folder / f"{row}-{key:016x}.png" for row, key in enumerate(source.keys.tolist())]
+    with explained(f"Cannot write {folder}"):
+        folder.mkdir(parents=True, exist_ok=True)
+        for row, path in enumerate(paths):
+            if not path.exists():
+                as_picture(source.image(row)).save(partial := folder / ".partial", "PNG")
+                partial.replace(path)
+    headed("Pictures", str(folder))
+    return list(map(str, paths))
+
+
+def _network(flags: Mapping[str, Any]) -> NetworkSettings:
+    (network := NetworkSettings.of({**PRESETS["frozen"], **flags})).check()
+    return network

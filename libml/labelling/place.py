@@ -1,0 +1,76 @@
+"""A pile's folder, and opening the work in it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from libml.core.console import headed, warn
+from libml.core.errors import UserError
+from libml.core.rows import UNLABELED
+from libml.data.dataset import Dataset
+from libml.data.loading import DataSettings, dataset_name
+from libml.labelling.images import Images
+from libml.labelling.opening import SETTINGS, checked_flags
+from libml.labelling.record import FILE, Record
+from libml.labelling.tables import COUNTS, LABELS
+from libml.labelling.work import Work
+
+# What decides the features. The record keeps them, so that new images change none of the others'.
+KEPT = "image_size", "fit", "pixel_range", "bands", "arch", "weights", "quantize"
+
+
+class Place:
+    """Making one reads no image, and writes nothing."""
+
+    def __init__(
+        self,
+        images: str | os.PathLike[str],
+        folder: str | os.PathLike[str] | None,
+        flags: Mapping[str, Any],
+    ) -> None:
+        flags = checked_flags(flags, SETTINGS) | {"dataset": os.fspath(images)}
+        self.images = Path(dataset_name(DataSettings.of(flags)).name).expanduser().resolve()
+        self.folder = Path(folder).expanduser().absolute() if folder else self._default()
+        self.record = Record(self.folder)
+        if self.folder.resolve() == self.images:
+            raise UserError(f"{self.folder} holds the images. Name another folder for the labels.")
+        for path in (self.folder / name for name in (LABELS, COUNTS)):
+            if os.path.lexists(path) and not self.record.path.exists():
+                raise UserError(f"{path} is in the way. Name another folder for the labels.")
+        self.record.refresh()
+        self.flags: dict[str, Any] = {"skip_unreadable": True} | self.stored() | flags
+
+    def stored(self) -> dict[str, Any]:
+        """The settings that it was last opened with."""
+        found = [event for event in self.record.events if event.get("do") == "settings"]
+        return checked_flags(found[-1].get("flags", {}), SETTINGS) if found else {}
+
+    def work(self, data: Dataset) -> Work:
+        """On all the images. Their features are computed now."""
+        source, flags = data.source, self.flags
+        found = {"image_size": data.shape[0], "pixel_range": source.levels.pixel_range}
+        flags |= found | {"bands": source.levels.bands}
+        if (weights := flags.get("weights")) and not weights.startswith("hf://"):
+            flags["weights"] = str(Path(weights).expanduser().resolve())
+        with self.record.held() as add:
+            kept = {name: flags[name] for name in (*KEPT, "subfolders") if name in flags}
+            if kept != self.stored():
+                add({"do": "settings", "flags": kept})
+        work = Work(Images.of(data, flags, self.folder), self.record)
+        work.images.space.prepare()
+        state = work.state()
+        if absent := int((state.said[state.size :] != UNLABELED).sum()):
+            warn(f"{absent:,} answers are for images that are not here. They stay in the record.")
+        answers = int((state.said[: state.size] != UNLABELED).sum())
+        headed("Pile", f"{self.folder}: {answers:,} answers, {len(state.classes()):,} classes")
+        work.write_tables()
+        return work
+
+    def _default(self) -> Path:
+        if self.images.is_file() and self.images.with_name(FILE).exists():
+            return self.images.parent  # It is a pile's own table.
+        name = f"{self.images.name if self.images.is_dir() else self.images.stem}_labels"
+        return (self.images.parent if Path.cwd().is_relative_to(self.images) else Path.cwd()) / name

@@ -1,0 +1,193 @@
+"""What a record's events add up to. docs/labelling.md describes each kind."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from libml.core.rows import UNLABELED
+from libml.data.source import NO_CLASS
+from libml.labelling.record import Event
+
+_OF_CLASSES = "rename", "split", "remove"
+_UNDOABLE = "answer", *_OF_CLASSES
+NONE = 0  # The number of NO_CLASS.
+
+
+@dataclass(frozen=True)
+class Check:
+    """The model's labels at some moment, in a random order. The first rows are the sample."""
+
+    number: int  # Each further one has less of the risk to spend.
+    images: np.ndarray  # An image has a row for each of its copies.
+    labels: np.ndarray  # -1 for a class that has been split or removed since.
+    doubt: float  # The share of them that the model itself took to be wrong.
+    missed: np.ndarray  # Whether a person has ever given the row another label.
+    drawn: int = 0
+
+
+class State:
+    """Images go by their numbers. Those that are no longer in the pile get further ones."""
+
+    def __init__(self, ids: Sequence[str], keys: Sequence[str], events: Sequence[Event]) -> None:
+        self._numbers = {own: image for image, own in enumerate(ids)}
+        self._by_key = {key: image for image, key in enumerate(keys)}
+        self.size = len(ids)
+        self.names = [NO_CLASS]  # A class keeps its number. One that is gone has the name "".
+        self.said = np.full(len(ids), UNLABELED)
+        self.held = frozenset[int]()  # Answers to a check, which the model must not learn from yet.
+        self.narrowed = dict[int, tuple[int, ...]]()  # The parts of a split class that it is among.
+        self.given, self._renamed = dict[int, str](), dict[str, str]()
+        self.checks, self.last_number = list[Check](), 0
+        self.done, self.undone, toggled = _stacks(events)
+        done = set(self.done)
+        for place, event in enumerate(events[1:], 1):
+            if place in done or event["do"] not in _UNDOABLE:
+                self._apply(event)
+            if event["do"] == "check":  # It is void if the classes that it began with are undone.
+                since = [what for when, what in toggled if what < place < when]
+                if any(events[one]["do"] in _OF_CLASSES and since.count(one) % 2 for one in since):
+                    self.checks.pop()
+
+    def after(self, events: Sequence[Event], start: int) -> State | None:
+        """A new state with the events from there on, unless all must be gone through again."""
+        if any(event["do"] in ("undo", "redo") for event in events[start:]):
+            return None
+        new = copy.copy(self)
+        for name in "names", "said", "narrowed", "checks":
+            setattr(new, name, getattr(self, name).copy())
+        for event in events[start:]:
+            new._apply(event)  # noqa: SLF001
+        new.done, new.undone, _ = _stacks(events)
+        return new
+
+    def classes(self) -> list[int]:
+        """The numbers of those that some image of the pile has been given, the oldest first."""
+        return [int(one) for one in np.unique(self.said[: self.size]) if one > NONE]
+
+    def pending(self) -> np.ndarray:
+        """The images that the latest check has handed out, and that have no answer."""
+        drawn = np.concatenate([c.images[: c.drawn] for c in self.checks[-1:]] or [self.said[:0]])
+        return drawn[(self.said[drawn] == UNLABELED) & (drawn < self.size)]
+
+    def _apply(self, event: Event) -> None:
+        match event["do"]:
+            case "answer":
+                self._answer(self._answers(event))
+            case "given":
+                answers = self._answers(event)
+                self.given = self.given | answers
+                self._answer({image: self._now_called(name) for image, name in answers.items()})
+            case "rename":
+                self._rename(event["old"], event["new"])
+            case "split":
+                self._split(event["old"], self._answers(event))
+            case "remove":
+                self._forget(event["old"], ())
+            case "check":
+                self._check(event)
+            case "draw" if self.checks and self.checks[-1].number == event["number"]:
+                self.checks[-1] = dataclasses.replace(self.checks[-1], drawn=event["count"])
+            case "draw" | "settings" | "undo" | "redo":
+                pass
+            case other:
+                raise ValueError(f"it has an event {other!r}")
+
+    def _answers(self, event: Event) -> dict[int, str]:
+        images = self._images((own, key) for own, key, _, _ in event["images"])
+        return dict(zip(images, (label for *_, label in event["images"]), strict=True))
+
+    def _images(self, named: Iterable[tuple[str, str]]) -> list[int]:
+        """By its bytes, or else by its pixels."""
+        numbers, found = self._numbers, []
+        for own, key in named:
+            if numbers.get(own, self.size) >= self.size and key in self._by_key:
+                found.append(self._by_key[key])
+            else:
+                found.append(numbers.setdefault(own, len(numbers)))
+        self.said = np.append(self.said, np.full(len(numbers) - len(self.said), UNLABELED))
+        return found
+
+    def _number(self, name: str) -> int:
+        if name not in self.names:
+            self.names.append(name)
+        return self.names.index(name)
+
+    def _now_called(self, name: str) -> str:
+        return name if name in self.names else self._renamed.get(name, name)
+
+    def _answer(self, answers: dict[int, str]) -> None:
+        numbers = {name: self._number(name) for name in dict.fromkeys(answers.values())}
+        changed = {image for image, name in answers.items() if self.said[image] != numbers[name]}
+        sampled = self.held.union(self.pending().tolist())
+        self.held = self.held | changed if changed <= sampled else frozenset()
+        self.said[list(answers)] = [numbers[name] for name in answers.values()]
+        self.narrowed = {
+            image: some for image, some in self.narrowed.items() if image not in answers
+        }
+        for place, check in enumerate(self.checks):
+            wrong = np.isin(check.images, list(answers)) & (self.said[check.images] != check.labels)
+            self.checks[place] = dataclasses.replace(check, missed=check.missed | wrong)
+
+    def _rename(self, old: str, new: str) -> None:
+        """If the new name is taken, the two become one class."""
+        self._renamed = {k: new if v == old else v for k, v in self._renamed.items()} | {old: new}
+        number, into = self._number(old), self._number(new)
+        if into == NONE or (self.said == into).any():
+            self.said[self.said == number], self.names[number] = into, ""
+            self._relabel(number, into)
+            self.narrowed = {
+                image: tuple(into if part == number else part for part in parts)
+                for image, parts in self.narrowed.items()
+            }
+        else:
+            self.names[into], self.names[number] = "", new
+
+    def _split(self, old: str, answers: dict[int, str]) -> None:
+        parts = [name for name in dict.fromkeys(answers.values()) if name != NO_CLASS]
+        if len(parts) > 1 and old not in parts:
+            self._forget(old, tuple(map(self._number, parts)))
+        self._relabel(self._number(old), UNLABELED)
+        self._answer(answers)
+        self.held = frozenset()
+
+    def _forget(self, name: str, parts: tuple[int, ...]) -> None:
+        number, self.held = self._number(name), frozenset()
+        images = np.flatnonzero(self.said == number)
+        self.said[images], self.names[number] = UNLABELED, ""
+        self.narrowed |= dict.fromkeys(images.tolist() if parts else (), parts)
+        self._relabel(number, UNLABELED)
+
+    def _relabel(self, old: int, new: int) -> None:
+        for place, check in enumerate(self.checks):
+            labels = np.where(check.labels == old, new, check.labels)
+            self.checks[place] = dataclasses.replace(check, labels=labels)
+
+    def _check(self, event: Event) -> None:
+        images = np.array(self._images((own, "") for own in event["images"]), int)
+        known = [self.names.index(n) if n in self.names else UNLABELED for n in event["classes"]]
+        labels, self.last_number = np.array(known)[event["labels"]], event["number"]
+        check = Check(event["number"], images, labels, event["doubt"], np.zeros(len(images), bool))
+        self.checks = [*(one for one in self.checks if one.number != check.number), check]
+        self.held = frozenset()
+
+
+def _stacks(events: Sequence[Event]) -> tuple[list[int], list[int], list[tuple[int, int]]]:
+    """The places of the changes that can be undone, and of those that can be done again.
+
+    Also the place of each undo and redo, with that of its change.
+    """
+    done, undone, toggled = list[int](), list[int](), []
+    for place, event in enumerate(events[1:], 1):
+        if event["do"] in _UNDOABLE:
+            done.append(place)
+            undone.clear()
+        elif event["do"] in ("undo", "redo"):
+            source, target = (done, undone) if event["do"] == "undo" else (undone, done)
+            target.append(source.pop())
+            toggled.append((place, target[-1]))
+    return done, undone, toggled

@@ -1,0 +1,198 @@
+"""The work on a pile: questions, answers and checks, with images by their numbers."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from libml.core.console import warn
+from libml.core.errors import UserError, explained
+from libml.core.rows import UNLABELED, in_turns
+from libml.data.source import NO_CLASS
+from libml.features.choice import choose
+from libml.features.kernel import Fit, fit
+from libml.labelling.images import Images
+from libml.labelling.measures import goes_on
+from libml.labelling.record import Event, Record
+from libml.labelling.state import State
+from libml.labelling.tables import Tables
+from libml.labelling.view import View
+
+_MOST_FITTED = 4096  # Answers. More would slow each fit, and hardly better it.
+
+
+class Work:
+    """Threads may share it. A change is on the disk when it returns, and fits no model."""
+
+    def __init__(self, images: Images, record: Record) -> None:
+        self.images, self.record, self.folder = images, record, Path(record.path.parent)
+        self.random = np.random.default_rng()  # A sample must be one that nobody could foresee.
+        self._tables, self._guard, self._fitting = (
+            Tables(self.folder, images),
+            threading.Lock(),
+            threading.RLock(),
+        )
+        self._read: tuple[list[Event], int, State] | None = None
+        self._views = dict[bool, View]()
+        self._fit = functools.lru_cache(2)(self._new_fit)
+        with record.held() as add:
+            known = self.state().given
+            if new := {
+                image: name for image, name in images.given.items() if known.get(image) != name
+            }:
+                add({"do": "given", "images": self._described(new)})
+
+    def state(self) -> State:
+        """With all that any process has recorded. The same object, until something changes."""
+        self.record.refresh()
+        damage = KeyError, IndexError, TypeError, ValueError
+        with self._guard, explained(f"{self.record.path} is damaged", *damage):
+            events, state = (whole := self.record.events)[:], None
+            if self._read and self._read[0] is whole and (count := self._read[1]):
+                state = (
+                    self._read[2] if count == len(events) else self._read[2].after(events, count)
+                )
+            state = state or State(self.images.ids, self.images.keys, events)
+            self._read = whole, len(events), state
+            return state
+
+    def view(self, learn_all: bool = False, state: State | None = None) -> View:
+        """The labels now. It fits the model, if the answers have changed."""
+        state = state or self.state()
+        learn_all = learn_all and bool(state.held)
+        with self._fitting:
+            if (view := self._views.get(learn_all)) is None or view.state is not state:
+                view = View.of(state, lambda labels, n: self._fit(labels.tobytes(), n), learn_all)
+                self._views[learn_all] = view
+            return view
+
+    def ask(self, count: int, passed_over: Collection[int] = ()) -> list[int]:
+        """Those that were passed over, or wait in a check, come only when no others are left."""
+        view = self.view(learn_all=True)
+        later = np.isin(np.arange(len(self.images)), [*passed_over, *view.state.pending()])
+        free, points = ~view.answered & ~later, self.images.space.points()
+        narrowed = [image for image in view.state.narrowed if image < len(free) and free[image]]
+        chosen = sorted(narrowed, key=view.confidence.__getitem__)[:count]
+        free[chosen] = False
+        if len(chosen) < count and free.any():
+            chosen += choose(points, view.fit, free, count - len(chosen)).tolist()
+        return (chosen + np.flatnonzero(~view.answered & later).tolist())[:count]
+
+    def check(self, count: int) -> list[int]:
+        """The next images of a random sample that have no answer."""
+        while True:  # The model is fitted before the record is held.
+            view, copies = self.view(), self.images.copies
+            state, start = view.state, None
+            if view.answered.all():
+                return []
+            if not (state.checks and goes_on(state.checks[-1], view, copies)):
+                start = self._new_check(self.view(True, state))
+            with self.record.held() as add:
+                if self.state() is not state:
+                    continue
+                if start:
+                    add(start)
+                check, said = (state := self.state()).checks[-1], state.said
+                places = np.flatnonzero(
+                    (said[check.images] == UNLABELED) & (check.images < state.size)
+                )
+                places = np.sort(places[np.unique(check.images[places], return_index=True)[1]])[
+                    :count
+                ]
+                if len(places) and places[-1] >= check.drawn:
+                    add({"do": "draw", "number": check.number, "count": int(places[-1]) + 1})
+                return check.images[places].tolist()
+
+    def answer(self, answers: Mapping[int, str]) -> None:
+        """Each name is a `class_name`."""
+        if answers:
+            self._change(lambda _: {"do": "answer", "images": self._described(answers)})
+
+    def rename(self, old: str, new: str, merge: bool) -> None:
+        """To `merge`, the new name must be a class, and otherwise it must not."""
+
+        def event(state: State) -> Event | None:
+            if (new in [*_names(state, old), NO_CLASS]) != merge and new != old:
+                taken = f"There is already a class {new!r}. Merge the two instead."
+                raise UserError(f"There is no class {new!r} to merge into." if merge else taken)
+            return {"do": "rename", "old": old, "new": new} if new != old else None
+
+        self._change(event)
+
+    def split(self, old: str, answers: Mapping[int, str]) -> None:
+        """The answers are examples of its parts."""
+        if not set(answers.values()) - {old, NO_CLASS}:
+            raise UserError(f"To split {old!r}, give some of its images another class.")
+        event = {"do": "split", "old": old, "images": self._described(answers)}
+        self._change(lambda state: event if _names(state, old) else None)
+
+    def remove(self, old: str) -> None:
+        """Its images go back to the model."""
+        self._change(lambda state: {"do": "remove", "old": old} if _names(state, old) else None)
+
+    def undo(self) -> bool:
+        """Whether there was a change to undo."""
+        return self._change(lambda state: {"do": "undo"} if state.done else None)
+
+    def redo(self) -> bool:
+        """Whether there was one to make again."""
+        return self._change(lambda state: {"do": "redo"} if state.undone else None)
+
+    def write_tables(self, needed: bool = False) -> None:
+        """Unless they are `needed`, a failure is only a warning, since the record has it all."""
+        texts = self._tables.texts(view := self.view())
+        try:
+            with self.record.held():
+                if self.state() is view.state:  # Otherwise they are the later writer's to bring up.
+                    self._tables.write(texts)
+        except UserError as error:
+            if needed:
+                raise
+            warn(f"{error}. The answers are saved, but the tables are out of date.")
+
+    def _change(self, make: Callable[[State], Event | None]) -> bool:
+        with self.record.held() as add:
+            if event := make(self.state()):
+                add(event)
+        return bool(event)
+
+    def _described(self, answers: Mapping[int, str]) -> list[list[str]]:
+        return [[*self.images.described(image), name] for image, name in answers.items()]
+
+    def _new_fit(self, packed: bytes, classes: int) -> Fit:
+        labels = np.frombuffer(packed, int).copy()
+        rows = np.flatnonzero(labels != UNLABELED)
+        labels[rows[in_turns(labels[rows])[max(_MOST_FITTED, classes) :]]] = UNLABELED
+        return fit(self.images.space, labels, classes)
+
+    def _new_check(self, view: View) -> Event:
+        state, copies = view.state, self.images.copies
+        if not state.classes():
+            raise UserError("There are no labels to check yet. Answer for some images first.")
+        rows = self.random.permutation(np.arange(state.size).repeat(copies * ~view.answered))
+        # One that has had no answer has spent no risk, and is replaced.
+        unused = any(
+            check.number == state.last_number
+            and (state.said[check.images[: check.drawn]] == UNLABELED).all()
+            for check in state.checks
+        )
+        return {
+            "do": "check",
+            "number": state.last_number + (not unused),
+            "doubt": view.doubt(copies),
+            "classes": state.names,
+            "images": [self.images.ids[image] for image in rows.tolist()],
+            "labels": view.labels[rows].tolist(),
+        }
+
+
+def _names(state: State, needed: str) -> list[str]:
+    """Those of the classes, among which that one must be."""
+    if needed not in (names := [state.names[number] for number in state.classes()]):
+        known = f"The classes are {', '.join(map(repr, names[:30]))}." if names else ""
+        raise UserError(f"There is no class {needed!r}. {known}".strip())
+    return names
