@@ -80,11 +80,11 @@ def _counted(one: Folder, pile: Pile) -> Figures:
         "count error": scale * sum(abs(count.estimate - true[k]) for k, count in counts.items()),
         "plain error": scale * sum(abs(plain[k] - true[k]) for k in counts),
         "width": scale * statistics.fmean(high - low for _, low, high in counts.values()),
-    } | {f"covers {k}": 100 * (low <= true[k] <= high) for k, (_, low, high) in counts.items()}
+    } | {f"covers {k}": 100 * (c.low <= true[k] <= c.high) for k, c in counts.items()}
 
 
 def predictions(setting: str) -> Figures:
-    """The user takes the first promise that is made, or in the end the lower one that is offered."""
+    """The user takes the first promise that is made, or else the lower one that is offered."""
     generator, found = np.random.default_rng(0), collections.defaultdict[str, list[float]](list)
     if setting == "boundary":  # The surest are no better, and every promise is false.
         percent, looks = 90, list(range(30, 1001, 10))

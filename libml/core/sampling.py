@@ -22,10 +22,16 @@ def rules_out(mistakes: int, size: int, checked: int, wrong: int, risk: float) -
     return mistakes > wrong and _evidence(size, checked, wrong, mistakes)[-1] >= -math.log(risk)
 
 
-def most_mistakes(size: int, checked: int, wrong: int, risk: float) -> int:
-    """The largest number of mistakes that is not ruled out, those among the checked included."""
-    evidence = _evidence(size, checked, wrong, size - checked + wrong)
-    return wrong + int(np.flatnonzero(evidence < -math.log(risk))[-1])
+def most_mistakes(size: int, sample: np.ndarray, risk: float) -> int:
+    """The largest number of mistakes that was never ruled out, the sample's own included.
+
+    The sample is in the order of its drawing, and true for a mistake.
+    """
+    most = size
+    for wrong, checked in enumerate([*np.flatnonzero(sample).tolist(), len(sample)]):
+        evidence = _evidence(size, checked, wrong, max(min(most, size - checked + wrong), wrong))
+        most = wrong + int(np.flatnonzero(evidence < -math.log(risk))[-1])
+    return most
 
 
 def _evidence(size: int, checked: int, wrong: int, last: int) -> np.ndarray:

@@ -85,13 +85,12 @@ def _covered(check: Check, view: View, copies: np.ndarray) -> int:
 
 
 def _most_wrong(check: Check, view: View, copies: np.ndarray) -> int:
-    """A skipped image counts as a mistake, unless the sample is taken to end before it."""
+    """A skipped image counts as a mistake."""
     said, number = view.state.said[check.images], check.number
     answered = said[: check.drawn] != UNLABELED
-    wrong = np.append(0, np.cumsum(check.missed[: check.drawn] | ~answered))
-    ends = {int(np.append(answered, False).argmin()), _last(answered)}
+    sample = (check.missed[: check.drawn] | ~answered)[: _last(answered)]
     risk = RISK * (_FIRST_SHARE if number == 1 else (1 - _FIRST_SHARE) / number / (number - 1))
-    most = min(most_mistakes(len(said), end, int(wrong[end]), risk) for end in ends)
+    most = most_mistakes(len(said), sample, risk)
     mended = int(((said != UNLABELED) & (check.labels != UNLABELED) & (said != check.labels)).sum())
     covered = _covered(check, view, copies)
     return min(max(most - mended, 0), covered) + int(copies[~view.answered].sum()) - covered

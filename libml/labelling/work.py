@@ -23,6 +23,7 @@ from libml.labelling.tables import Tables
 from libml.labelling.view import View
 
 _MOST_FITTED = 4096  # Answers. More would slow each fit, and hardly better it.
+_generator = np.random.default_rng  # With no seed, so that nobody can foresee a sample.
 
 
 class Work:
@@ -30,7 +31,6 @@ class Work:
 
     def __init__(self, images: Images, record: Record) -> None:
         self.images, self.record, self.folder = images, record, Path(record.path.parent)
-        self.random = np.random.default_rng()  # A sample must be one that nobody could foresee.
         self._tables, self._guard, self._fitting = (
             Tables(self.folder, images),
             threading.Lock(),
@@ -173,7 +173,7 @@ class Work:
         state, copies = view.state, self.images.copies
         if not state.classes():
             raise UserError("There are no labels to check yet. Answer for some images first.")
-        rows = self.random.permutation(np.arange(state.size).repeat(copies * ~view.answered))
+        rows = _generator().permutation(np.arange(state.size).repeat(copies * ~view.answered))
         # One that has had no answer has spent no risk, and is replaced.
         unused = any(
             check.number == state.last_number

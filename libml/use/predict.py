@@ -70,7 +70,9 @@ def predict(
         seen, sample = SeenImages.read(saved.checkpoint), {**flags, "dataset": options.checked}
         checked = Checked.of(saved, sample) if options.checked else None
     done, keys, outputs, unreadable = outputs_of_files(saved, list(dict.fromkeys(paths)))
-    by_key = _agreed(seen.said() if seen else []) | _agreed(checked.said if checked else [])
+    by_key = _agreed(seen.said() if seen else [])
+    if checked and (options.min_accuracy or checked.pile is not None):  # Not a mere test set.
+        by_key |= _agreed(checked.said)
     by_path = {path: one for given in images for path, one in answers_in(given, reading).items()}
     pairs = zip(done, keys.tolist(), strict=True)
     answers = np.array([by_path.get(path) or by_key.get(key, "") for path, key in pairs], object)

@@ -147,7 +147,7 @@ def test_a_tables_rows_in_a_folder_called_test_are_held_out():
 )
 def test_predictions_that_nobody_confirmed_are_no_labels(header, words):
     assert found(beside(header, lambda n: [words[n > 5]])) == only(6)
-    assert "6 labels are not used" in load("t.csv").source.remark
+    assert "6 labels in t.csv are a model's" in load("t.csv").source.warnings[0]
 
 
 def test_a_row_of_types_is_passed_over():

@@ -213,7 +213,11 @@ def test_labels_that_are_not_used_and_labels_that_are_guesses_are_named():
     table("path,label,split", lambda n, c: f"{path(n)},{c},{'unlabeled' * (n > 'im 7')}")
     assert "2 rows of t.csv have a label but the split unlabeled" in warnings("t.csv")
     table("path,label,confidence", lambda n, c: f"{path(n)},{c},{'0.9' * (n > 'im 2')}")
-    assert "7 labels in t.csv have a confidence" in warnings("t.csv")
+    assert "7 labels in t.csv are a model's" in warnings("t.csv")
+    assert (len(load("t.csv").labeled), len(load("t.csv", reviewed=True).labeled)) == (5, 12)
+    for sure in "high", "4":  # A person's own.
+        table("path,label,confidence", lambda n, c, sure=sure: f"{path(n)},{c},{sure}")
+        assert len(load("t.csv").labeled) == 12
 
 
 @pytest.mark.parametrize("name", ["t.zip", "t.xls", "labels"])

@@ -62,15 +62,16 @@ def test_the_whole_loop(pile, capsys):
     assert json.loads((folder / "stats/accuracy.json").read_text()) == {}
 
     run("suggest two.csv --random --count=100 --output=check.csv")
-    assert len(load("check.csv").unlabeled) == 140
     checked = answered("check.csv", 100, pile)
-    assert (len(load("check.csv").labeled), len(load("check.csv").unlabeled)) == (12, 140)
-    run(f"predict {folder} pile --checked=check.csv --min_accuracy=95 --output=out.csv")
-    assert "240 of 240 images" in words(capsys)
+    assert (len(load("check.csv").labeled), len(load("check.csv").unlabeled)) == (12, 240)
+    run(f"predict {folder} pile --checked=check.csv --min_accuracy=90 --output=out.csv")
+    assert "128 of 128 images" in words(capsys)
     assert {row["path"]: row["label"] for row in read_rows("out.csv")} == pile
     run(f"predict {folder} check.csv --checked=check.csv --min_accuracy=99 --output=out.csv")
-    assert "Check about 2" in words(capsys)  # 299 with no mistake would do.
-    assert {row["label"] for row in read_rows("out.csv")} == {""}
+    assert "--min_accuracy=94 would label 128 images" in words(capsys)
+    assert {row["path"]: row["label"] for row in read_rows("out.csv")} == {
+        row["path"]: row["label"] for row in checked
+    }
 
     for row in checked[:10]:
         row["label"] = "other"

@@ -46,7 +46,7 @@ def test_a_page_names_only_its_own_images_and_its_answers_join_their_table(table
     first = [Path(row["path"]).name for row in read_rows("next.csv")[:5]]
     for _ in "with the table", "without it":
         data = load("downloads/answers.csv")
-        assert (len(data.labeled), len(data.unlabeled)) == (12, 235)
+        assert (len(data.labeled), len(data.unlabeled)) == (12, 240)
         assert sorted(Path(data.source.files[row]).name for row in data.valid) == sorted(first)
         Path("next.csv").unlink(missing_ok=True)
 

@@ -81,7 +81,9 @@ def test_predictions_can_be_corrected_and_trained_on(home, run, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     shutil.copytree(home / "photos/test", "@new")
     assert predicted(run, tmp_path, "@new")[0]["path"].startswith("'@new/")
-    source = load(tmp_path / "out.csv").source
+    with pytest.raises(UserError, match=r"30 labels in out\.csv are a model's.*--reviewed"):
+        load(tmp_path / "out.csv")
+    source = load(tmp_path / "out.csv", reviewed=True).source
     assert (source.classes, len(source.train_labels)) == (CLASSES, 30)
 
 
