@@ -88,16 +88,16 @@ def predictions(setting: str) -> Figures:
     generator, found = np.random.default_rng(0), collections.defaultdict[str, list[float]](list)
     if setting == "boundary":  # The surest are no better, and every promise is false.
         percent, looks = 90, list(range(30, 1001, 10))
-        wrong = np.arange(4000) % 10 == 0
+        wrong, doubt = np.arange(4000) % 10 == 0, 0.1
         wrong[1] = True
     else:
         name, shape, percent, looks = _PREDICTIONS[setting]
         with folder(name, 1, **shape) as one:
-            wrong = _mistakes(one, percent, looks[-1])
+            wrong, doubt = _mistakes(one, percent, looks[-1])
     for _ in range(_TRIALS):
         turns, asked = generator.permutation(len(wrong)), percent
         for look in looks:
-            ranked = Ranked(turns < look, wrong & (turns < look), turns >= look)
+            ranked = Ranked(turns < look, wrong & (turns < look), turns >= look, doubt)
             if taken := ranked.promised(percent / 100):
                 break
         found["made"].append(100 * bool(taken))
@@ -111,8 +111,8 @@ def predictions(setting: str) -> Figures:
     }
 
 
-def _mistakes(one: Folder, percent: int, count: int) -> np.ndarray:
-    """Those of a run on 30 suggested labels, surest first.
+def _mistakes(one: Folder, percent: int, count: int) -> tuple[np.ndarray, float]:
+    """Those of a run on 30 suggested labels, surest first, and its own doubt.
 
     Some samples go through the commands of the docs, with a run trained anew for each. Those must
     label just the images that the simulation does.
@@ -135,14 +135,15 @@ def _mistakes(one: Folder, percent: int, count: int) -> np.ndarray:
                 run, [p for p in one.truth if p not in given]
             )
             order = np.lexsort([keys, -sureness_of(keys, outputs, SeenImages.read(run.checkpoint))])
+            doubt = 1 - float(outputs.confidence().mean())
             ranking, labels = np.array(paths)[order], np.array([*run.classes, NO_CLASS])
             wrong = labels[outputs.predicted(-1)][order] != [one.truth[path] for path in ranking]
         checked = np.isin(ranking, sample)
-        taken = Ranked(checked, wrong & checked, ~checked).promised(percent / 100)
+        taken = Ranked(checked, wrong & checked, ~checked, doubt).promised(percent / 100)
         rows = csv.DictReader(output.read_text().splitlines())
         if {r["path"] for r in rows if r["source"] == "model"} != {*ranking[:taken]} - {*sample}:
             sys.exit("`predict` labelled other images than the simulation does.")
-    return wrong
+    return wrong, doubt
 
 
 def _answered(one: Folder, table: Path, count: int) -> list[str]:

@@ -40,8 +40,8 @@ def accuracy(view: View, copies: np.ndarray) -> Accuracy:
     guessed, doubt = int(copies[~view.answered].sum()), view.doubt(copies)
     most, rate = guessed, doubt
     for check in view.state.checks:
-        if (bound := _most_wrong(check, view, copies)) < most:
-            answered = view.state.said[check.images[: check.drawn]] != UNLABELED
+        answered = view.state.said[check.images[: check.drawn]] != UNLABELED
+        if answered.any() and (bound := _most_wrong(check, view, copies)) <= most:
             wrong, count = check.missed[: check.drawn][answered].sum(), answered.sum()
             rate = (wrong + _OWN_WEIGHT * check.doubt) / (count + _OWN_WEIGHT)
             most, rate = bound, rate * min((doubt + 0.005) / (check.doubt + 0.005), 1)

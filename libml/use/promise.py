@@ -16,7 +16,9 @@ import numpy as np
 from libml.core.sampling import RISK, rules_out
 
 _STEPS = 40
-_STARTS = {10: 0.15, 18: 0.45, 28: 0.2, 40: 0.2}  # In steps. They must not depend on the sample.
+# The parts of the risk, by step. They must not depend on the sample. The second are for a model
+# that takes itself to be well above the accuracy on the whole pile.
+_STARTS, _IF_SURE = {10: 0.2, 18: 0.5, 28: 0.2, 40: 0.1}, {10: 0.05, 18: 0.25, 28: 0.1, 40: 0.6}
 
 
 class Ranked(NamedTuple):
@@ -25,6 +27,7 @@ class Ranked(NamedTuple):
     checked: np.ndarray  # Whether it is in the sample,
     wrong: np.ndarray  # and a mistake there.
     open: np.ndarray  # Whether it would get the model's label.
+    doubt: float = 1.0  # The share of them all that the model takes to be wrong.
 
     def promised(self, accuracy: float) -> int:
         """How many of the first can be taken, so that their open ones are that often right."""
@@ -52,13 +55,12 @@ class Ranked(NamedTuple):
     def _counts(self) -> np.ndarray:
         """For each share: its images, and those that are checked, wrong and open."""
         sizes = len(self.checked) * np.arange(1, _STEPS + 1) // _STEPS
-        return np.stack([sizes, *(np.append(0, np.cumsum(one))[sizes] for one in self)])
+        return np.stack([sizes, *(np.append(0, np.cumsum(one))[sizes] for one in self[:3])])
 
-    @staticmethod
-    def _passed(counts: np.ndarray, accuracy: float) -> int:
-        taken, risk = 0, 0.0
+    def _passed(self, counts: np.ndarray, accuracy: float) -> int:
+        taken, risk, starts = 0, 0.0, _IF_SURE if self.doubt < (1 - accuracy) / 2 else _STARTS
         for step, (size, checked, wrong, opened) in enumerate(counts.T.tolist(), 1):
-            risk += RISK * _STARTS.get(step, 0)
+            risk += RISK * starts.get(step, 0)
             too_many = wrong + math.floor((1 - accuracy) * opened + 1e-9) + 1
             if risk and rules_out(too_many, size, checked, wrong, risk):
                 taken = size if opened else taken

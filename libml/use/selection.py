@@ -36,7 +36,8 @@ def promised(
         covered &= np.isin(keys, checked.pile)
     sureness = sureness_of(keys, outputs, seen)
     order = np.flatnonzero(covered)[np.lexsort([keys[covered], -sureness[covered]])]
-    ranked = Ranked(wrong[order] >= 0, wrong[order] > 0, ~answered[order])
+    doubt = float((1 - outputs.confidence()[order]).sum() / max(len(order), 1))
+    ranked = Ranked(wrong[order] >= 0, wrong[order] > 0, ~answered[order], doubt)
     if not ranked.checked.any():
         raise UserError(f"No promise can be made: no checked image is among these. {_DRAW}")
     predicted, kept = outputs.predicted(len(checked.classes)), np.zeros(len(keys), bool)

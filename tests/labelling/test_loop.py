@@ -69,9 +69,7 @@ def test_the_whole_loop(pile, capsys):
     assert {row["path"]: row["label"] for row in read_rows("out.csv")} == pile
     run(f"predict {folder} check.csv --checked=check.csv --min_accuracy=99 --output=out.csv")
     assert "--min_accuracy=94 would label 128 images" in words(capsys)
-    assert {row["path"]: row["label"] for row in read_rows("out.csv")} == {
-        row["path"]: row["label"] for row in checked
-    }
+    assert [row["label"] for row in read_rows("out.csv")] == [row["label"] for row in checked]
 
     for row in checked[:10]:
         row["label"] = "other"

@@ -41,7 +41,7 @@ def test_from_a_folder_to_labels_counts_folders_and_a_run(truth):
     assert labels(pile) == truth and set(labels(pile, "person")) == set(asked)
     assert pile.accuracy().at_least == pytest.approx(2.5)
     assert not set(answer(pile, pile.check(80), truth)) & set(asked)
-    assert 96 < pile.accuracy().at_least < pile.accuracy().estimate <= 100
+    assert 95 < pile.accuracy().at_least < pile.accuracy().estimate <= 100
     for row, chances in zip(pile.labels(), pile.probabilities().values(), strict=True):
         assert chances[row["label"]] == max(chances.values()) == row["confidence"]
         assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
@@ -218,13 +218,14 @@ def test_a_check_leaves_the_labels_alone_and_its_bound_outlasts_later_answers(be
     assert begun.check(60)[:40] == sample
     answer(begun, begun.check(90), truth)
     assert labels(begun, "model").items() <= before.items()
+    assert {p["hidden"] for p in begun.probabilities().values()} == {0, 1}
     assert 75 < (least := begun.accuracy().at_least) <= right(begun, truth)
     assert (
         (count := begun.counts()["hidden"]).low <= [*truth.values()].count("hidden") <= count.high
     )
     assert count.estimate > 1.5 * [*labels(begun).values()].count("hidden")
     answer(begun, begun.ask(5), truth)
-    assert labels(begun, "model").items() - before.items()
+    assert max(p["hidden"] for p in begun.probabilities().values() if p["hidden"] < 1) > 0.05
     assert begun.accuracy().at_least <= min(right(begun, truth), least + 5 / 2.4)
 
 

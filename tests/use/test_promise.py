@@ -49,10 +49,10 @@ def test_the_bound_is_where_smaller_numbers_are_twenty_times_as_likely():
 )
 def test_a_user_who_checks_until_there_is_a_promise_is_let_down_one_time_in_twenty(wrong):
     generator, broken = np.random.default_rng(0), 0
-    for _ in range(300):
+    for trial in range(300):
         turns = generator.permutation(1000)
         for look in range(50, 600, 25):
-            ranked = Ranked(turns < look, wrong & (turns < look), turns >= look)
+            ranked = Ranked(turns < look, wrong & (turns < look), turns >= look, trial % 2)
             if taken := ranked.promised(0.9):
                 broken += wrong[:taken][ranked.open[:taken]].mean() > 0.1
                 break
