@@ -16,13 +16,15 @@ setup(
     packages=find_packages(include=["algorithms*", "fewlabels", "libml*"]),
     package_data={
         "libml.experiments.published": ["*.csv", "*.toml"],
-        "libml.labelling": ["*.html"],
+        "libml.app": ["static/*"],
+        "libml.labelling": ["*.html", "static/*"],
         "libml.report": ["*.html"],
     },
     install_requires=[
         "absl-py",
         "ai-edge-litert",
         "filelock>=4.7",
+        "flask>=3",
         "huggingface_hub",
         "imagecodecs",  # tifffile's compressions, and PNGs of 16-bit colour.
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
@@ -41,6 +43,7 @@ setup(
         "tensorflow-datasets>=4.9.10",
         "tifffile",
         "tqdm",
+        "waitress>=3.0.1",
     ],
     extras_require={
         # cuDNN 9.11 drops the cards below compute capability 7.5, such as the V100.
@@ -58,7 +61,7 @@ setup(
             "tf2onnx>=1.17",
         ],
         "bench": ["torch==2.13.0", "transformers"],
-        "lint": ["import-linter", "mypy", "ruff"],
+        "lint": ["import-linter", "mypy", "ruff", "types-waitress"],
     },
     entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},
 )

@@ -41,12 +41,17 @@ def add_commands(add: Callable[..., Parser]) -> None:
         if action in (_evaluate, _predict, _export, _report):
             trust = "the run's own network, if you trust it and have not trained with it here"
             parser.add_argument("--arch", default="", metavar="MODULE:FUNCTION", help=trust)
-        if action is not _evaluate:
+        if action not in (_evaluate, _label):
             parser.add_argument(
                 "--overwrite", action="store_true", help="replace any file in the way"
             )
         return parser
 
+    flag = command(_label, *SETTINGS).add_argument
+    flag("images", metavar="IMAGES", help="a folder at any depth, or as --dataset")
+    flag("--folder", type=_path, help="where the answers and results go; default: IMAGES_labels")
+    flag("--port", type=int, help="default: 8741, or any that is free")
+    flag("--noopen", action="store_true", help="only print the address, and open no browser")
     flag = command(_suggest, *SETTINGS, "seed").add_argument
     flag("dataset", metavar="DATA", help="as --dataset, or images with no labels")
     flag("--count", type=int, required=True, help="how many to label next")
@@ -78,6 +83,13 @@ def add_commands(add: Callable[..., Parser]) -> None:
     flag("runs", metavar="RUN", nargs="+", type=_path, help="runs, at any depth")
     flag("--output", type=_path, default="report.html", help="default: report.html")
     flag("--dataset", default="", help="as in training, if the data has moved")
+
+
+def _label(given: Arguments) -> None:
+    """label a folder of images in your browser, with a model that learns as you go"""
+    from libml.app import label  # Its server takes a while to import.
+
+    label(given.images, given.folder, given.port, not given.noopen, _settings(given))
 
 
 def _suggest(given: Arguments) -> None:

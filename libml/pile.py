@@ -47,7 +47,7 @@ class Pile:
         self._work.write_tables()
 
     def classes(self) -> list[str]:
-        """The names that have answers, the oldest first."""
+        """The names that have answers."""
         state = self._work.state()
         return [state.names[number] for number in state.classes()]
 
@@ -105,13 +105,13 @@ class Pile:
         """Undo the last answer or change of classes. Returns whether there was one."""
         done = self._work.undo()
         self._work.write_tables()
-        return done
+        return bool(done)
 
     def redo(self) -> bool:
         """Undo the last `undo`. Returns whether there was one."""
         done = self._work.redo()
         self._work.write_tables()
-        return done
+        return bool(done)
 
     def copy_into(self, folder: Given) -> None:
         """Copy the images into a subfolder for each class."""

@@ -7,7 +7,7 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -15,6 +15,7 @@ from tqdm import tqdm
 _LINE_PERIOD = 60.0  # Seconds between progress lines when there is no terminal to draw a bar on.
 _LONG_RUN = 12 * 3600.0
 _MUTED = contextvars.ContextVar("muted", default=False)
+_WATCHER = contextvars.ContextVar[Callable[[str, int, int], None] | None]("watcher", default=None)
 
 Item = TypeVar("Item")
 
@@ -27,6 +28,16 @@ def muted(when: bool = True) -> Iterator[None]:
         yield
     finally:
         _MUTED.reset(token)
+
+
+@contextlib.contextmanager
+def watched(watcher: Callable[[str, int, int], None]) -> Iterator[None]:
+    """Tell the watcher what `counted` is doing, how many are done, and of how many."""
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
 
 
 def say(text: str) -> None:
@@ -55,8 +66,10 @@ def warn(text: str) -> None:
 def counted(items: Iterable[Item], total: int, doing: str, unit: str = "images") -> Iterator[Item]:
     """The items, with a bar on standard error, or in a log a line each minute."""
     bar = tqdm(items, doing, total, leave=False, unit=f" {unit}", disable=_MUTED.get() or None)
-    due = time.monotonic() + _LINE_PERIOD / 6
+    due, watcher = time.monotonic() + _LINE_PERIOD / 6, _WATCHER.get()
     for done, item in enumerate(bar):
+        if watcher:
+            watcher(doing, done + 1, total)
         if bar.disable and not _MUTED.get() and time.monotonic() >= due:
             tqdm.write(f"{doing}: {done:,} of {total:,} {unit}", sys.stderr)
             due = time.monotonic() + _LINE_PERIOD

@@ -55,7 +55,7 @@ def fit(space: Space, labels: np.ndarray, classes: int) -> Fit:
         return Fit(probabilities, probabilities[:0], nearness)
     present, own, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
     centres = rows[in_turns(own)[: max(_MOST_CENTRES, len(present))]]
-    lonely = _loneliness(space)
+    lonely = loneliness(space)
     kernels = [
         _Kernel(space.smoothed(name, NEIGHBORS, ALPHA), lonely, centres)
         for name in space.descriptions
@@ -123,7 +123,7 @@ def _inverse_of_lower(matrix: np.ndarray) -> np.ndarray:
     return np.block([[first, np.zeros_like(corner.T)], [corner, last]])
 
 
-def _loneliness(space: Space) -> np.ndarray:
+def loneliness(space: Space) -> np.ndarray:
     """From 0 for an image whose neighbours are as near as usual, to 1 for three deviations more."""
 
     def compute() -> list[np.ndarray]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from libml.features.probabilities import softmax
 
+LIKELY, WORTH_A_LOOK = 0.5, 0.05  # Chances from which a label is likely wrong, or doubtful.
 _SHARPNESS, _RATES = np.geomspace(0.7, 3, 12), np.geomspace(0.005, 0.4, 16)[:, None]
 
 

@@ -1,26 +1,29 @@
 """The pairs of a pile's images that show the same picture."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from libml.core.rows import in_chunks, unit
 from libml.data.copies import likeness, outlines, signatures, thumbnails
-from libml.data.source import Source
 from libml.features.descriptions import general
 from libml.features.neighbors import Links, nearest
-from libml.features.pool import Pool
+from libml.features.space import Space
 
 _ALIKE, _SAME_PIXELS, _SAME_FEATURES = 0.6, 0.95, 0.97  # Cosines.
 _BY_FEATURES, _BY_PIXELS = 3, 2  # The nearest others that each image is compared with.
 
 
-def near_duplicates(source: Source, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of positions in the pool, and how alike they are, up to 1.
+def near_duplicates(images: Iterable[np.ndarray], space: Space) -> list[np.ndarray]:
+    """Pairs of positions among the space's images, and how alike they are, up to 1."""
+    return space.kept("copies", lambda: _found(thumbnails(images), space))
 
-    Neighbours by features count if their pixels agree roughly, as in a burst of photos. Features
+
+def _found(small: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbours by features count if their pixels agree roughly, as in a burst of photos. Features
     change when a picture is turned or blurred, so neighbours by pixels are compared too.
     """
-    small = thumbnails(map(source.image, pool.index))
-    links = pool.space.links(general(pool.space.descriptions))
+    links = space.links(general(space.descriptions))
     close, cosines = _pairs(links, _BY_FEATURES, _ALIKE)
     pixels = np.concatenate(
         [_correlations(*small[close[some].T]) for some in in_chunks(len(close), 8192)]

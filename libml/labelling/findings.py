@@ -19,13 +19,12 @@ from libml.features.neighbors import nearest
 from libml.features.pool import Pool
 from libml.features.space import NEIGHBORS, Space
 from libml.features.spreading import STRAY
-from libml.features.wrong_labels import chances_of_wrong
+from libml.features.wrong_labels import LIKELY, WORTH_A_LOOK, chances_of_wrong
 from libml.labelling.duplicates import near_duplicates
 from libml.labelling.opening import open_pile, pool_of, sample
 
 KINDS = "wrong_label", "doubtful_label", "duplicate", "outlier"
 WRONG_LABEL, DOUBTFUL_LABEL, DUPLICATE, OUTLIER = KINDS
-LIKELY, WORTH_A_LOOK = 0.5, 0.05  # Chances that a label is wrong.
 _CONSIDERED = 10_000
 _LONELY, _LONELIER = 3.5, 1.25  # Robust standard deviations; times as far as its neighbours.
 
@@ -105,7 +104,7 @@ def _duplicates(data: Dataset, pool: Pool, parts: np.ndarray) -> Iterator[Findin
     source, worst = data.source, dict[int, Finding]()
     passed_over = {*source.blank, *pool.index[pool.marked].tolist()}
     labels = dict(zip(pool.index, pool.labels, strict=True))
-    pairs, scores = pool.space.kept("copies", lambda: near_duplicates(source, pool))
+    pairs, scores = near_duplicates(map(source.image, pool.index), pool.space)
     for (twin, row), score in zip(
         np.sort(pool.index[pairs]).tolist(), scores.tolist(), strict=True
     ):

@@ -16,6 +16,7 @@ from libml.core.errors import UserError
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings
 from libml.data.reuse import content_hash, content_hashes
+from libml.data.source import Source
 from libml.features.space import Space
 from libml.labelling.opening import saved_as_pictures, space_of
 
@@ -32,6 +33,10 @@ class Images:
     copies: np.ndarray  # and its number of paths.
     given: dict[int, str]  # The labels that came with the data.
     space: Space
+    numbers: dict[str, int]  # By id.
+    source: Source
+    rows: list[int]  # Of each image, in the source.
+    stretched: bool  # Whether the source's pixels show the whole picture and nothing else.
 
     @classmethod
     def of(cls, data: Dataset, flags: Mapping[str, Any], folder: Path) -> Images:
@@ -63,10 +68,18 @@ class Images:
             copies=np.bincount(of_path),
             given={image: label for image, label in given.items() if image not in disputed},
             space=space_of(data, np.array(rows), flags),
+            numbers=numbers,
+            source=source,
+            rows=rows,
+            stretched=settings.fit == "stretch",
         )
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def pixels(self, image: int) -> np.ndarray:
+        """As the model sees it."""
+        return self.source.image(self.rows[image])
 
     def described(self, image: int) -> list[str]:
         """As the record names it. The file's name is only for people who read that."""
@@ -80,6 +93,6 @@ class Images:
             == whole
         ):
             return int(self.of_path[place])
-        if Path(whole).is_file() and (own := content_hash(whole)) in self.ids:
-            return self.ids.index(own)
+        if Path(whole).is_file() and (own := content_hash(whole)) in self.numbers:
+            return self.numbers[own]
         raise UserError(f"{os.fspath(path)} is not an image of this pile.")

@@ -14,6 +14,8 @@ from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.data.images import as_picture
 from libml.data.loading import DataSettings, find_reader, read_by, read_data
+from libml.data.names import DatasetName
+from libml.data.source import Reader
 from libml.features.cache import FeatureCache
 from libml.features.pool import Pool
 from libml.features.space import Space
@@ -45,12 +47,23 @@ def open_pile(
     flags: Mapping[str, Any], pool_needed: bool = False, lenient: bool = False
 ) -> Dataset:
     """Read and introduce the images as `--preset=frozen` would. There need be no labels."""
-    settings = DataSettings.of(flags)
+    return read_pile(*pile_reader(flags, pool_needed, lenient), flags)
+
+
+def pile_reader(
+    flags: Mapping[str, Any], pool_needed: bool, lenient: bool
+) -> tuple[DatasetName, Reader]:
+    """The first half of that, which reads no picture."""
     refuse_further_parts(_network(flags))
-    sizing = settings.sizing(_network(flags).sides())
-    name, reader = find_reader(settings, False, pool_needed)
+    name, reader = find_reader(DataSettings.of(flags), False, pool_needed)
     reader.lenient = lenient
-    data = read_by(name, reader, settings, sizing)
+    return name, reader
+
+
+def read_pile(name: DatasetName, reader: Reader, flags: Mapping[str, Any]) -> Dataset:
+    """The second half."""
+    settings = DataSettings.of(flags)
+    data = read_by(name, reader, settings, settings.sizing(_network(flags).sides()))
     headed("Data", data.describe(semi_supervised=True))
     for text in data.source.warnings:
         warn(text)

@@ -1,38 +1,70 @@
 """The page of `fewlabels suggest --page`: one file, with only the pictures to label in it."""
 
+import base64
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from libml.core.files import digest
 from libml.core.pages import data_uri, rendered
-from libml.data.decoders import Opened
-from libml.data.images import Sizing, as_picture
-from libml.data.levels import Levels
-from libml.data.pictures import pixels_in, read_each
-from libml.data.readers.answers import ROW, TABLE
-from libml.data.source import NO_CLASS
+from libml.core.receipts import keep, kept
+from libml.data.pictures import read_each
+from libml.data.readers.answers import RENAMED, ROW, TABLE
+from libml.data.reuse import content_hash
+from libml.data.source import CHECK, NO_CLASS, Source
+from libml.labelling.thumbnails import thumbnail
 
+STATIC = Path(__file__).with_name("static")  # The app has these modules and styles too.
 _LONGEST_SIDE = 560
 
 
-def page(rows: Sequence[Sequence[str]], count: int, table: str, levels: Levels) -> str:
+def page(
+    rows: Sequence[Sequence[str]], count: int, table: str, source: Source, classes: Sequence[str]
+) -> str:
     """The first `count` rows are to be labelled. `table` is what the answers call theirs."""
-
-    def thumbnail(picture: Opened) -> str:
-        scale = min(_LONGEST_SIDE / max(picture.header.size), 1)
-        height, width = (max(round(scale * side), 1) for side in picture.header.size)
-        pixels = pixels_in((height, width, 3), Sizing(fit="stretch", levels=levels))(picture)
-        return data_uri(as_picture(pixels), "JPEG" if max(height, width) > 128 else "PNG")
-
     paths = [row[0] for row in rows[:count]]
-    pictures = dict(read_each(paths, thumbnail, {}, levels))
-    work = {
-        "id": digest([table, paths]),
-        "file": f"{Path(table.rpartition('#')[0]).stem}_labelled.csv",
-        "header": ["path", "label", "split", ROW, TABLE],
-        "table": table,
-        "classes": sorted({row[1] for row in rows} - {"", NO_CLASS}),
-        "rows": [(Path(path).name, *rest) for path, *rest in rows[:count]],
-        "pictures": [pictures.get(path, "") for path in paths],
+    small = read_each(
+        paths, lambda one: thumbnail(one, _LONGEST_SIDE, source.levels), {}, source.levels
+    )
+    pictures = {
+        content_hash(p): data_uri(one, "JPEG" if max(one.size) > 128 else "PNG") for p, one in small
     }
-    return rendered("libml.labelling", work=work)
+    pile = digest(os.path.commonpath([os.path.normpath(row[0]) for row in rows]))[:16]
+    work = {
+        "pile": pile,
+        "data": source.digest[:16],
+        "file": f"{Path(table.rpartition('#')[0]).stem}_labelled.csv",
+        "header": ["path", "label", "split", ROW, TABLE, RENAMED],
+        "table": table,
+        "checking": rows[0][2] == CHECK,
+        "classes": _in_their_old_order(pile, [one for one in classes if one not in ("", NO_CLASS)]),
+        "cards": [
+            {
+                "id": content_hash(path),
+                "name": Path(path).name,
+                "split": split,
+                "guess": guess,
+                "row": n,
+            }
+            for n, (path, _, split, guess) in enumerate(rows[:count], 1)
+        ],
+        "pictures": pictures,
+    }
+    # A module that is given as data has no place, and so can name the others only through a map.
+    modules = {
+        path.name: _inlined(path.read_bytes().replace(b'from "./', b'from "'), "javascript")
+        for path in sorted(STATIC.glob("*.js"))
+    }
+    style = _inlined((STATIC / "style.css").read_bytes(), "css")
+    return rendered("libml.labelling", work=work, modules=modules, style=style)
+
+
+def _in_their_old_order(pile: str, classes: list[str]) -> list[str]:
+    """So that each keeps its key, also in a browser that has not seen the last round."""
+    earlier = [name for name in (kept("classes", pile) or "").split("\0") if name in classes]
+    keep("classes", pile, "\0".join(ordered := list(dict.fromkeys(earlier + classes))))
+    return ordered
+
+
+def _inlined(text: bytes, kind: str) -> str:
+    return f"data:text/{kind};charset=utf-8;base64,{base64.b64encode(text).decode()}"

@@ -37,13 +37,14 @@ class State:
         self._numbers = {own: image for image, own in enumerate(ids)}
         self._by_key = {key: image for image, key in enumerate(keys)}
         self.size = len(ids)
-        self.names = [NO_CLASS]  # A class keeps its number. One that is gone has the name "".
+        self.names = [NO_CLASS]  # A class keeps its number. "" stands for a free one.
         self.said = np.full(len(ids), UNLABELED)
+        self.times = np.zeros(len(ids), int)  # How often each has been answered for.
         self.held = frozenset[int]()  # Answers to a check, which the model must not learn from yet.
         self.narrowed = dict[int, tuple[int, ...]]()  # The parts of a split class that it is among.
         self.given, self._renamed = dict[int, str](), dict[str, str]()
         self.checks, self.last_number = list[Check](), 0
-        self.done, self.undone, toggled = _stacks(events)
+        toggled = self._count(events)
         done = set(self.done)
         for place, event in enumerate(events[1:], 1):
             if place in done or event["do"] not in _UNDOABLE:
@@ -58,15 +59,15 @@ class State:
         if any(event["do"] in ("undo", "redo") for event in events[start:]):
             return None
         new = copy.copy(self)
-        for name in "names", "said", "narrowed", "checks":
+        for name in "names", "said", "times", "narrowed", "checks":
             setattr(new, name, getattr(self, name).copy())
         for event in events[start:]:
             new._apply(event)  # noqa: SLF001
-        new.done, new.undone, _ = _stacks(events)
+        new._count(events)  # noqa: SLF001
         return new
 
     def classes(self) -> list[int]:
-        """The numbers of those that some image of the pile has been given, the oldest first."""
+        """The numbers of those that some image of the pile has been given."""
         return [int(one) for one in np.unique(self.said[: self.size]) if one > NONE]
 
     def pending(self) -> np.ndarray:
@@ -74,10 +75,17 @@ class State:
         drawn = np.concatenate([c.images[: c.drawn] for c in self.checks[-1:]] or [self.said[:0]])
         return drawn[(self.said[drawn] == UNLABELED) & (drawn < self.size)]
 
+    def _count(self, events: Sequence[Event]) -> list[tuple[int, int]]:
+        """`edits` grows whenever the classes' numbers may have come to mean something else."""
+        self.done, self.undone, toggled = _stacks(events)
+        kinds = [event.get("do") for event in events] + [events[at]["do"] for _, at in toggled]
+        self.version, self.edits = len(events), sum(kind in _OF_CLASSES for kind in kinds)
+        return toggled
+
     def _apply(self, event: Event) -> None:
         match event["do"]:
             case "answer":
-                self._answer(self._answers(event))
+                self._answer(self._answers(event), event.get("blind", False))
             case "given":
                 answers = self._answers(event)
                 self.given = self.given | answers
@@ -110,17 +118,21 @@ class State:
             else:
                 found.append(numbers.setdefault(own, len(numbers)))
         self.said = np.append(self.said, np.full(len(numbers) - len(self.said), UNLABELED))
+        self.times = np.append(self.times, np.zeros(len(numbers) - len(self.times), int))
         return found
 
     def _number(self, name: str) -> int:
         if name not in self.names:
-            self.names.append(name)
+            free = [*self.names, ""].index("")
+            self.names[free : free + 1] = [name]
         return self.names.index(name)
 
     def _now_called(self, name: str) -> str:
         return name if name in self.names else self._renamed.get(name, name)
 
-    def _answer(self, answers: dict[int, str]) -> None:
+    def _answer(self, answers: dict[int, str], blind: bool = False) -> None:
+        """A `blind` one was given with no guess in sight, and so may mend a slip in a check."""
+        self.times[list(answers)] += 1
         numbers = {name: self._number(name) for name in dict.fromkeys(answers.values())}
         changed = {image for image, name in answers.items() if self.said[image] != numbers[name]}
         sampled = self.held.union(self.pending().tolist())
@@ -130,8 +142,11 @@ class State:
             image: some for image, some in self.narrowed.items() if image not in answers
         }
         for place, check in enumerate(self.checks):
-            wrong = np.isin(check.images, list(answers)) & (self.said[check.images] != check.labels)
-            self.checks[place] = dataclasses.replace(check, missed=check.missed | wrong)
+            rows = np.isin(check.images, list(answers))
+            missed = check.missed & ~(rows & blind) | rows & (
+                self.said[check.images] != check.labels
+            )
+            self.checks[place] = dataclasses.replace(check, missed=missed)
 
     def _rename(self, old: str, new: str) -> None:
         """If the new name is taken, the two become one class."""
@@ -159,7 +174,10 @@ class State:
         number, self.held = self._number(name), frozenset()
         images = np.flatnonzero(self.said == number)
         self.said[images], self.names[number] = UNLABELED, ""
-        self.narrowed |= dict.fromkeys(images.tolist() if parts else (), parts)
+        self.narrowed = {
+            image: tuple(part for one in some for part in (parts if one == number else [one]))
+            for image, some in self.narrowed.items()
+        } | dict.fromkeys(images.tolist() if parts else (), parts)
         self._relabel(number, UNLABELED)
 
     def _relabel(self, old: int, new: int) -> None:

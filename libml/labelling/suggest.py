@@ -16,11 +16,14 @@ from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, find_reader
 from libml.data.readers.answers import remembered
 from libml.data.readers.column import key_of
-from libml.data.readers.columns import OWN_HEADER, Table
+from libml.data.readers.columns import AS_TYPED, OWN_HEADER, Table
 from libml.data.readers.flags import AS_WRITTEN
+from libml.data.readers.labels import misread
 from libml.data.readers.listed import ListedReader
 from libml.data.readers.roles import TEST, VALID
+from libml.data.readers.table import TableReader
 from libml.data.source import CHECK, NO_CLASS
+from libml.data.walk import composed
 from libml.features.choice import choose
 from libml.features.kernel import fit
 from libml.labelling.opening import open_pile, pool_of, sample, saved_as_pictures
@@ -47,13 +50,18 @@ def suggest(
     if not 1 <= count <= MOST_SUGGESTED:
         raise UserError(f"--count must be from 1 to {MOST_SUGGESTED:,}, not {count}.")
     data = open_pile(flags, pool_needed=True)
-    if not len(free := unlabeled(data)):
+    free, labels = unlabeled(data), data.source.labels
+    waiting = [row for row in data.source.marks.get(CHECK, []) if at_random and labels[row] < 0]
+    if not len(free) + len(waiting):
         raise UserError(f"{data.name.name} has no unlabelled image to suggest.")
-    if len(free) < count:
-        note(f"Only {len(free):,} images have no label.")
-    rows, names = _rows(data, flags, output.path)
+    if len(free) + len(waiting) < count:
+        note(f"Only {len(free) + len(waiting):,} images have no label.")
+    rows, names, classes = _rows(data, flags, output.path)
     if at_random:
-        chosen = np.random.default_rng(flags.get("seed", 0)).permutation(free)[:count].tolist()
+        if waiting:
+            note(f"{len(waiting):,} images of the earlier sample have no label, and come first.")
+        drawn = np.random.default_rng(flags.get("seed", 0)).permutation(free).tolist()
+        chosen = (waiting + drawn)[:count]
         first = [rows[row]._replace(split=CHECK) for row in chosen]
     else:
         chosen, guesses = suggestions(data, count, flags)
@@ -66,14 +74,16 @@ def suggest(
     written = [row._replace(path=relative(row.path, folder)) for row in rows]
     if output.replaces() and not output.overwrite:
         _refuse_losing_labels(output.path, rows)
-    output.write(
-        as_csv([(*OWN_HEADER, *names), *((*row[:4], *row.extra) for row in written)]) + "\n"
-    )
+    lines = [(*OWN_HEADER, *names), *((*row[:4], *row.extra) for row in written)]
+    if misread(classes):
+        marks = [AS_TYPED, *("yes" * bool(row.label) for row in written)]
+        lines = [(*line, mark) for line, mark in zip(lines, marks, strict=True)]
+    output.write(as_csv(lines) + "\n")
     headed("Table", f"{output.path}: label its first {len(first):,} rows")
     if html:
         whole = [(*row[:3], *row.extra) for row in rows]
         table = remembered(output.path.name, [row[:3] for row in written], whole, names)
-        html.write(page([row[:4] for row in rows], len(first), table, data.source.levels))
+        html.write(page([row[:4] for row in rows], len(first), table, data.source, classes))
         headed("Page", f"{html.path}: label them there, and save the table")
 
 
@@ -113,8 +123,13 @@ def _refuse_losing_labels(path: Path, rows: list[Row]) -> None:
         )
 
 
-def _rows(data: Dataset, flags: Mapping[str, Any], output: Path) -> tuple[list[Row], list[str]]:
-    """One for each image in order, then for each unreadable file; and the extra columns' names."""
+def _rows(
+    data: Dataset, flags: Mapping[str, Any], output: Path
+) -> tuple[list[Row], list[str], list[str]]:
+    """One for each image in order, then for each unreadable file.
+
+    Also the names of the extra columns, and the classes in the order that the data has them in.
+    """
     source, settings = data.source, DataSettings.of(flags)
     splits = dict.fromkeys(data.labeled.tolist(), "") | dict.fromkeys(data.valid.tolist(), "valid")
     splits |= dict.fromkeys(range(len(source.train_labels), len(source.keys)), "test")
@@ -143,4 +158,6 @@ def _rows(data: Dataset, flags: Mapping[str, Any], output: Path) -> tuple[list[R
     rows = [
         row._replace(label=NO_CLASS, split="") if row.split == NO_CLASS else row for row in rows
     ]
-    return rows, extra_names
+    listed = [composed(r.label) for _, r in reader.rows] if isinstance(reader, TableReader) else []
+    known = dict.fromkeys(row.label for row in rows if row.label)
+    return rows, extra_names, [name for name in dict.fromkeys([*listed, *known]) if name in known]

@@ -107,10 +107,11 @@ class Work:
                     add({"do": "draw", "number": check.number, "count": int(places[-1]) + 1})
                 return check.images[places].tolist()
 
-    def answer(self, answers: Mapping[int, str]) -> None:
-        """Each name is a `class_name`."""
+    def answer(self, answers: Mapping[int, str], blind: bool = False) -> None:
+        """Each name is a `class_name`. `blind` ones were given in a check, with no guess shown."""
+        event = {"do": "answer", "images": self._described(answers)}
         if answers:
-            self._change(lambda _: {"do": "answer", "images": self._described(answers)})
+            self._change(lambda _: event | ({"blind": True} if blind else {}))
 
     def rename(self, old: str, new: str, merge: bool) -> None:
         """To `merge`, the new name must be a class, and otherwise it must not."""
@@ -134,13 +135,13 @@ class Work:
         """Its images go back to the model."""
         self._change(lambda state: {"do": "remove", "old": old} if _names(state, old) else None)
 
-    def undo(self) -> bool:
-        """Whether there was a change to undo."""
-        return self._change(lambda state: {"do": "undo"} if state.done else None)
+    def undo(self) -> Event | None:
+        """Returns the change that is undone, if there was one."""
+        return self._step("undo", lambda state: state.done)
 
-    def redo(self) -> bool:
-        """Whether there was one to make again."""
-        return self._change(lambda state: {"do": "redo"} if state.undone else None)
+    def redo(self) -> Event | None:
+        """Returns the change that is made again, if there was one."""
+        return self._step("redo", lambda state: state.undone)
 
     def write_tables(self, needed: bool = False) -> None:
         """Unless they are `needed`, a failure is only a warning, since the record has it all."""
@@ -154,11 +155,17 @@ class Work:
                 raise
             warn(f"{error}. The answers are saved, but the tables are out of date.")
 
-    def _change(self, make: Callable[[State], Event | None]) -> bool:
+    def _change(self, make: Callable[[State], Event | None]) -> None:
         with self.record.held() as add:
             if event := make(self.state()):
                 add(event)
-        return bool(event)
+
+    def _step(self, kind: str, stack: Callable[[State], list[int]]) -> Event | None:
+        with self.record.held() as add:
+            for place in stack(self.state())[-1:]:
+                add({"do": kind})
+                return self.record.events[place]
+        return None
 
     def _described(self, answers: Mapping[int, str]) -> list[list[str]]:
         return [[*self.images.described(image), name] for image, name in answers.items()]

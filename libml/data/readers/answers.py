@@ -4,11 +4,13 @@ The page is made to be sent, so it knows nothing of the other rows, or of where 
 """
 
 import contextlib
+import functools
 import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from libml.core.errors import UserError
+from libml.core.errors import UserError, explained
 from libml.core.files import digest
 from libml.core.receipts import keep, kept
 from libml.data.readers.columns import Record, Table
@@ -16,7 +18,7 @@ from libml.data.readers.flags import AS_WRITTEN
 from libml.data.readers.labels import whole_number
 from libml.data.readers.sheets import at
 
-ROW, TABLE = "row", "answers_to"  # Its further columns.
+ROW, TABLE, RENAMED = "row", "answers_to", "renamed"  # Its further columns.
 Rows = Sequence[Sequence[str]]  # Each has a path, a label, a split and any extra cells.
 
 
@@ -35,19 +37,33 @@ def with_their_table(
     answers = table.records(labels_needed, labels_read, typed=bool(numbers))
     if not numbers:
         return answers, table.extra_names()
-    if len(names := {tables[answer.line] for answer in answers}) != 1:
-        raise UserError(f"{path} must answer one table, but its column {TABLE} has {len(names)}.")
-    extra_names, rows = _rows_of(path, *names.pop().rpartition("#")[::2])
-    records = [Record(0, row[0], row[1], row[2], extra=tuple(row[3:])) for row in rows]
-    for answer in answers:
+    read = functools.cache(functools.partial(_rows_of, path))
+    extra_names, rows = read(own := tables[answers[0].line] if answers else "")
+    renamed = _renamed(path, table)
+    records = [Record(0, r[0], renamed.get(r[1], r[1]), r[2], extra=tuple(r[3:])) for r in rows]
+    places = {os.path.normpath(record.path): number for number, record in enumerate(records)}
+    for answer in answers:  # Some may be from an earlier version of the page, and of its table.
+        theirs = read(tables[answer.line])[1]
         number = int(text) - 1 if (text := whole_number(numbers[answer.line])).isdecimal() else -1
-        if not 0 <= number < len(rows) or Path(rows[number][0]).name.strip() != answer.path:
+        if not 0 <= number < len(theirs) or Path(theirs[number][0]).name.strip() != answer.path:
             raise at(path, answer.line, f"{answer.path} is not in row {text} of its table")
+        if tables[answer.line] != own:
+            number = places.get(os.path.normpath(theirs[number][0]), -1)
+        if number < 0:
+            raise at(path, answer.line, f"{answer.path} is not in the table of the first row")
         records[number] = answer._replace(path=rows[number][0], extra=records[number].extra)
     return records, extra_names
 
 
-def _rows_of(answers: Path, name: str, mark: str) -> tuple[list[str], Rows]:
+def _renamed(path: Path, table: Table) -> dict[str, str]:
+    """What the page has made of the table's own classes. One that was removed has no name."""
+    with explained(f"The column {RENAMED} of {path} is damaged", ValueError, AttributeError):
+        cell = next(filter(None, table.column(RENAMED).values()), "{}")
+        return {str(old): str(new) for old, new in json.loads(cell).items()}
+
+
+def _rows_of(answers: Path, table_name: str) -> tuple[list[str], Rows]:
+    name, _, mark = table_name.rpartition("#")
     for path in answers.parent / Path(name).name, Path(Path(name).name):
         with contextlib.suppress(UserError):
             records = (table := Table(path, AS_WRITTEN)).records(labels_needed=False)

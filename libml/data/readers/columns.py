@@ -16,6 +16,7 @@ from libml.data.source import MODEL, PERSON
 from libml.data.walk import is_picture
 
 OWN_HEADER = "path", "label", "split", "guess"  # As `suggest` writes it.
+AS_TYPED = "as_typed"  # Its column, if needed, for labels that are classes whatever they look like.
 LABELS_HEADER = "path", "label", "confidence", "source"  # As `predict` and a pile write it.
 _PROBABILITY = r"0([.,][0-9]+)?|1([.,]0+)?|[0-9.,]+[eE](-[0-9]+|\+0+)|[0-9.,]+ ?%"
 # The names path and label win over these, and the first pattern of paths over the second.
@@ -74,7 +75,7 @@ class Table:
         if typed:
             self._flags = self._flags.as_in_format_2()
         nothing, paths = [""] * len(self._lines), self._paths()
-        splits, labels, sources = nothing, nothing, self._sources()
+        splits, labels, sources = nothing, nothing, self._sources(typed)
         if labels_read:
             splits = self._splits() or nothing
             labels = self._labels(labels_needed, paths, sources) or nothing
@@ -158,8 +159,13 @@ class Table:
         rows = zip(*(column.cells for column in columns), strict=True)
         return ["/".join(filter(None, row)) if row[-1] else "" for row in rows]
 
-    def _sources(self) -> list[str]:
-        """Of each row of one of our outputs. Its other columns say nothing to a later table."""
+    def _sources(self, typed: bool) -> list[str]:
+        """Of each row of one of our tables. Such columns say nothing to a later table."""
+        if typed:
+            return [PERSON] * len(self._lines)
+        if self.is_own and (marks := named(self._columns, AS_TYPED)):
+            self._take(*marks)
+            return [PERSON * bool(cell) for cell in marks[0].cells]
         if not self.is_output or self._flags.format_2:
             return [""] * len(self._lines)
         source = named(self._columns, "source")[0]

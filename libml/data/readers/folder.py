@@ -23,6 +23,7 @@ class FolderReader(ListedReader):
     def __init__(self, path: Path, flags: ReadingFlags) -> None:
         super().__init__(path.resolve().name, path.resolve())
         self._flags = flags
+        self.maybe_classes = list[str]()  # Subfolders that gave no labels, once it has been listed.
         self._links: dict[str, str] = {}  # Each with the class that it is in.
         self._homes: dict[Path, Folder] = {}  # The classes' folders, by where they really are.
 
@@ -105,6 +106,8 @@ class FolderReader(ListedReader):
                 f"{self._folder} has both pictures and subfolders, such as {folders[0].name}/. "
                 f"{flag} Otherwise pass --subfolders=unlabeled."
             )
+        if is_pile and len(folders) > 1 and not doubt:
+            self.maybe_classes = [folder.name for folder in folders]
         if doubt or is_pile:
             self._remarks.append(f"Subfolders such as {folders[0].name}/ give no labels. {flag}")
         return not (doubt or is_pile)

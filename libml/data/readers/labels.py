@@ -46,6 +46,14 @@ def meanings(
     return found if flags.format_2 else _one_spelling(found)
 
 
+def misread(classes: Collection[str]) -> bool:
+    """Whether a table that has these classes, and rows with no label, would not be read as such."""
+    with contextlib.suppress(UserError):
+        found = meanings([*classes, ""], (), False, ReadingFlags(), lambda _, why: UserError(why))
+        return any(cell != label for cell, label in found.items())
+    return True
+
+
 def several(labels: str) -> str:
     """The cause for refusing such a row."""
     return f"the image has several labels, {labels}. fewlabels learns one class for each image"

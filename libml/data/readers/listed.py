@@ -1,6 +1,7 @@
 """A data set of picture files, whatever lists them."""
 
 import abc
+import copy
 import dataclasses
 import functools
 import os
@@ -69,6 +70,12 @@ class ListedReader(Reader):
             entries.append(entry)
             check_count(len(entries))
         return sorted(entries, key=lambda e: (e.role, e.label, composed(e.path).replace("/", "\0")))
+
+    def only(self, entries: list[Entry]) -> "ListedReader":
+        """A reader of some of its entries."""
+        part, wanted = copy.copy(self), set(entries)
+        part.entries, part._unread = [one for one in self.entries if one in wanted], []  # noqa: SLF001
+        return part
 
     def identity(self) -> Any:
         entries, said = self._used(), self._unread + self._remarks + self._warnings

@@ -1,0 +1,65 @@
+"""Images as a page shows them: each on a card, and the cards in groups by the model's guess."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libml.core.rows import UNLABELED
+from libml.labelling.state import NONE
+from libml.labelling.view import View
+from libml.labelling.work import Work
+
+Card = dict[str, Any]
+Group = dict[str, Any]
+_WORTH_OFFERING = 0.02  # The least chance of a second guess that is shown.
+
+
+class Cards:
+    """Guesses are those of a view, and answers those of now."""
+
+    def __init__(self, work: Work, view: View) -> None:
+        self.images, self.view, self.state = work.images, view, work.state()
+        self.said = self.state.said[: self.state.size]
+        self.names = view.state.names
+        # Whoever is still to check an image must not see its guess.
+        self.hidden = np.isin(np.arange(self.state.size), self.state.pending())
+        self.labels = np.where(self.said != UNLABELED, self.said, view.labels)
+        self._has_junk = bool((self.said == NONE).any())
+
+    def card(self, image: int, **own: Any) -> Card:
+        """With no guess on it."""
+        said, copies = self.said[image], self.images.copies[image]
+        return {
+            "id": self.images.ids[image],
+            "name": Path(self.images.first[image]).name.encode(errors="replace").decode(),
+            "label": self.state.names[said] if said != UNLABELED else None,
+            "note": f"{copies} copies" if copies > 1 else "",
+        } | own
+
+    def guess(self, image: int) -> str:
+        """Nothing for an image that is merely far from every answer."""
+        if self.said[image] != UNLABELED:
+            return self.state.names[self.said[image]]
+        known = self.view.labels[image] != NONE or self._has_junk
+        stale = self.view.answered[image]  # Its answer has just been undone.
+        return self.names[self.view.labels[image]] * (known and not (stale or self.hidden[image]))
+
+    def other(self, image: int, guess: str) -> str:
+        """The likeliest class beside that one."""
+        chances = self.view.fit.probabilities[image]
+        for column in np.argsort(-chances)[:2]:
+            name = self.names[self.view.columns[column]]
+            if name != guess and chances[column] >= _WORTH_OFFERING and len(chances) > 1:
+                return name * (not self.hidden[image])
+        return ""
+
+    def grouped(self, images: Iterable[int], untitled: str = "No guess yet") -> list[Group]:
+        """The largest group first, and those with no guess last. In a group, the order is kept."""
+        found = dict[str, list[Card]]()
+        for image in images:
+            guess = self.guess(image)
+            found.setdefault(guess, []).append(self.card(image, other=self.other(image, guess)))
+        order = sorted(found, key=lambda guess: (not guess, -len(found[guess])))
+        return [{"guess": one, "title": one or untitled, "cards": found[one]} for one in order]

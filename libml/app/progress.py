@@ -1,0 +1,67 @@
+"""How far along a pile is, and whether more answers still help."""
+
+from __future__ import annotations
+
+import collections
+from typing import NamedTuple
+
+import numpy as np
+
+from libml.core.rows import UNLABELED
+from libml.labelling.measures import Accuracy, Count, accuracy, counts, goes_on
+from libml.labelling.view import View
+from libml.labelling.work import Work
+
+_SURE = 0.9
+# Answers have stopped helping when this many changed less than that share of the other labels
+# (Bloodgood and Vijay-Shanker, 2009), and the model has little doubt left.
+WINDOW, _LEAST_CHANGE, _MOST_DOUBT = 50, 0.01, 0.05
+
+
+class Summary(NamedTuple):
+    """What one fit comes to."""
+
+    work: Work
+    view: View
+    sure: float  # The share of the pile that has an answer, or that the model is sure of.
+    changed: int | None  # The other labels that the last answers changed, if there were enough.
+    settled: bool
+    counts: dict[int, Count]
+    accuracy: Accuracy
+    checked: int  # Images that the current check has answers for.
+    stale: bool  # Whether the labels have changed much since the last check.
+
+
+class Progress:
+    """It remembers the labels of a little while ago."""
+
+    def __init__(self) -> None:
+        self._earlier = collections.deque[tuple[int, np.ndarray]](maxlen=WINDOW)
+
+    def summary(self, work: Work) -> Summary:
+        """This fits the model."""
+        view, copies, changed = work.view(), work.images.copies, None
+        state, taught = view.state, int(view.answered.sum()) - len(view.state.held)
+        while self._earlier and (
+            self._earlier[-1][0] > taught or len(self._earlier[-1][1]) != len(copies)
+        ):
+            self._earlier.pop()
+        if not self._earlier or taught >= self._earlier[-1][0] + 5:
+            self._earlier.append((taught, view.labels.astype(np.int32)))
+        if before := [labels for count, labels in self._earlier if count <= taught - WINDOW]:
+            changed = int(copies[(before[-1] != view.labels) & ~view.answered].sum())
+        quiet = changed is not None and changed < _LEAST_CHANGE * copies.sum()
+        drawn = [check.images[: check.drawn] for check in state.checks[-1:]]
+        return Summary(
+            work=work,
+            view=view,
+            sure=float(copies[view.confidence >= _SURE].sum() / copies.sum())
+            if len(view.columns) > 2
+            else float(view.answered.mean()),
+            changed=changed,
+            settled=bool(view.answered.all() or (quiet and view.doubt(copies) < _MOST_DOUBT)),
+            counts=counts(view, copies),
+            accuracy=accuracy(view, copies),
+            checked=sum(int((state.said[np.unique(some)] != UNLABELED).sum()) for some in drawn),
+            stale=any(not goes_on(check, view, copies) for check in state.checks[-1:]),
+        )

@@ -1,0 +1,106 @@
+"""What is worth a second look: doubtful answers, copies and junk. None is for "not ready yet"."""
+
+import concurrent.futures
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from libml.app.cards import Cards, Group
+from libml.app.session import Session
+from libml.core.rows import UNLABELED
+from libml.data.source import NO_CLASS
+from libml.features.kernel import fit, loneliness
+from libml.features.wrong_labels import WORTH_A_LOOK, chances_of_wrong
+from libml.labelling.duplicates import near_duplicates
+from libml.labelling.state import NONE
+
+_MOST = 3000  # Cards of a kind.
+_PATIENCE = 0.05  # Seconds.
+
+
+def doubtful(session: Session, cards: Cards) -> list[Group] | None:
+    """An answer that was given twice has had its second look. A check's answers get none."""
+    state, labels = cards.state, cards.said.copy()
+    for check in state.checks:
+        labels[(drawn := check.images[: check.drawn])[drawn < state.size]] = UNLABELED
+    labels[labels == NONE] = UNLABELED
+    if len(np.unique(own := labels[rows := np.flatnonzero(labels != UNLABELED)])) < 2:
+        return []
+
+    def judge() -> tuple[np.ndarray, ...]:
+        left_out = fit(cards.images.space, labels, len(state.names)).left_out
+        return labels, chances_of_wrong(left_out, own), left_out.argmax(axis=1)
+
+    found = _result(session, "doubtful", labels.tobytes(), judge)
+    if found is None or not np.array_equal(found[0], labels):
+        return None
+    (_, chances, guesses), groups = found, dict[str, list[Any]]()
+    shown = (chances >= WORTH_A_LOOK) & (guesses != own) & (state.times[rows] < 2)
+    for place in np.flatnonzero(shown)[np.argsort(-chances[shown])][:_MOST]:
+        image, note = rows[place], f"{min(chances[place], 0.99):.0%} wrong"
+        again = {"label": None, "times": int(state.times[image]), "note": note}
+        card = cards.card(image, other=state.names[guesses[place]], **again)
+        groups.setdefault(state.names[own[place]], []).append(card)
+    return [{"guess": name, "title": name, "cards": some} for name, some in groups.items()]
+
+
+def copies(session: Session, cards: Cards) -> list[Group] | None:
+    """Each group shows one picture. Those whose labels differ come first."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    images = cards.images
+
+    def sets() -> list[np.ndarray]:
+        pairs, _ = near_duplicates(map(images.pixels, range(len(images))), images.space)
+        links = coo_array((np.ones(len(pairs)), pairs.T), (len(images),) * 2)
+        homes = connected_components(links, directed=False)[1]
+        rows = np.flatnonzero(np.bincount(homes, images.copies)[homes] > 1)
+        rows = rows[np.argsort(homes[rows], kind="stable")]
+        return np.split(rows, np.flatnonzero(np.diff(homes[rows])) + 1)
+
+    if (found := _result(session, "copies", len(images), sets)) is None:
+        return None
+    found = [shown for some in found if len(shown := some[~cards.hidden[some]])]
+    found.sort(key=lambda some: np.ptp(cards.labels[some]) == 0)
+    groups = []
+    for some in found[: _MOST // 2]:
+        guesses = [cards.guess(image) for image in some]
+        agreed = guesses[0] * (len(set(guesses)) == 1)
+        own = [
+            cards.card(image, other=one * (not agreed))
+            for image, one in zip(some, guesses, strict=True)
+        ]
+        groups.append(
+            {
+                "guess": agreed,
+                "title": agreed or ("Labels differ" if any(guesses) else "Alike"),
+                "cards": own,
+            }
+        )
+    return groups
+
+
+def junk(_: Session, cards: Cards) -> list[Group]:
+    """What the model gives no class, and then the images that are unlike any other."""
+    unanswered = (cards.said == UNLABELED) & ~cards.hidden
+    lonely, none = loneliness(cards.images.space), cards.view.labels == NONE
+    none &= len(cards.view.columns) > 1
+    rows = np.flatnonzero(unanswered & none)
+    rows = rows[np.argsort(-cards.view.confidence[rows], kind="stable")][:_MOST]
+    own = [cards.card(image, other=cards.other(image, NO_CLASS)) for image in rows.tolist()]
+    odd = [
+        cards.card(image, other=NO_CLASS)
+        for image in np.flatnonzero(unanswered & ~none & (lonely >= 1))[:_MOST]
+    ]
+    return [
+        {"guess": NO_CLASS, "title": NO_CLASS, "cards": own},
+        {"title": "Unlike any other image", "cards": odd},
+    ]
+
+
+def _result(session: Session, name: str, version: object, compute: Callable[[], Any]) -> Any:
+    job = session.job(name, version, compute)
+    assert job
+    return job.result() if concurrent.futures.wait([job], _PATIENCE).done else None

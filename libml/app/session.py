@@ -1,0 +1,145 @@
+"""A pile while the app has it: its first pass, in stages, and a model that keeps learning."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+from libml.app.progress import Progress, Summary
+from libml.core.console import muted, warn, watched
+from libml.core.errors import UserError
+from libml.core.files import digest
+from libml.data.loading import DataSettings, find_reader
+from libml.data.readers.folder import FolderReader
+from libml.data.readers.listed import ListedReader
+from libml.data.readers.tfds import TfdsReader
+from libml.labelling.images import Images
+from libml.labelling.opening import pile_reader, read_pile
+from libml.labelling.place import Place
+from libml.labelling.work import Work
+
+_FIRST_STAGE, _GROWTH = 200, 4
+_IDLE_SECONDS = 0.5  # The tables are written once nothing has changed for this long.
+
+
+class Session:
+    """One thread opens it, one lets it learn, and the server's threads use it."""
+
+    def __init__(self, place: Place) -> None:
+        if (
+            isinstance(find_reader(DataSettings.of(place.flags))[1], TfdsReader)
+            and "/" in place.flags["dataset"]
+        ):
+            raise UserError(f"There is no folder or table {place.flags['dataset']}.")
+        self.place, self.total, self.whole = place, 0, False
+        self.step: tuple[str, int, int] | None = None  # What the first pass is doing, and how far.
+        self.question = list[str]()  # Subfolders that may be classes.
+        self.summary: Summary | None = None  # Of the latest fit, which may lack the last answers.
+        self._work: Work | None = None
+        self._reply, self._changed = Future[bool](), threading.Event()
+        self._jobs, self._closed = dict[str, tuple[object, Future[Any]]](), False
+        self._lock = threading.Lock()
+
+    def work(self) -> Work:
+        """That on the images which are ready."""
+        if not self._work:
+            raise UserError("No image is ready yet.")
+        return self._work
+
+    def open(self) -> None:
+        """The first time, random parts of the pile come before the whole, ever larger ones."""
+        flags = self.place.flags
+        name, reader = pile_reader(flags, pool_needed=True, lenient=True)
+        if isinstance(reader, FolderReader) and reader.entries and reader.maybe_classes:
+            self.question = reader.maybe_classes
+            flags["subfolders"] = "classes" if self._reply.result() else "unlabeled"
+            self.question = []
+            name, reader = pile_reader(flags, pool_needed=True, lenient=True)
+        with watched(lambda *step: setattr(self, "step", step)):
+            if isinstance(reader, ListedReader) and not self.place.stored():
+                every, size = reader.entries, _FIRST_STAGE
+                mixed, self.total = sorted(every, key=lambda one: digest(one.path)), len(every)
+                while 2 * size <= len(every):
+                    with muted():
+                        data = read_pile(name, reader.only(mixed[:size]), flags)
+                        self._take(
+                            Work(Images.of(data, flags, self.place.folder), self.place.record)
+                        )
+                    size *= _GROWTH
+            self._take(work := self.place.work(read_pile(name, reader, flags)))
+        self.total, self.whole, self.step = len(work.images.paths), True, None
+
+    def reply(self, are_classes: bool) -> None:
+        """To the `question`."""
+        with self._lock:
+            if self.question and not self._reply.done():
+                self._reply.set_result(are_classes)
+
+    def changed(self) -> None:
+        """Have the model fitted again."""
+        self._changed.set()
+
+    def close(self) -> None:
+        """From now on, nothing more is saved."""
+        self._closed = True
+        self._changed.set()
+
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
+        """Follow the record, whoever adds to it. The tables are up to date at the end."""
+        (thread := threading.Thread(target=self._learn, daemon=True)).start()
+        try:
+            yield
+        finally:
+            self.close()
+            thread.join()
+            if self.whole:
+                self.work().write_tables(needed=True)
+
+    def job(
+        self, name: str, version: object = None, compute: Callable[[], Any] | None = None
+    ) -> Future[Any] | None:
+        """The latest job of that name. `compute` starts one, unless it is of that version."""
+        with self._lock:
+            old, job = self._jobs.get(name, (None, None))
+            if compute and (not job or (job.done() and (old != version or job.exception()))):
+                self._jobs[name] = version, (job := Future())
+                threading.Thread(target=_fulfil, args=(job, compute), daemon=True).start()
+            return job
+
+    def _take(self, work: Work) -> None:
+        work.images.space.prepare()
+        self.summary, self._work = Progress().summary(work), work
+
+    def _learn(self) -> None:
+        progress, written, since, problem = Progress(), None, time.monotonic(), ""
+        while not self._closed:
+            self._changed.wait(_IDLE_SECONDS)
+            self._changed.clear()
+            if not (work := self._work) or not self.summary or self._closed:
+                continue
+            try:
+                if self.summary.view.state is not (state := work.state()):
+                    summary, since = progress.summary(work), time.monotonic()
+                    self.summary = summary if work is self._work else self.summary
+                elif (
+                    self.whole
+                    and written is not state
+                    and time.monotonic() - since >= _IDLE_SECONDS
+                ):
+                    work.write_tables()
+                    written = state
+            except UserError as error:  # The page is told too, at its next request.
+                if problem != (problem := str(error)):
+                    warn(problem)
+
+
+def _fulfil(job: Future[Any], compute: Callable[[], Any]) -> None:
+    try:
+        job.set_result(compute())
+    except Exception as error:
+        job.set_exception(error)

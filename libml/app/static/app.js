@@ -1,0 +1,267 @@
+// The app: which screen is shown, and what the user's actions do.
+
+import {Board} from "./board.js";
+import {$, counted, number, pressed, say, setText} from "./dom.js";
+import {editClass} from "./editing.js";
+import {listen, showKeys} from "./keys.js";
+import {Link, Refusal, call} from "./link.js";
+import {NO_CLASS} from "./names.js";
+import {Palette} from "./palette.js";
+import * as panels from "./panels.js";
+import {Rounds} from "./rounds.js";
+import {tools} from "./tools.js";
+
+const TABS = {round: "label", these: "label", browse: "browse", similar: "browse", doubtful: "review", copies: "review", junk: "review", sample: "check", check: "check", finish: "finish"};
+const HINTS = {
+  browse: "Confirm a page that is right. Select any image that does not belong, and give it its class.",
+  doubtful: "Similar images speak against these labels. Confirm those that are right, and change the others.",
+  copies: "The images of each group seem to show the same picture.",
+  junk: "These may be junk, or a class that has no name yet. The key - says no class.",
+  sample: "Give each image its class, the hard ones too. A skipped one counts as a mistake of the model's.",
+};
+const NOTHING = {doubtful: "No label looks doubtful.", copies: "No copies were found.", junk: "Nothing looks like junk.", browse: "There are no such images in this class."};
+
+let status = {ready: 0}, place = {kind: "opening"}, panel = null, drawnPanel = "";
+let turn = 0;  // Counts screens, so that a late page does not replace a newer one.
+let notice = null, steps = {done: [], undone: []};  // This page's answers, to show an undo at once.
+
+const shown = () => board.tiles.map(tile => tile.card.id);
+const board = new Board($("board"), {
+  picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: drawFoot,
+  similar: card => place.kind === "sample" ? tell("A check shows no guesses, and so no similar images.") : show({kind: "similar", images: [card.id], like: card.name}),
+});
+const palette = new Palette($("palette"), {give, rename, browse, edit: name => editClass(name, palette.names(), {rename, remove, split})});
+const link = new Link({shown, heard, changed: drawLink, refused: (text, wasChange) => tell(`${text}${wasChange ? " That change was not made." : ""}`, true)});
+const rounds = new Rounds(() => ({count: capacity(0.78), shown: shown(), fitted: status.fitted, edits: status.edits, ready: status.ready}));
+
+// About how many images fit on the screen. Groups need more room than one grid.
+function capacity(share) {
+  const side = parseFloat(getComputedStyle(document.body).getPropertyValue("--tile")), box = document.querySelector("main");
+  const [extra, above] = share < 1 ? [74, 10] : [27, 110];
+  return Math.max(Math.round(share * Math.floor((box.clientWidth - 40) / (side + 3)) * Math.floor((box.clientHeight - above) / (side + extra))), 4);
+}
+
+// Screens.
+
+function go(tab) {
+  const names = palette.names();
+  if (tab === "label") return nextRound();
+  if (tab === "review") return show({kind: "doubtful"});
+  if (tab === "browse") return browse(names.includes(place.name) ? place.name : names[0] ?? NO_CLASS);
+  place = {kind: tab};
+  turn++;
+  present([], () => panels[tab](status, {go, draw: count => show({kind: "sample", count}), finish: copies => link.act({do: "finish", copies})}));
+}
+
+function browse(name) { return show({kind: "browse", name, order: "surest"}); }
+function split(name) { return show({kind: "browse", name, order: "looks", splitting: true}); }
+
+async function fetched(wanted, request) {
+  const mine = ++turn;
+  document.body.ariaBusy = true;
+  const slow = setTimeout(() => mine === turn && say("Looking…"), 60);
+  try {
+    let page = await request();
+    for (; page.wait && mine === turn; page = await request()) {
+      place = {...wanted, total: 0};
+      present([], () => panels.notice("Looking…", "This takes a while in a large pile."));
+      await new Promise(resolve => setTimeout(resolve, 250));
+    }
+    if (mine === turn) return place = {...wanted, total: page.total}, page;
+  } catch (error) {
+    if (error instanceof Refusal) tell(error.message, true);
+  } finally {
+    clearTimeout(slow);
+    if (mine === turn) document.body.ariaBusy = false;
+  }
+}
+
+async function show(wanted) {
+  wanted = {start: 0, count: capacity(wanted.kind === "browse" ? 1 : 0.78), ...wanted};
+  const page = await fetched(wanted, () => link.settled().then(() => call("page", {...wanted, kind: wanted.kind === "sample" ? "check" : wanted.kind})));
+  if (!page) return;
+  if (!page.groups.length && wanted.start) return show({...wanted, start: Math.max(wanted.start - wanted.count, 0)});
+  present(page.groups, () => panels.notice(NOTHING[wanted.kind] ?? "There is nothing to show.", "", ["Go on labelling", () => go("label")]));
+}
+
+async function nextRound() {
+  const skipped = place.kind === "round" ? board.open().map(tile => tile.card.id) : [];
+  const answered = new Set(board.tiles.filter(tile => tile.label).map(tile => tile.card.id));
+  const page = await fetched({kind: "round"}, () => rounds.take(skipped));
+  // At the end of a pile, a round can only repeat images of the last one.
+  const groups = page?.groups.map(group => ({...group, cards: group.cards.filter(card => !answered.has(card.id))})).filter(group => group.cards.length);
+  if (groups) present(groups, () => status.pending
+    ? panels.notice("Only the check is left", "", ["Go on with it", () => go("check")])
+    : panels.notice(status.whole ? "Every image has your answer" : "More images are on their way", "", status.whole ? ["Finish", () => go("finish")] : ["Look again", nextRound]));
+}
+
+// The groups, or if there are none the panel.
+function present(groups, instead) {
+  const focused = $("tools").contains(document.activeElement) && document.activeElement.matches(":focus-visible") && document.activeElement.ariaLabel;
+  panel = groups.length ? null : instead;
+  notice = null;
+  steps = {done: [], undone: []};
+  document.body.ariaBusy = false;
+  $("board").hidden = Boolean(panel);
+  $("tools").hidden = !["browse", "review"].includes(TABS[place.kind]);
+  if (!$("tools").hidden) $("tools").replaceChildren(...tools(place, [...palette.names(), NO_CLASS], turnPage));
+  if (focused) [...$("tools").children].find(one => one.ariaLabel === focused)?.focus();
+  for (const tab of new Set(Object.values(TABS))) $(tab).ariaCurrent = TABS[place.kind] === tab ? "page" : null;
+  board.show(groups);
+  drawPanel();
+  link.hurry();
+}
+
+// Images that were answered for have left some lists, which moves the rest up.
+function turnPage({onward, ...change}) {
+  const leaves = ["doubtful", "junk"].includes(place.kind) || ["surest", "unsure"].includes(place.order);
+  const gone = board.tiles.filter(({label}) => label && (leaves || (place.kind === "browse" && label !== place.name))).length;
+  const {count, ...rest} = place;
+  return show({...rest, ...change, ...onward && {start: place.start + board.tiles.length - gone}});
+}
+
+function next() {
+  if (panel || document.body.ariaBusy === "true" || !board.confirmAll()) return;
+  if (TABS[place.kind] === "label") nextRound();
+  else if (place.kind === "sample") go("check");
+  else turnPage({onward: true});
+}
+
+// Changes.
+
+function give(name) {
+  const given = !panel && board.give(name);
+  if (!given) tell(panel ? "Go to Label to give images a class." : "Select the images to give that class to.");
+  return given;
+}
+
+function answer(answers) {
+  const isSplit = place.splitting && [...answers.values()].some(name => name !== place.name && name !== NO_CLASS);
+  const before = steps.labels ?? new Map(board.tiles.map(({card}) => [card.id, card.label]));
+  steps = {done: [...steps.done, {before, after: steps.labels = new Map([...before, ...answers]), first: [...answers.keys()][0]}], undone: [], labels: steps.labels};
+  notice = null;
+  link.act({do: isSplit ? "split" : "answer", old: place.name, answers: Object.fromEntries(answers), blind: place.kind === "sample"});
+  place.splitting &&= !isSplit;
+  const added = [...new Set(answers.values())].filter(name => name !== NO_CLASS && !palette.names().includes(name));
+  const slot = () => [...Array(palette.classes.length + 1).keys()].find(one => !palette.classes.some(other => other.slot === one));
+  for (const name of added) palette.set([...palette.classes, {name, slot: slot()}], status.none.count);
+}
+
+function rename(old, name) {
+  const merge = name === NO_CLASS || palette.names().includes(name);
+  if (!merge) palette.set(palette.classes.map(one => one.name === old ? {...one, name} : one), status.none.count);
+  if (place.name === old) place.name = name;
+  change({do: "rename", old, new: name, merge});
+}
+
+function remove(old) { change({do: "remove", old}); }
+
+function change(request) {
+  steps = {done: [], undone: []};
+  link.act(request);
+}
+
+// An undo is never out of sight: its images are shown, or else it is named.
+async function step(kind) {
+  const [from, to] = kind === "undo" ? [steps.done, steps.undone] : [steps.undone, steps.done], own = from.pop();
+  if (own) {
+    to.push(own);
+    steps.labels = kind === "undo" ? own.before : own.after;
+    board.update(card => steps.labels.get(card.id));
+    board.pointAt(own.first);
+  }
+  const {changed} = await link.act({do: kind}) ?? {};
+  if (!changed) return;
+  if (changed.images.some(id => !shown().includes(id))) await show({kind: "these", images: changed.images});
+  tell(`${kind === "undo" ? "Undone" : "Done again"}: ${changed.text}.`);
+}
+
+// What the server says.
+
+function heard(now) {
+  const before = status;
+  status = now;
+  document.title = `${now.name} · fewlabels`;
+  setText($("title"), now.name);
+  if (!now.ready) return present([], () => panels.opening(status, {subfolders: classes => link.act({do: "subfolders", classes})}));
+  palette.set(now.classes, now.none.count);
+  // On a card that is up for a second look, only a newer answer counts.
+  const labelOf = card => {
+    const [label, times] = now.said[card.id] ?? [card.label, 0];
+    return times <= card.times ? null : label;
+  };
+  board.update(labelOf);
+  steps.labels = new Map(board.tiles.map(tile => [tile.card.id, tile.label]));
+  drawStanding();
+  drawPanel();
+  if (!before.ready) {
+    document.body.classList.remove("opening");
+    go(now.given ? "review" : now.pending && now.whole ? "check" : "label");
+  } else if (now.edits !== before.edits && !panel && place.kind !== "sample") {
+    show(TABS[place.kind] === "label" ? {kind: "these", images: shown()} : place);  // Its guesses have old names.
+  } else if (now.fitted === now.version) {
+    rounds.prepare()?.catch(() => {});
+  }
+}
+
+// Drawing.
+
+function tell(text, isProblem = false) {
+  notice = {text, isProblem};
+  drawFoot();
+}
+
+function drawFoot() {
+  const open = board.open().length, guessed = board.guessed().length, selected = board.selected().length, {kind} = place;
+  const hint = panel ? "" : selected ? `${counted(selected, "image")} selected. Pick a class, or type its name.`
+    : place.splitting ? `Select images that belong apart from “${place.name}”, and type the name of their new class.`
+    : kind === "sample" ? `${number(board.tiles.length - open)} of ${number(board.tiles.length)}. ${open ? HINTS.sample : "The sample is done."}`
+    : HINTS[kind] ?? (guessed ? "Click any image that is in the wrong group, and give it its class. Then confirm the rest."
+      : open ? "Click the images of one class, type its name, and press Enter." : "All of these are done.");
+  if (selected && !notice?.isProblem) notice = null;
+  say(notice?.text ?? hint, notice?.isProblem);
+  $("next").hidden = Boolean(panel);
+  $("next").className = guessed || !open ? "main" : "";
+  setText($("next"), guessed ? `Confirm ${number(guessed)} and go on` : kind === "sample" ? (open ? "Stop for now" : "See the result") : open ? "Skip the rest" : "Go on");
+}
+
+function drawStanding() {
+  const {sure, answered, whole, ready, total, advice, settled, verdict, stale} = status;
+  $("sure").value = sure;
+  setText($("standing"), `${counted(answered, "answer")}. ${sure * ready > answered + 0.5 ? `The model is sure of ${Math.floor(100 * sure)}% of ${number(ready)} images.` : `${counted(ready, "image")} in all.`}`);
+  setText($("advice"), !whole ? `${number(ready)} of ${number(total)} images are ready. ${panels.stepOf(status)}.` : settled && !verdict ? `${advice} Go on to Check.` : advice);
+  $("check").classList.toggle("due", whole && settled && (!verdict || stale));
+}
+
+function drawPanel() {
+  const nodes = panel?.().filter(Boolean) ?? [], text = nodes.map(node => node.outerHTML).join("");
+  $("panel").hidden = !panel;
+  if (drawnPanel !== (drawnPanel = text)) $("panel").replaceChildren(...nodes);
+}
+
+function drawLink() {
+  const unsaved = link.waiting.filter(one => one.change).length;
+  setText($("saved"), link.lost ? "No server" : unsaved ? "Saving…" : "Saved");
+  $("undo").disabled = link.lost || !(status.undo || steps.done.length);
+  $("redo").disabled = link.lost || !(steps.undone.length || (status.redo && !unsaved));
+  $("alarm").hidden = !link.lost;
+  for (const part of [$("board"), $("panel"), $("tools"), $("palette"), $("next")]) part.inert = link.lost;
+  setText($("alarm"), "The server cannot be reached. "
+    + (unsaved ? `Your last ${unsaved > 1 ? `${unsaved} changes are` : "change is"} not saved yet, but all before that is. ` : "Everything that you did is saved. ")
+    + "If a connection has dropped, this page goes on when it is back. If the command has stopped, run it again and open its new address.");
+}
+
+function resize() {
+  const sides = ["", "176px", "264px"], {style} = document.documentElement;
+  style.setProperty("--tile", sides[(sides.indexOf(style.getPropertyValue("--tile")) + 1) % sides.length]);
+  board.pause();
+}
+
+const unlessLost = action => () => link.lost || action();
+const actions = {give, next, undo: unlessLost(() => step("undo")), redo: unlessLost(() => step("redo")), keys: showKeys, size: resize};
+for (const id of ["undo", "redo", "next", "keys", "size"]) $(id).onclick = pressed(actions[id]);
+for (const tab of new Set(Object.values(TABS))) $(tab).onclick = pressed(unlessLost(() => go(tab)));
+listen(board, palette, actions, () => !panel && !link.lost);
+// For programs that drive the page: whether the model has caught up, and the next round is there.
+window.isIdle = () => Boolean(status.ready) && !link.waiting.length && status.fitted === status.version && rounds.ready && document.body.ariaBusy !== "true";
+link.run(() => !status.ready || status.fitted !== status.version || status.finish?.busy);

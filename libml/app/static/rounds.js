@@ -1,0 +1,37 @@
+// The next round of questions. It is fetched while the user works, so that going on never waits.
+
+import {call} from "./link.js";
+
+const MOST_PASSED_OVER = 2000;
+
+export class Rounds {
+  #next = null;
+  #asking = null;
+  #passedOver = [];
+
+  // `wanted` gives what a round depends on: {count, shown, fitted, edits, ready}.
+  constructor(wanted) { this.wanted = wanted; }
+
+  get ready() { return !this.#asking && this.#next?.key === JSON.stringify(this.wanted()); }
+
+  prepare() {
+    const wanted = this.wanted(), key = JSON.stringify(wanted);
+    if (this.#asking || this.#next?.key === key) return this.#asking;
+    return this.#asking = call("page", {kind: "round", count: wanted.count, images: [...this.#passedOver, ...wanted.shown]})
+      .then(page => {
+        const pictures = page.groups.flatMap(group => group.cards).map(card => Object.assign(new Image(), {src: `small/${card.id}`}));
+        this.#next = {key, page, wanted, pictures};
+      })
+      .finally(() => this.#asking = null);
+  }
+
+  // It may lack the very last answers. One from before the classes changed will not do.
+  async take(skipped) {
+    const fits = () => ["shown", "edits"].every(name => `${this.#next?.wanted[name]}` === `${this.wanted()[name]}`);
+    while (!fits()) await this.prepare();
+    const {page} = this.#next;
+    this.#next = null;
+    this.#passedOver = [...this.#passedOver, ...skipped].slice(-MOST_PASSED_OVER);
+    return page;
+  }
+}

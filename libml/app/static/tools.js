@@ -1,0 +1,29 @@
+// The bar above the images, on the screens that page through a list.
+
+import {button, element, number} from "./dom.js";
+
+const ORDERS = {surest: "Surest first", unsure: "Least sure first", answers: "Your answers", looks: "By their looks"};
+const REVIEWS = {doubtful: "Doubtful labels", copies: "Copies", junk: "Junk"};
+
+function select(label, options, value, change) {
+  const made = element("select", {ariaLabel: label, onchange: () => change(made.value)},
+    ...options.map(([one, text]) => element("option", {value: one}, text)));
+  made.value = value;
+  return made;
+}
+
+// `place` is {kind, start, count, total, ...}, and `go` takes what is to differ in it.
+export function tools(place, names, go) {
+  const {kind, start, count, total} = place, last = Math.max(Math.ceil(total / count) - 1, 0);
+  const own = kind === "browse" ? [
+    select("Class", names.map(name => [name, name]), place.name, name => go({name, start: 0, splitting: false})),
+    select("Order", Object.entries(ORDERS), place.order, order => go({order, start: 0})),
+  ] : kind === "similar" ? [element("b", {}, `Like ${place.like}`)]
+    : Object.entries(REVIEWS).map(([one, text]) => button(text, () => go({kind: one, start: 0}), {ariaPressed: one === kind}));
+  const slider = element("input", {type: "range", ariaLabel: "Place in the list", max: last, value: Math.round(start / count),
+    disabled: !last, onchange: () => go({start: slider.value * count})});
+  return [...own, slider,
+    element("span", {className: "place"}, total ? `${number(start + 1)} to ${number(Math.min(start + count, total))} of ${number(total)}` : ""),
+    button("‹", () => go({start: Math.max(start - count, 0)}), {ariaLabel: "Previous page", disabled: !start}),
+    button("›", () => go({onward: true}), {ariaLabel: "Next page", disabled: start + count >= total})];
+}

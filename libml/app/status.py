@@ -1,0 +1,99 @@
+"""What every tab is told, about once a second. It never waits for the model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from libml.app.progress import WINDOW, Summary
+from libml.app.session import Session
+from libml.core.errors import UserError
+from libml.core.rows import UNLABELED
+from libml.labelling.state import NONE
+
+
+def status(session: Session, shown: list[str]) -> dict[str, Any]:
+    """`shown` has the images whose answers the tab wants."""
+    found: dict[str, Any] = {
+        "name": session.place.images.name,
+        "question": session.question,
+        "step": session.step,
+        "total": session.total,
+        "whole": session.whole,
+        "ready": 0,
+    }
+    if not (summary := session.summary):
+        return found
+    state, images = summary.work.state(), summary.work.images
+    said, fitted = state.said[: state.size], summary.view.state
+    answers = np.bincount(said + 1, images.copies, len(state.names) + 1)[1:].astype(int).tolist()
+    sizes = {fitted.names[number]: count for number, count in summary.counts.items()}
+
+    def described(number: int) -> dict[str, Any]:
+        name, own = state.names[number], answers[number]
+        count, low, high = sizes.get(name, (own, own, own))
+        return {
+            "name": name,
+            "slot": number - 1,
+            "answers": own,
+            "count": count,
+            "low": low,
+            "high": high,
+        }
+
+    numbers = {own: images.numbers[own] for own in shown if own in images.numbers}
+    return found | {
+        "ready": len(images.paths),
+        "version": state.version,
+        "fitted": fitted.version,
+        "edits": state.edits,
+        "classes": list(map(described, state.classes())),
+        "none": described(NONE),
+        "answered": sum(answers),
+        "given": bool(images.given) and not (state.done or state.undone),
+        "undo": bool(state.done),
+        "redo": bool(state.undone),
+        "sure": summary.sure,
+        "settled": summary.settled,
+        "advice": _advice(summary),
+        "pending": len(np.unique(state.pending())),
+        "checked": summary.checked,
+        "stale": summary.stale,
+        "verdict": _verdict(summary),
+        "finish": _finish(session, state.version),
+        "said": {
+            own: [state.names[said[n]] if said[n] != UNLABELED else None, int(state.times[n])]
+            for own, n in numbers.items()
+        },
+    }
+
+
+def _advice(summary: Summary) -> str:
+    if summary.view.answered.all():
+        return "Every image has your answer."
+    if summary.changed is None:
+        return ""
+    last = f"Your last {WINDOW} answers changed {summary.changed:,} of the model's labels."
+    return f"{last} More would hardly help." if summary.settled else f"{last} More still help."
+
+
+def _verdict(summary: Summary) -> str:
+    total, (estimate, least) = len(summary.work.images.paths), summary.accuracy
+    if summary.view.answered.all():
+        return f"All {total:,} labels are your own."
+    if not summary.checked and len(summary.view.state.checks) < 2:
+        return ""
+    return (
+        f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} labels are "
+        f"right. The best estimate is {min(round(estimate), 99)}%."
+    )
+
+
+def _finish(session: Session, version: int) -> dict[str, Any] | None:
+    if not (job := session.job("finish")):
+        return None
+    if not job.done():
+        return {"busy": True}
+    if error := job.exception():
+        return {"error": str(error) if isinstance(error, UserError) else f"It failed: {error!r}"}
+    return job.result() | {"current": job.result()["version"] == version}
