@@ -9,11 +9,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, ViewportSize, sync_playwright
 
 from libml.data.source import NO_CLASS
 
-LAPTOP = {"width": 1440, "height": 800}  # What a browser leaves of a 1440x900 screen.
+_LAPTOP: ViewportSize = {
+    "width": 1440,
+    "height": 800,
+}  # What a browser leaves of a 1440x900 screen.
 _TILES = """() => [...document.querySelectorAll(".tile:not(.done)")].map(tile => ({
   id: tile.id, name: tile.querySelector("img").alt,
   guess: tile.closest(".group").querySelector("button.head")?.textContent,
@@ -35,11 +38,11 @@ def served(*arguments: Any) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def chromium(**options: Any) -> Iterator[Page]:
+def chromium() -> Iterator[Page]:
     """A tab of Debian's Chromium."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_context(**{"viewport": LAPTOP} | options).new_page()
+        yield browser.new_context(viewport=_LAPTOP).new_page()
 
 
 class User:

@@ -118,7 +118,7 @@ def main() -> None:
         with muted():
             bench = Bench(trainer_of(LabelSpreading(preset="frozen", dataset=name)).images())
             found = choosing(bench) | with_junk(bench, other)
-        figures[name] = {key: round(value, 2) for key, value in found.items()}
+        figures[name] = {key: round(float(value), 2) for key, value in found.items()}
         print(name, figures[name], flush=True)
     write_json(LABELLING, figures)
 

@@ -27,7 +27,7 @@ from libml.use.files import outputs_of_files
 from libml.use.promise import Ranked
 from libml.use.selection import sureness_of
 
-_TRIALS, _BY_COMMANDS = 1000, 10
+_TRIALS, _BY_COMMANDS = 1000, 5
 _JUNKY: dict[str, Any] = {"ratio": 30, "junk": "caltech_2k"}
 # The pile; its answers before the check; and each step after, as images to ask and to check.
 _CHECKS: dict[str, tuple[str, dict[str, Any], int, list[tuple[int, int]]]] = {
@@ -36,12 +36,13 @@ _CHECKS: dict[str, tuple[str, dict[str, Any], int, list[tuple[int, int]]]] = {
     "uneven": ("kather_3k", _JUNKY, 20, [(0, 50)] * 4),
     "again": ("eurosat_5k", _JUNKY, 20, [(0, 80), (20, 0), (0, 80), (20, 80)]),
 }
-# The pile, the accuracy that is asked for, and the sizes at which the user looks.
-_PREDICTIONS: dict[str, tuple[str, dict[str, Any], int, list[int]]] = {
-    "readme": ("eurosat_5k", {"most": 700}, 90, [300]),
-    "at will": ("eurosat_5k", {}, 95, list(range(100, 601, 25))),
-    "uneven": ("tiles", {}, 90, [300]),
-    "junk": ("eurosat_5k", _JUNKY, 95, list(range(100, 401, 25))),
+# The pile, its labels, the accuracy that is asked for, and the sizes at which the user looks.
+_PREDICTIONS: dict[str, tuple[str, dict[str, Any], int, int, list[int]]] = {
+    "readme": ("eurosat_5k", {"most": 700}, 30, 90, [300]),
+    "at will": ("eurosat_5k", {}, 30, 95, list(range(100, 601, 25))),
+    "uneven": ("tiles", {}, 30, 90, [300]),
+    "uneven, more labels": ("tiles", {}, 90, 90, [300]),
+    "junk": ("eurosat_5k", _JUNKY, 30, 95, list(range(100, 401, 25))),
 }
 
 
@@ -91,9 +92,9 @@ def predictions(setting: str) -> Figures:
         wrong, doubt = np.arange(4000) % 10 == 0, 0.1
         wrong[1] = True
     else:
-        name, shape, percent, looks = _PREDICTIONS[setting]
+        name, shape, labels, percent, looks = _PREDICTIONS[setting]
         with folder(name, 1, **shape) as one:
-            wrong, doubt = _mistakes(one, percent, looks[-1])
+            wrong, doubt = _mistakes(one, labels, percent, looks[-1])
     for _ in range(_TRIALS):
         turns, asked = generator.permutation(len(wrong)), percent
         for look in looks:
@@ -111,16 +112,19 @@ def predictions(setting: str) -> Figures:
     }
 
 
-def _mistakes(one: Folder, percent: int, count: int) -> tuple[np.ndarray, float]:
-    """Those of a run on 30 suggested labels, surest first, and its own doubt.
+def _mistakes(one: Folder, answers: int, percent: int, count: int) -> tuple[np.ndarray, float]:
+    """Those of a run on rounds of 30 suggested labels, surest first, and its own doubt.
 
     Some samples go through the commands of the docs, with a run trained anew for each. Those must
     label just the images that the simulation does.
     """
     place, size, wrong = one.place, f"--image_size={SIZE}", np.empty(0, bool)
     few, check, output = (place / f"{name}.csv" for name in ("few", "check", "labels"))
-    quietly("suggest", place / "photos", "--count=30", f"--output={few}", size)
-    given = _answered(one, few, 30)
+    given = list[str]()
+    while len(given) < answers:
+        data = few if given else place / "photos"
+        quietly("suggest", data, "--count=30", f"--output={few}", "--overwrite", size)
+        given += _answered(one, few, 30)
     for seed in range(_BY_COMMANDS):
         drawing = "--random", f"--count={count}", f"--seed={seed}", "--overwrite"
         quietly("suggest", few, *drawing, f"--output={check}", size)

@@ -16,7 +16,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from libml.core.errors import as_command
+from libml.core.errors import UserError, as_command
 from libml.core.files import read_json, write_json
 from libml.experiments.sweep_file import read_sweep
 from libml.experiments.table import gather
@@ -59,7 +59,8 @@ def _entry(run: StoredRun) -> dict[str, Any]:
 
 
 def _outputs(run: StoredRun) -> dict[str, Any]:
-    data = run.data("")
+    if not run.was_trained_on(data := run.data("")):
+        raise UserError(f"The data of {run.folder} has changed.")
     outputs = outputs_by_part(SavedRun(run.folder), data, "test")
     logits = {name: part.outputs.logits for name, part in outputs.items()}
     points, labels = tsne(logits["test"], data.source.test_labels) or ([], [])

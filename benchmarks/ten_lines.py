@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.record import RESULTS
 from libml.core.console import muted
-from libml.core.errors import as_command
+from libml.core.errors import UserError, as_command
 from libml.core.files import read_json, write_json
 from libml.data.dataset import Dataset
 from libml.experiments.sweep_file import read_sweep
@@ -52,7 +52,8 @@ def main(folders: list[Path]) -> None:
             run = StoredRun.read(result.folder)
             with muted():
                 network, cache_dir = NetworkSettings.of(run.settings), run.settings["cache_dir"]
-                images = run.data("")
+                if not run.was_trained_on(images := run.data("")):
+                    raise UserError(f"The data of {run.folder} has changed.")
                 cache = FeatureCache(Backbone(network, images.shape, cache_dir), cache_dir)
                 data = as_features(images, cache)
             entries.setdefault(result.dataset, {})[str(result.split)] = accuracies(data)

@@ -24,17 +24,21 @@ def label(
     """Serve the app until the user interrupts it."""
     sys.setswitchinterval(0.001)  # A request must not wait long for the threads that compute.
     session = Session(Place(images, folder, flags))
-    with serving(session, port) as (address, port), _opened(address, session.place.folder, opens):
+    with (
+        session.learning(),
+        serving(session, port) as (address, port),
+        _opened(address, session.place.folder, opens),
+    ):
         say(f"Open {address}")
         if {"SSH_CONNECTION", "SLURM_JOB_ID"} & os.environ.keys():
             tunnel = f"ssh -L {port}:127.0.0.1:{port} {socket.gethostname()}"
             say(f"From another machine, first run `{tunnel}` there.")
-        with session.learning():
-            session.open()
+        session.open()
+        with contextlib.suppress(KeyboardInterrupt):
             say("Press Ctrl-C to stop. Every answer is saved as you give it.")
-            with contextlib.suppress(KeyboardInterrupt):
-                threading.Event().wait()
-    headed("\nSaved", f"{session.place.folder}. The same command goes on.")
+            threading.Event().wait()
+        say("")
+    headed("Saved", f"{session.place.folder}. The same command goes on.")
 
 
 @contextlib.contextmanager

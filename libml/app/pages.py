@@ -44,7 +44,7 @@ def page(session: Session, given: dict[str, Any]) -> dict[str, Any]:
         return _similar(cards, named[0], start, count)
     if kind in _REVIEWS:
         groups = _REVIEWS[kind](session, cards)
-        return {"wait": True} if groups is None else _part(groups, start, count)
+        return {"wait": True} if groups is None else _part(groups, start, count, kind == "copies")
     members = _members(cards, given["name"], given["order"])
     some = members[start : start + count].tolist()
     return {"groups": cards.grouped(some, given["name"]), "total": len(members)}
@@ -94,11 +94,12 @@ def _similar(cards: Cards, image: int, start: int, count: int) -> dict[str, Any]
     return {"groups": cards.grouped(order[start : start + count].tolist()), "total": len(order)}
 
 
-def _part(groups: list[Group], start: int, count: int) -> dict[str, Any]:
-    """Those cards of the groups."""
-    found, total = [], 0
+def _part(groups: list[Group], start: int, count: int, whole: bool) -> dict[str, Any]:
+    """Those cards of the groups, or the `whole` groups that have any of them."""
+    found, total, end = [], 0, start + count
     for group in groups:
-        some = group["cards"][max(start - total, 0) : max(start + count - total, 0)]
-        found += [group | {"cards": some}] * bool(some)
+        if some := group["cards"][max(start - total, 0) : max(end - total, 0)]:
+            found.append(group if whole else group | {"cards": some})
+            start = min(start, total) if whole else start
         total += len(group["cards"])
-    return {"groups": found, "total": total}
+    return {"groups": found, "total": total, "start": start}

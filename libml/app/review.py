@@ -16,6 +16,7 @@ from libml.labelling.duplicates import near_duplicates
 from libml.labelling.state import NONE
 
 _MOST = 3000  # Cards of a kind.
+_MOST_ALIKE = 48
 _PATIENCE = 0.05  # Seconds.
 
 
@@ -38,7 +39,7 @@ def doubtful(session: Session, cards: Cards) -> list[Group] | None:
     (_, chances, guesses), groups = found, dict[str, list[Any]]()
     shown = (chances >= WORTH_A_LOOK) & (guesses != own) & (state.times[rows] < 2)
     for place in np.flatnonzero(shown)[np.argsort(-chances[shown])][:_MOST]:
-        image, note = rows[place], f"{min(chances[place], 0.99):.0%} wrong"
+        image, note = rows[place], f"{min(chances[place], 0.99):.0%} likely wrong"
         again = {"label": None, "times": int(state.times[image]), "note": note}
         card = cards.card(image, other=state.names[guesses[place]], **again)
         groups.setdefault(state.names[own[place]], []).append(card)
@@ -62,7 +63,7 @@ def copies(session: Session, cards: Cards) -> list[Group] | None:
 
     if (found := _result(session, "copies", len(images), sets)) is None:
         return None
-    found = [shown for some in found if len(shown := some[~cards.hidden[some]])]
+    found = [shown for some in found if len(shown := some[~cards.hidden[some]][:_MOST_ALIKE])]
     found.sort(key=lambda some: np.ptp(cards.labels[some]) == 0)
     groups = []
     for some in found[: _MOST // 2]:

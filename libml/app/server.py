@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import flask
+from waitress import wasyncore
 from waitress.server import create_server
 
 from libml.app.actions import Actions
@@ -49,13 +50,18 @@ def serving(session: Session, port: int | None) -> Iterator[tuple[str, int]]:
     secret, listener = secrets.token_urlsafe(18), _listening(port)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page asks for many pictures.
     limits: dict[str, Any] = {"threads": 8, "max_request_body_size": _MOST_BYTES}
-    server = create_server(application(session, secret), sockets=[listener], **limits)
-    threading.Thread(target=server.run, daemon=True).start()
+    channels = dict[int, Any]()
+    server: Any = create_server(
+        application(session, secret), channels, sockets=[listener], **limits
+    )
+    (thread := threading.Thread(target=server.run, daemon=True)).start()
     port = listener.getsockname()[1]
     try:
         yield f"http://{_HOST}:{port}/{secret}/", port
     finally:
-        session.close()
+        server.task_dispatcher.shutdown()  # It lets the requests that have begun end.
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        thread.join()
 
 
 def _listening(port: int | None) -> socket.socket:

@@ -83,11 +83,6 @@ class Session:
         """Have the model fitted again."""
         self._changed.set()
 
-    def close(self) -> None:
-        """From now on, nothing more is saved."""
-        self._closed = True
-        self._changed.set()
-
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
         """Follow the record, whoever adds to it. The tables are up to date at the end."""
@@ -95,7 +90,8 @@ class Session:
         try:
             yield
         finally:
-            self.close()
+            self._closed = True
+            self._changed.set()
             thread.join()
             if self.whole:
                 self.work().write_tables(needed=True)

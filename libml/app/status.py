@@ -74,7 +74,7 @@ def _advice(summary: Summary) -> str:
     if summary.changed is None:
         return ""
     last = f"Your last {WINDOW} answers changed {summary.changed:,} of the model's labels."
-    return f"{last} More would hardly help." if summary.settled else f"{last} More still help."
+    return f"{last} More would hardly help." if summary.settled else f"{last} More will still help."
 
 
 def _verdict(summary: Summary) -> str:

@@ -16,13 +16,16 @@ _TWIN = 0.9  # The kernel between near-duplicates is above this.
 # this much weight in all, for each unit that the uncertain ones get.
 _NOVELTY, _NOVELTY_POWER = 0.5, 3
 _JUNK_POWER = 6  # A small chance of being like known junk is enough to lose most weight.
-_CANDIDATES, _MOST_DONE = 2000, 4096
+# Images this far from every label may be junk, which a user might skip. So they get no more weight
+# than the others have on average.
+_FAR = 0.25
+_FEWEST_CANDIDATES, _MOST_CANDIDATES, _MOST_DONE = 2000, 10_000, 4096
 
 
 def choose(points: np.ndarray, fit: Fit, free: np.ndarray, count: int) -> np.ndarray:
     """That many of the images that are `free`, best first. The others count as covered."""
     rows, weights = np.flatnonzero(free), _weights(fit, free)
-    if len(rows) > (most := max(_CANDIDATES, 3 * count)):
+    if len(rows) > (most := max(_FEWEST_CANDIDATES, min(100 * count, _MOST_CANDIDATES), count)):
         # Priority sampling (Duffield et al., 2007), so that no rare class is lost in a large pile.
         priorities = weights / (1 - np.random.default_rng(0).random(len(free))[rows])
         order = np.argpartition(-priorities, most)
@@ -39,7 +42,10 @@ def _weights(fit: Fit, free: np.ndarray) -> np.ndarray:
     wanted = (1 - probabilities[:, -1].astype(float)) ** _JUNK_POWER
     unsure, novel = 1 - (best - second), (1 - fit.nearness[free]) ** _NOVELTY_POWER
     unsure, novel = ((one * wanted).clip(1e-12) for one in (unsure, novel))
-    return unsure / unsure.sum() + _NOVELTY * novel / novel.sum()
+    weights = unsure / unsure.sum() + _NOVELTY * novel / novel.sum()
+    if (far := fit.nearness[free] < _FAR).any() and not far.all():
+        weights[far] = weights[far].clip(max=weights[~far].mean())
+    return weights
 
 
 def _herd(points: np.ndarray, done: np.ndarray, weights: np.ndarray, count: int) -> list[int]:

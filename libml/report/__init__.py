@@ -11,7 +11,9 @@ from libml.core.imports import is_import_path
 from libml.core.outputs import Output
 from libml.core.pages import rendered
 from libml.report import figures
+from libml.report.changed_data import as_for_the_run
 from libml.report.findings import findings
+from libml.report.gains import gain
 from libml.report.runs import StoredRun, titles, with_baselines
 from libml.run.evaluation import tag
 from libml.run.pseudo_labels import ACCURACY_USED, CLASSES, ENTROPY, USED
@@ -33,10 +35,20 @@ def report(roots: Sequence[Path], output: Output, dataset: str, arch: str = "") 
     """Write the page. A run whose data cannot be found has its curves alone."""
     runs = with_baselines(roots)
     reports = [run.reports for run in runs]
+    details = {run.folder: _details(run, dataset, arch) for run in runs}
+    lacking = [run.folder for run in runs if run.asked_for and details[run.folder]["problem"]]
+    if lacking and output.replaces() and not output.overwrite:
+        raise UserError(
+            f"{output.path} is kept, since a new one would have no pictures of {lacking[0]}. Name "
+            "another file, or pass --overwrite."
+        )
+    items = [{"run": run} | details[run.folder] for run in runs]
+    for run, item in zip(runs, items, strict=True):
+        item["gain"] = gain(run, item, details[run.baseline.folder] if run.baseline else {})
     page = rendered(
         "libml.report",
         titles=titles(runs),
-        runs=[{"run": run} | _details(run, dataset, arch) for run in runs],
+        runs=items,
         curves={
             title: figures.curves(reports, key, 100 if title.endswith("%") else math.inf)
             for key, title in _CURVES.items()
@@ -62,9 +74,13 @@ def _details(run: StoredRun, dataset: str, arch: str) -> dict[str, Any]:
         with muted():
             data = run.data(dataset)
         own = is_import_path(run.settings["arch"])
-        return {"problem": False} | findings(run, SavedRun(run.folder, arch * own), data)
+        saved = SavedRun(run.folder, arch * own)
+        if changed := not run.was_trained_on(data):
+            data = as_for_the_run(data, saved.checkpoint)
+            headed("", "Its data has changed since it was trained. Today's labels judge it.")
+        return {"problem": False, "changed": changed} | findings(run, saved, data)
     except UserError as error:
         if dataset or arch:
             raise
         headed("", f"It has curves alone. {error}")
-        return {"problem": True}  # The cause may name a path.
+        return {"problem": True, "changed": False}  # The cause may name a path.

@@ -23,7 +23,7 @@ from libml.store.saved_run import Outputs, SavedRun
 from libml.use.evaluate import Evaluation
 
 _FOR_ENTROPY, _FOR_TSNE, _LEAST_FOR_TSNE = 2000, 1500, 10
-_VIEWED, _MISTAKES, _MOST_NAMED = 10, 16, 30
+_VIEWED, _MISTAKES, _MOST_EXAMPLES = 10, 16, 600
 _MOST_INSPECTED = 20_000
 
 
@@ -76,11 +76,12 @@ def _pile(data: Dataset, samples: dict[str, Sample]) -> dict[str, Any]:
     source, (rows, own), labeled = data.source, samples["unlabelled"], samples["labelled"]
     logits, embeddings, no_class = own
     predicted, confidence, classes = logits.argmax(axis=1), own.confidence(), []
-    groups = {n: (predicted == k) & ~no_class for k, n in enumerate(source.classes[:_MOST_NAMED])}
+    groups = {n: (predicted == k) & ~no_class for k, n in enumerate(source.classes)}
+    each = min(_VIEWED, _MOST_EXAMPLES // len(groups))  # Of very many classes, only the counts.
     for name, group in (groups | ({NO_CLASS: no_class} if no_class.any() else {})).items():
         members = np.flatnonzero(group)
         members = members[np.argsort(-confidence[members], kind="stable")]
-        shown = members[np.linspace(0, len(members) - 1, min(len(members), _VIEWED), dtype=int)]
+        shown = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
         examples = [(_shown(source, rows[i]), confidence[i]) for i in shown]
         classes.append({"name": name, "count": len(members), "examples": examples})
     known, some = (spread_out(np.arange(len(r)), n) for r, n in ((labeled.rows, 300), (rows, 1200)))
@@ -145,6 +146,7 @@ def _judged(data: Dataset, name: str, part: Part, outputs: Outputs) -> dict[str,
     return {
         "evaluation": Evaluation.of(truth, predicted, names, f"{len(truth):,} {name} images."),
         "names": names,
+        "right": predicted == truth,
         "sampled": bool(sampled.any()),
         "mistakes": [
             {

@@ -19,6 +19,7 @@ from libml.networks.settings import NetworkSettings
 from libml.networks.weights import identity_of
 from libml.run.baseline import BASELINE, baseline_flags
 from libml.run.evaluation import tag
+from libml.store.checkpoints import saved_in
 from libml.store.estimates import Estimate
 from libml.store.records import (
     ARGS_FILE,
@@ -73,14 +74,6 @@ class StoredRun:
         """An accuracy at the last report."""
         return self.reports[-1].get(tag(part, kind)) if self.reports else None
 
-    def gain(self) -> str:
-        """Over its baseline, on the test images or else on the validation images."""
-        for part in "test", "validation":
-            own, other = self.score(part), self.baseline and self.baseline.score(part)
-            if finished(self.record, self.reports) and own is not None and isinstance(other, float):
-                return f"{own - other:+.2f} points on {part}"
-        return ""
-
     def baseline_command(self, whole: bool = False) -> str:
         """What trains the baseline that it lacks, if it does. The page has no `whole` paths."""
         if self.baseline or self.record["method"] == BASELINE:
@@ -98,19 +91,24 @@ class StoredRun:
             return Estimate.read(self.folder)
 
     def evaluations(self) -> list[Evaluation]:
-        """By `fewlabels evaluate`."""
+        """Those that `fewlabels evaluate` made of its newest checkpoint."""
+        newest = [path.name for path in saved_in(self.folder / "tf")[-1:]]
         with damage_named(self.folder):
-            return Evaluation.read_all(self.folder)
+            return Evaluation.current(self.folder, *newest) if newest else []
 
     def data(self, dataset: str) -> Dataset:
-        """What it was trained on, from where it was then, or from `dataset`."""
+        """Its data as it is now, from where it was in training, or from `dataset`."""
         place = self.record["starts"][-1]["data"] | ({"dataset": dataset} if dataset else {})
         sides = NetworkSettings.of(self.settings).sides()
         settings, seed = DataSettings.of(self.settings | place), self.settings["seed"]
-        data = load_data(settings, seed, sides, self.record["shape"])
-        if (data.source.digest, data.split_hash()) != (self.record["data"], self.record["split"]):
-            raise UserError(f"{place['dataset']} no longer gives the run's images and split.")
-        return data
+        return load_data(settings, seed, sides, self.record["shape"])
+
+    def was_trained_on(self, data: Dataset) -> bool:
+        """Whether its images, labels and split are just those."""
+        return (data.source.digest, data.split_hash()) == (
+            self.record["data"],
+            self.record["split"],
+        )
 
 
 def with_baselines(roots: Sequence[Path]) -> list[StoredRun]:

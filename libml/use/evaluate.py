@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from libml.use.checked import Checked
 from libml.use.own_parts import score_own_parts
 
 _FOLDER = Path("stats/evaluations")
-_MOST_IN_A_MATRIX = 30
+_MOST_IN_A_MATRIX, OTHERS = 30, -1
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Evaluation:
     remark: str
     classes: list[str]
     cells: list[list[int]]  # The confusion matrix, as [true class, predicted class, images].
+    # These are empty if an earlier release wrote it.
+    name: str = ""  # Of the labelled data,
+    digest: str = ""  # the hash of that,
+    checkpoint: str = ""  # and the name of the checkpoint's file.
 
     @classmethod
     def of(
@@ -39,9 +45,21 @@ class Evaluation:
         return cls(remark, classes, np.column_stack([pairs, counts]).tolist())
 
     @classmethod
-    def read_all(cls, run: Path) -> list[Evaluation]:
-        """Those that `evaluate` has left."""
-        return [cls(**read_json(path)) for path in sorted((run / _FOLDER).glob("*.json"))]
+    def current(cls, run: Path, checkpoint: str) -> list[Evaluation]:
+        """Those that `evaluate` has left for that checkpoint: the latest on data of each name."""
+        found, saved_at = dict[str, Evaluation](), (run / "tf" / checkpoint).stat().st_mtime
+        for path in sorted((run / _FOLDER).glob("*.json"), key=lambda one: one.stat().st_mtime_ns):
+            one = cls(**read_json(path))
+            if one.checkpoint == checkpoint or (
+                not one.checkpoint and path.stat().st_mtime >= saved_at
+            ):
+                found[
+                    one.name
+                    or re.sub(
+                        r"^.*? images of (the random sample in )?|[;.] .*|\.$", "", one.remark
+                    )
+                ] = one
+        return list(found.values())
 
     def counts(self) -> np.ndarray:
         """For each class: the images that are right, that have it, and that are given it."""
@@ -68,12 +86,23 @@ class Evaluation:
         ]
 
     def matrix(self) -> dict[int, list[int]]:
-        """Each true class's row. Of many classes, it has those with the lowest recall."""
+        """Each true class's row. Of many classes, it has those with the lowest recall.
+
+        A last row, numbered -1, and a last column then sum up all the others.
+        """
         right, images, _ = self.counts().T
         recall = np.where(images > 0, right / np.maximum(images, 1), np.inf)
         shown = np.sort(np.argsort(recall, kind="stable")[:_MOST_IN_A_MATRIX]).tolist()
-        cells = {(truth, predicted): count for truth, predicted, count in self.cells}
+        cells = collections.Counter[tuple[int, ...]]()
+        for *pair, count in self.cells:
+            cells[tuple(one if one in shown else OTHERS for one in pair)] += count
+        shown += [OTHERS] * (len(shown) < len(self.classes))
         return {row: [cells.get((row, column), 0) for column in shown] for row in shown}
+
+    def confusions(self) -> list[tuple[str, str, int]]:
+        """Every kind of mistake, the commonest first: the true class, the predicted, the images."""
+        wrong = sorted((cell for cell in self.cells if cell[0] != cell[1]), key=lambda c: -c[2])
+        return [(self.classes[truth], self.classes[given], count) for truth, given, count in wrong]
 
 
 def evaluate(run: Path, flags: Mapping[str, Any], labelled: str = "") -> None:
@@ -81,24 +110,25 @@ def evaluate(run: Path, flags: Mapping[str, Any], labelled: str = "") -> None:
     saved = SavedRun(run, flags.get("arch", ""), flags.get("weights", ""))
     warn_if_unfinished(run)
     if labelled:
-        _show(run, Checked.of(saved, {**flags, "dataset": labelled}))
+        _show(run, Checked.of(saved, {**flags, "dataset": labelled}), saved.checkpoint.path.name)
     else:
         score_own_parts(saved, flags)
 
 
-def _show(run: Path, checked: Checked) -> None:
+def _show(run: Path, checked: Checked, checkpoint: str) -> None:
     """The run's folder keeps them for its report."""
     found = Evaluation.of(checked.truth, checked.predicted, checked.classes, checked.remark)
+    found = replace(found, name=checked.name, digest=checked.digest, checkpoint=checkpoint)
     headed("Accuracy", f"{found.accuracy()} on {found.remark}")
     say(f"\n{'':>4}{'images':>8}{'precision':>11}{'recall':>8}  class")
     for number, (name, images, precision, recall) in enumerate(found.by_class(), 1):
         say(f"{number:>4}{images:>8,}{precision:>11}{recall:>8}  {printable(name)}")
     matrix, width = found.matrix(), len(str(max(len(checked.truth), len(checked.classes)))) + 1
     say("\nRows are true classes, and columns predictions, by their numbers above.")
-    for head, row in {
-        "": [n + 1 for n in matrix],
-        **{str(n + 1): r for n, r in matrix.items()},
-    }.items():
+    if OTHERS in matrix:
+        say(f"These {len(matrix) - 1} have the lowest recall, and * stands for all the others.")
+    heads: list[Any] = [n + 1 or "*" for n in matrix]
+    for head, row in zip(["", *heads], [heads, *matrix.values()], strict=True):
         say(f"{head:>4}" + "".join(f"{count or '.':>{width}}" for count in row))
     if (run / RUN_FILE).exists():
         try:

@@ -16,7 +16,7 @@ const HINTS = {
   browse: "Confirm a page that is right. Select any image that does not belong, and give it its class.",
   doubtful: "Similar images speak against these labels. Confirm those that are right, and change the others.",
   copies: "The images of each group seem to show the same picture.",
-  junk: "These may be junk, or a class that has no name yet. The key - says no class.",
+  junk: "These may be junk, or a class that has no name yet. Press - for no class.",
   sample: "Give each image its class, the hard ones too. A skipped one counts as a mistake of the model's.",
 };
 const NOTHING = {doubtful: "No label looks doubtful.", copies: "No copies were found.", junk: "Nothing looks like junk.", browse: "There are no such images in this class."};
@@ -67,7 +67,7 @@ async function fetched(wanted, request) {
       present([], () => panels.notice("Looking…", "This takes a while in a large pile."));
       await new Promise(resolve => setTimeout(resolve, 250));
     }
-    if (mine === turn) return place = {...wanted, total: page.total}, page;
+    if (mine === turn) return place = {...wanted, total: page.total, start: page.start ?? wanted.start}, page;
   } catch (error) {
     if (error instanceof Refusal) tell(error.message, true);
   } finally {
@@ -104,11 +104,13 @@ function present(groups, instead) {
   document.body.ariaBusy = false;
   $("board").hidden = Boolean(panel);
   $("tools").hidden = !["browse", "review"].includes(TABS[place.kind]);
-  if (!$("tools").hidden) $("tools").replaceChildren(...tools(place, [...palette.names(), NO_CLASS], turnPage));
+  if (!$("tools").hidden) $("tools").replaceChildren(...tools({...place, shown: groups.flatMap(group => group.cards).length}, [...palette.names(), NO_CLASS], turnPage));
   if (focused) [...$("tools").children].find(one => one.ariaLabel === focused)?.focus();
   for (const tab of new Set(Object.values(TABS))) $(tab).ariaCurrent = TABS[place.kind] === tab ? "page" : null;
   board.show(groups);
   drawPanel();
+  // A button that was reached by Tab would keep Enter and Space for itself.
+  if (document.activeElement.matches("nav button, #next, .count")) (panel ? $("panel") : board.grid).focus();
   link.hurry();
 }
 
@@ -184,7 +186,7 @@ function heard(now) {
   document.title = `${now.name} · fewlabels`;
   setText($("title"), now.name);
   if (!now.ready) return present([], () => panels.opening(status, {subfolders: classes => link.act({do: "subfolders", classes})}));
-  palette.set(now.classes, now.none.count);
+  palette.set(now.classes, now.classes.length ? now.none.count : now.none.answers);
   // On a card that is up for a second look, only a newer answer counts.
   const labelOf = card => {
     const [label, times] = now.said[card.id] ?? [card.label, 0];
@@ -227,9 +229,12 @@ function drawFoot() {
 
 function drawStanding() {
   const {sure, answered, whole, ready, total, advice, settled, verdict, stale} = status;
-  $("sure").value = sure;
-  setText($("standing"), `${counted(answered, "answer")}. ${sure * ready > answered + 0.5 ? `The model is sure of ${Math.floor(100 * sure)}% of ${number(ready)} images.` : `${counted(ready, "image")} in all.`}`);
-  setText($("advice"), !whole ? `${number(ready)} of ${number(total)} images are ready. ${panels.stepOf(status)}.` : settled && !verdict ? `${advice} Go on to Check.` : advice);
+  const seen = Math.min(ready + (status.step?.[0] === "features" ? status.step[1] : 0), total);
+  const standing = sure * ready > answered + 0.5 ? `The model is sure of ${Math.floor(100 * sure)}% of ${number(ready)} images.` : `${counted(ready, "image")} in all.`;
+  $("sure").value = whole ? sure : seen / total;
+  setText($("standing"), `${counted(answered, "answer")}. ${whole ? standing : `First pass: ${number(seen)} of ${number(total)} images.`}`);
+  setText($("advice"), !whole ? `You can work on the ${number(ready)} that are ready.` : settled && !verdict ? `${advice} Go on to Check.` : advice);
+  $("far").classList.toggle("settled", whole && settled);
   $("check").classList.toggle("due", whole && settled && (!verdict || stale));
 }
 
@@ -241,7 +246,7 @@ function drawPanel() {
 
 function drawLink() {
   const unsaved = link.waiting.filter(one => one.change).length;
-  setText($("saved"), link.lost ? "No server" : unsaved ? "Saving…" : "Saved");
+  setText($("saved"), link.lost ? "Offline" : unsaved ? "Saving…" : "Saved");
   $("undo").disabled = link.lost || !(status.undo || steps.done.length);
   $("redo").disabled = link.lost || !(steps.undone.length || (status.redo && !unsaved));
   $("alarm").hidden = !link.lost;

@@ -2,7 +2,7 @@
 
 import {button, counted, element, number} from "./dom.js";
 
-export const SAMPLE = 130, MORE = 50;
+const SAMPLE = 130, MORE = 50;
 const STEPS = {opening: "Opening the files", decoding: "Reading the pictures", hashing: "Reading the pictures", features: "Looking at the images"};
 
 const heading = text => element("h2", {}, text);
@@ -10,7 +10,7 @@ const text = (words, className = "") => words && element("p", {className}, words
 const choices = (...buttons) => element("div", {className: "choices"}, ...buttons);
 const main = {className: "main"};
 
-export const stepOf = ({step}) => step && step[1] < step[2] ? `${STEPS[step[0]] ?? "Working"}: ${number(step[1])} of ${number(step[2])}` : "Getting ready";
+const stepOf = ({step}) => step && step[1] < step[2] ? `${STEPS[step[0]] ?? "Working"}: ${number(step[1])} of ${number(step[2])}` : "Getting ready";
 
 export function opening(status, {subfolders}) {
   const {question, step, name} = status;

@@ -12,9 +12,9 @@ function select(label, options, value, change) {
   return made;
 }
 
-// `place` is {kind, start, count, total, ...}, and `go` takes what is to differ in it.
+// `place` is {kind, start, count, shown, total, ...}, and `go` takes what is to differ in it.
 export function tools(place, names, go) {
-  const {kind, start, count, total} = place, last = Math.max(Math.ceil(total / count) - 1, 0);
+  const {kind, start, count, shown, total} = place, last = Math.max(Math.ceil(total / count) - 1, 0);
   const own = kind === "browse" ? [
     select("Class", names.map(name => [name, name]), place.name, name => go({name, start: 0, splitting: false})),
     select("Order", Object.entries(ORDERS), place.order, order => go({order, start: 0})),
@@ -23,7 +23,7 @@ export function tools(place, names, go) {
   const slider = element("input", {type: "range", ariaLabel: "Place in the list", max: last, value: Math.round(start / count),
     disabled: !last, onchange: () => go({start: slider.value * count})});
   return [...own, slider,
-    element("span", {className: "place"}, total ? `${number(start + 1)} to ${number(Math.min(start + count, total))} of ${number(total)}` : ""),
+    element("span", {className: "place"}, total ? `${number(start + 1)} to ${number(start + shown)} of ${number(total)}` : ""),
     button("‹", () => go({start: Math.max(start - count, 0)}), {ariaLabel: "Previous page", disabled: !start}),
-    button("›", () => go({onward: true}), {ariaLabel: "Next page", disabled: start + count >= total})];
+    button("›", () => go({onward: true}), {ariaLabel: "Next page", disabled: start + shown >= total})];
 }
