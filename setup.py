@@ -59,6 +59,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "tf2onnx>=1.17",
+            "websockets>=15",
         ],
         "bench": ["torch==2.13.0", "transformers"],
         "lint": ["import-linter", "mypy", "ruff", "types-waitress"],

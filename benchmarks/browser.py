@@ -80,7 +80,7 @@ class User:
             self.click(f".pick >> nth={names.index(label)}")
             return
         self.page.keyboard.type(label)
-        if self.page.input_value("#name") != label:  # It was completed to a longer one.
+        if self.page.input_value("#name") != label:  # A longer one is offered.
             self.press("Backspace")
         self.press("Enter")
 

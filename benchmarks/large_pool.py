@@ -1,6 +1,6 @@
 """Seconds and memory after the features: the commands on a pile, and a refit after ten labels.
 
-python -m benchmarks.large_pool IMAGES [--classes=10] [train] [suggest] [inspect] [refit] [pile]
+python -m benchmarks.large_pool IMAGES [--classes=10] [train] [suggest] [inspect] [refit] [pile [app]]
 
 The features are made up: overlapping classes in 64 dimensions, spread over dinov2_small's 1920.
 The images only name them, and are 14 pixels a side. It needs Linux.
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.label_spreading import LabelSpreading
+from benchmarks.app import speed
 from libml import Pile
 from libml.core.console import muted
 from libml.core.fields import as_flags
@@ -43,7 +44,10 @@ def main(images: int, classes: int, commands: list[str]) -> None:
             "suggest": [*pile, "--count=40", f"--output={scratch}/next.csv"],
             "inspect": [*pile, f"--output={scratch}/findings.csv"],
         }
-        for command in commands or [*arguments, "refit", "pile"]:
+        for command in commands or [*arguments, "refit", "pile", "app"]:
+            if command == "app":  # On the pile as that has left it.
+                speed([f"{scratch}/pile.npz", f"--folder={scratch}/labels", *as_flags(shared)])
+                continue
             if command == "pile":
                 np.savez(
                     f"{scratch}/pile.npz",

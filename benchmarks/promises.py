@@ -105,6 +105,8 @@ def predictions(setting: str) -> Figures:
         found["labelled"].append(100 * ranked.open[:taken].sum() / ranked.open.sum())
         if not taken:
             asked, taken = ranked.best(percent / 100) or (percent, 0)
+        found["in the end"].append(asked if taken else 0)
+        found["labelled in the end"].append(100 * ranked.open[:taken].sum() / ranked.open.sum())
         given = wrong[:taken][ranked.open[:taken]]
         found["failed"].append(100 * (100 * given.sum() > (100 - asked) * len(given)))
     return {key: statistics.fmean(v) for key, v in found.items()} | {

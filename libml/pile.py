@@ -31,7 +31,8 @@ class Pile:
 
     def ask(self, count: int = 10) -> list[str]:
         """The images most worth an answer now. Those that you pass over come last from then on."""
-        self._asked = self._work.ask(_count(count), self._passed_over)
+        view = self._work.view(learn_all=True)
+        self._asked = self._work.ask(_count(count), self._passed_over, view)
         return [self._work.images.first[image] for image in self._asked]
 
     def check(self, count: int = 130) -> list[str]:

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +85,31 @@ def pile(small, monkeypatch):
         "libml.networks.weights._located", lambda *_: Path("first/model.safetensors").absolute()
     )
     return {f"pile/{i:03}.png": CLASSES[label] for i, label in enumerate(PILE["y_train"])}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A tab in which no script may fail, open an alert, or ask another machine for anything."""
+    context, events = browser.new_context(viewport={"width": 1100, "height": 700}), []
+    local = "file:", "data:", "http://127.0.0.1:", "http://localhost:"
+    context.on("weberror", lambda error: events.append(error.error))
+    context.on(
+        "dialog",
+        lambda dialog: dialog.accept() or dialog.type == "beforeunload" or events.append(dialog),
+    )
+    context.on(
+        "request", lambda request: request.url.startswith(local) or events.append(request.url)
+    )
+    yield context.new_page()
+    context.close()
+    assert not events

@@ -9,9 +9,11 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from processes import started
 
 from algorithms.fixmatch import FixMatch
 from algorithms.supervised import Supervised
+from fewlabels import Pile
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
@@ -23,7 +25,7 @@ def run(*command, cwd):
     return done.stdout
 
 
-def test_installed_package_trains(tmp_path):
+def test_installed_package_trains_and_labels(tmp_path, pile, page):
     """From git, by way of a wheel, as pip does it."""
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", f"git+{ROOT.as_uri()}", cwd=tmp_path)
     (package,) = tmp_path.glob("*.whl")
@@ -40,6 +42,14 @@ def test_installed_package_trains(tmp_path):
     run(venv / "bin/fewlabels", "train", "pseudo_label", *flags, cwd=tmp_path)
     (row,) = json.loads(run(venv / "bin/fewlabels", "table", ".", "--format=json", cwd=tmp_path))
     assert row["last01"] > 50
+
+    Pile("pile", weights="first", quantize=False)  # Its features need no network now.
+    with started(venv / "bin/fewlabels", "label", "pile", "--noopen", "--port=0") as process:
+        page.goto(process.stdout.readline().split()[1])
+        page.wait_for_selector(".cursor")
+        page.keyboard.type("rose\n")
+        page.wait_for_function("() => isIdle()")
+        assert page.inner_text("#standing").startswith("1 answer.")
 
 
 def test_quick_fixmatch_on_digits_reaches_94_percent_and_beats_labels_only(tmp_path):

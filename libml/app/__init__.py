@@ -50,7 +50,7 @@ def _opened(address: str, folder: Path, wanted: bool) -> Iterator[None]:
     if not (wanted and desktop):
         yield
         return
-    path = folder / f"open-{os.getpid()}.html"
+    path = folder / "open.html"
     with explained(f"Cannot write {path}"):
         folder.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)

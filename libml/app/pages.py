@@ -31,13 +31,15 @@ def page(session: Session, given: dict[str, Any]) -> dict[str, Any]:
     named = [
         work.images.numbers[own] for own in given.get("images", ()) if own in work.images.numbers
     ]
-    if kind == "round":
-        return _round(work, count, named)
     if kind == "check":
         return _check(session, count)
     summary = session.summary
     fresh = summary and summary.work is work and summary.view.state.edits == work.state().edits
     cards = Cards(work, summary.view if summary and fresh else work.view())
+    if kind == "round":
+        return _round(
+            work, Cards(work, work.view(True)) if cards.state.held else cards, count, named
+        )
     if kind == "these":
         return {"groups": cards.grouped(named[:_MOST])}
     if kind == "similar":
@@ -50,12 +52,14 @@ def page(session: Session, given: dict[str, Any]) -> dict[str, Any]:
     return {"groups": cards.grouped(some, given["name"]), "total": len(members)}
 
 
-def _round(work: Work, count: int, passed_over: list[int]) -> dict[str, Any]:
-    cards = Cards(work, view := work.view(learn_all=True))
-    asked = work.ask(count if len(view.columns) > 2 else min(count, _FIRST_ROUND), passed_over)
+def _round(work: Work, cards: Cards, count: int, passed_over: list[int]) -> dict[str, Any]:
+    view = cards.view
+    asked = work.ask(
+        count if len(view.columns) > 2 else min(count, _FIRST_ROUND), passed_over, view
+    )
     asked = [image for image in asked if not cards.hidden[image]]
     asked.sort(key=lambda image: -view.confidence[image])
-    return {"groups": cards.grouped(asked), "fitted": view.state.version}
+    return {"groups": cards.grouped(asked)}
 
 
 def _check(session: Session, count: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from libml.core.files import digest
 from libml.data.loading import DataSettings, find_reader
 from libml.data.readers.folder import FolderReader
 from libml.data.readers.listed import ListedReader
-from libml.data.readers.tfds import TfdsReader
+from libml.data.readers.tfds import BUILT_IN, TfdsReader
 from libml.labelling.images import Images
 from libml.labelling.opening import pile_reader, read_pile
 from libml.labelling.place import Place
@@ -30,10 +30,8 @@ class Session:
     """One thread opens it, one lets it learn, and the server's threads use it."""
 
     def __init__(self, place: Place) -> None:
-        if (
-            isinstance(find_reader(DataSettings.of(place.flags))[1], TfdsReader)
-            and "/" in place.flags["dataset"]
-        ):
+        reader = find_reader(DataSettings.of(place.flags))[1]
+        if isinstance(reader, TfdsReader) and reader.name not in BUILT_IN:  # A slip, most likely.
             raise UserError(f"There is no folder or table {place.flags['dataset']}.")
         self.place, self.total, self.whole = place, 0, False
         self.step: tuple[str, int, int] | None = None  # What the first pass is doing, and how far.

@@ -16,15 +16,18 @@ _TWIN = 0.9  # The kernel between near-duplicates is above this.
 # this much weight in all, for each unit that the uncertain ones get.
 _NOVELTY, _NOVELTY_POWER = 0.5, 3
 _JUNK_POWER = 6  # A small chance of being like known junk is enough to lose most weight.
-# Images this far from every label may be junk, which a user might skip. So they get no more weight
-# than the others have on average.
-_FAR = 0.25
+_FAR = 0.25  # An image this far from every label may be of a new class, or junk that gets skipped.
 _FEWEST_CANDIDATES, _MOST_CANDIDATES, _MOST_DONE = 2000, 10_000, 4096
 
 
-def choose(points: np.ndarray, fit: Fit, free: np.ndarray, count: int) -> np.ndarray:
-    """That many of the images that are `free`, best first. The others count as covered."""
-    rows, weights = np.flatnonzero(free), _weights(fit, free)
+def choose(
+    points: np.ndarray, fit: Fit, free: np.ndarray, count: int, curiosity: float = 1.0
+) -> np.ndarray:
+    """That many of the images that are `free`, best first. The others count as covered.
+
+    An image far from every label gets at most `curiosity` times the mean weight of the others.
+    """
+    rows, weights = np.flatnonzero(free), _weights(fit, free, curiosity)
     if len(rows) > (most := max(_FEWEST_CANDIDATES, min(100 * count, _MOST_CANDIDATES), count)):
         # Priority sampling (Duffield et al., 2007), so that no rare class is lost in a large pile.
         priorities = weights / (1 - np.random.default_rng(0).random(len(free))[rows])
@@ -34,7 +37,7 @@ def choose(points: np.ndarray, fit: Fit, free: np.ndarray, count: int) -> np.nda
     return rows[_herd(points[rows], points[done], weights, count)]
 
 
-def _weights(fit: Fit, free: np.ndarray) -> np.ndarray:
+def _weights(fit: Fit, free: np.ndarray, curiosity: float) -> np.ndarray:
     probabilities = fit.probabilities[free]
     if not probabilities[:, :-1].any():  # There is no class yet, and perhaps no answer.
         return (1 - fit.nearness[free].astype(float)).clip(1e-6) ** _NOVELTY_POWER
@@ -44,7 +47,7 @@ def _weights(fit: Fit, free: np.ndarray) -> np.ndarray:
     unsure, novel = ((one * wanted).clip(1e-12) for one in (unsure, novel))
     weights = unsure / unsure.sum() + _NOVELTY * novel / novel.sum()
     if (far := fit.nearness[free] < _FAR).any() and not far.all():
-        weights[far] = weights[far].clip(max=weights[~far].mean())
+        weights[far] = weights[far].clip(max=curiosity * weights[~far].mean())
     return weights
 
 

@@ -31,6 +31,7 @@ from libml.labelling.page import page
 
 MOST_SUGGESTED = 2000
 _CONSIDERED = 10_000  # Of a larger pile, a sample covers it as well.
+_CURIOSITY = 0.3  # A round is long, and learns nothing from its first answers about junk.
 
 
 class Row(NamedTuple):
@@ -103,7 +104,7 @@ def suggestions(data: Dataset, count: int, flags: Mapping[str, Any]) -> tuple[li
     free = sample(data, fresh if len(fresh) >= count else free, _CONSIDERED)
     pool = pool_of(data, np.concatenate([done, free]), data.labeled, flags)
     fitted = fit(pool.space, np.where(pool.marked, pool.classes, pool.labels), pool.classes + 1)
-    chosen = choose(pool.space.points(), fitted, np.isin(pool.index, free), count)
+    chosen = choose(pool.space.points(), fitted, np.isin(pool.index, free), count, _CURIOSITY)
     names = [name * pool.can_guess() for name in (*data.source.all_classes, "")]
     guessed = fitted.with_strays()[chosen].argmax(axis=1)
     return pool.index[chosen].tolist(), [names[label] for label in guessed]

@@ -70,17 +70,20 @@ class Work:
                 self._views[learn_all] = view
             return view
 
-    def ask(self, count: int, passed_over: Collection[int] = ()) -> list[int]:
-        """Those that were passed over, or wait in a check, come only when no others are left."""
-        view = self.view(learn_all=True)
-        later = np.isin(np.arange(len(self.images)), [*passed_over, *view.state.pending()])
-        free, points = ~view.answered & ~later, self.images.space.points()
-        narrowed = [image for image in view.state.narrowed if image < len(free) and free[image]]
+    def ask(self, count: int, passed_over: Collection[int], view: View) -> list[int]:
+        """Those that were passed over, or wait in a check, come only when no others are left.
+
+        The view may lack the last answers.
+        """
+        open_ = (state := self.state()).said[: state.size] == UNLABELED
+        later = np.isin(np.arange(state.size), [*passed_over, *state.pending()])
+        free, points = open_ & ~later, self.images.space.points()
+        narrowed = [image for image in state.narrowed if image < len(free) and free[image]]
         chosen = sorted(narrowed, key=view.confidence.__getitem__)[:count]
         free[chosen] = False
         if len(chosen) < count and free.any():
             chosen += choose(points, view.fit, free, count - len(chosen)).tolist()
-        return (chosen + np.flatnonzero(~view.answered & later).tolist())[:count]
+        return (chosen + np.flatnonzero(open_ & later).tolist())[:count]
 
     def check(self, count: int) -> list[int]:
         """The next images of a random sample that have no answer."""

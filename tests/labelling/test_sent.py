@@ -29,11 +29,8 @@ def suggest(data, output, *flags):
 
 def answered(page):
     """What the page holds, and the rows that it saves if every answer is the first class."""
-    work = json.loads(re.search(r"const work = (.*);", Path(page).read_text("utf-8"))[1])
-    rows = [
-        (name, CLASSES[0], split, n, work["table"])
-        for n, (name, _, split, _) in enumerate(work["rows"], 1)
-    ]
+    work = json.loads(re.search(r'id="work">(.*)</script>', Path(page).read_text("utf-8"))[1])
+    rows = [(c["name"], CLASSES[0], c["split"], c["row"], work["table"], "") for c in work["cards"]]
     return [dict(zip(work["header"], row, strict=True)) for row in rows]
 
 

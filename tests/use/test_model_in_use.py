@@ -211,7 +211,8 @@ def test_the_report_finds_the_baseline_and_the_data_and_keeps_names_as_text(home
         json.loads(path.read_text())["last01"]
         for path in sorted(home.glob("*/*/stats/accuracy.json"))
     )
-    assert {f"{own:.2f}", f"{own - baseline:+.2f} points on test"} <= set(page.text)
+    assert f"{own:.2f}" in page.text
+    assert any(text.startswith(f"{own - baseline:+.1f} points (95% interval") for text in page.text)
     assert any(text.startswith(f"{own:.1f}% (95% interval") for text in page.text)
     for mislabelled in range(3):
         assert any(text.endswith(f"/{mislabelled}.png") for text in page.text)

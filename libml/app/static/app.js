@@ -45,7 +45,7 @@ function capacity(share) {
 
 function go(tab) {
   const names = palette.names();
-  if (tab === "label") return nextRound();
+  if (tab === "label") return place.kind === "round" && !panel ? board.grid.focus() : nextRound();
   if (tab === "review") return show({kind: "doubtful"});
   if (tab === "browse") return browse(names.includes(place.name) ? place.name : names[0] ?? NO_CLASS);
   place = {kind: tab};
@@ -201,7 +201,7 @@ function heard(now) {
     go(now.given ? "review" : now.pending && now.whole ? "check" : "label");
   } else if (now.edits !== before.edits && !panel && place.kind !== "sample") {
     show(TABS[place.kind] === "label" ? {kind: "these", images: shown()} : place);  // Its guesses have old names.
-  } else if (now.fitted === now.version) {
+  } else {
     rounds.prepare()?.catch(() => {});
   }
 }

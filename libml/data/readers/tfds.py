@@ -25,7 +25,7 @@ _KNOWN = {
     "svhn_noextra": ("svhn_cropped", ("train",)),
     "stl10": ("stl10", ("train", "unlabelled")),
 }
-_BUILT_IN = ("digits", "cifar10", "cifar100", "mnist", "fashion_mnist", *_KNOWN)
+BUILT_IN = ("digits", "cifar10", "cifar100", "mnist", "fashion_mnist", *_KNOWN)
 
 
 class TfdsReader(Reader):
@@ -122,7 +122,7 @@ class TfdsReader(Reader):
 
     def _unknown(self, available: list[str]) -> UserError:
         places = f"under {self._data_dir}" if self._data_dir else "under --data_dir (not set)"
-        known, path = {*_BUILT_IN, *available}, Path(self._builder_name).expanduser()
+        known, path = {*BUILT_IN, *available}, Path(self._builder_name).expanduser()
         if path.is_file():
             return UserError(
                 f"{path} is a file with no suffix. Name a table .csv, and arrays .npz."
@@ -131,7 +131,7 @@ class TfdsReader(Reader):
             return UserError(f"Cannot read {path}: {broken_link(str(path))}.")
         return UserError(
             f"There is no data set {self._builder_name!r}: not as a folder, table or .npz file, "
-            f"{places}, or in tensorflow-datasets. Built in are {', '.join(_BUILT_IN)}."
+            f"{places}, or in tensorflow-datasets. Built in are {', '.join(BUILT_IN)}."
             + suggestion(self._builder_name.lower(), sorted(known))
         )
 

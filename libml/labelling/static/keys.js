@@ -4,6 +4,7 @@ import {button, dialog, element} from "./dom.js";
 
 const HELP = [
   ["Letters, then Enter", "Give the selected images that class, new or old. With none selected, the one at the cursor"],
+  ["Tab", "Take the rest of a name that is offered"],
   ["1 to 0", "The same for the class with that key"],
   ["-", "They are of no class"],
   ["Enter", "Confirm the guess for the cursor's group"],

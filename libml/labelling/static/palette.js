@@ -9,14 +9,22 @@ const folded = text => text.toLowerCase();
 export class Palette {
   classes = [];
   #rows = new Map();
-  #kept = new Set();  // Spellings that the user has said to take for the class as it is.
+  #offered = "";
+  #meant = new Map();  // What the user has said to mean by some text.
 
   // `give(name)` labels the chosen images. `browse` may be missing.
   constructor(root, {give, rename, edit, browse}) {
     Object.assign(this, {give, rename, edit, browse});
     this.box = element("input", {id: "name", placeholder: "Type a class, then Enter", ariaLabel: "A class's name",
       autocomplete: "off", autocapitalize: "off", spellcheck: false, oninput: event => this.#typed(event)});
-    this.add = button("", () => this.#submit(), {id: "add", hidden: true});
+    this.box.onkeydown = event => {
+      if (event.key !== "Tab" || this.#own() === (this.#offered || this.box.value)) return;
+      event.preventDefault();
+      this.box.value = this.#offered;
+      this.box.setSelectionRange(this.#offered.length, this.#offered.length);
+      this.#filter();
+    };
+    this.add = button("", () => this.#submit(true), {id: "add", hidden: true});
     this.list = element("ul", {id: "classes", ariaLabel: "Classes"});
     const form = element("form", {onsubmit: event => { event.preventDefault(); this.#submit(); }}, this.box);
     root.append(form, this.add, this.list);
@@ -47,7 +55,7 @@ export class Palette {
   names() { return this.classes.map(one => one.name); }
 
   clear() {
-    this.box.value = "";
+    this.box.value = this.#offered = "";
     this.box.blur();
     this.#filter();
   }
@@ -64,39 +72,51 @@ export class Palette {
     return {key, count, node: element("li", {className: name === NO_CLASS ? "none" : ""}, pick, count, more)};
   }
 
-  // It completes a name as an address bar does, so Enter always takes just what the box shows.
+  // It offers the rest of a name as an address bar does, and Tab takes that.
   #typed(event) {
-    const typed = this.box.value, start = folded(typed), names = [...this.names(), NO_CLASS];
-    const longer = names.filter(name => folded(name).startsWith(start)).sort((a, b) => a.length - b.length)[0];
-    this.completed = "";
+    const typed = this.box.value, [longer] = this.#startingWith(typed);
     if (typed && longer?.length > typed.length && event.inputType === "insertText" && !event.isComposing && this.box.selectionEnd === typed.length) {
       this.box.value = typed + longer.slice(typed.length);
       this.box.setSelectionRange(typed.length, longer.length);
-      this.completed = longer;
+      this.#offered = longer;
+    } else {
+      this.#offered = "";
     }
     this.#filter();
   }
 
+  #startingWith(typed) {
+    return [...this.#rows.keys()].filter(name => folded(name).startsWith(folded(typed))).sort((a, b) => a.length - b.length);
+  }
+
+  // The text without what is only offered.
+  #own() {
+    const {value, selectionStart, selectionEnd} = this.box;
+    return this.#offered && selectionEnd > selectionStart ? value.slice(0, selectionStart) : this.#offered || value;
+  }
+
   #filter() {
-    const {value, selectionStart, selectionEnd} = this.box, name = tidied(value);
-    const typed = folded(selectionEnd > selectionStart ? value.slice(0, selectionStart) : value).trim();
-    for (const [one, row] of this.#rows) row.node.hidden = !folded(one).includes(typed);
+    const name = tidied(this.#own());
+    for (const [one, row] of this.#rows) row.node.hidden = !folded(one).includes(folded(name));
     this.add.hidden = !name || [...this.#rows.keys()].some(one => folded(one) === folded(name));
     setText(this.add, `New class: ${name}`);
   }
 
-  async #submit() {
-    const typed = this.box.value, name = this.completed && folded(this.completed) === folded(typed) ? this.completed : tidied(typed);
-    if (!typed.trim()) return this.clear();
+  // What could mean either a class or a new name is asked about, once.
+  async #submit(isNew = false) {
+    const name = tidied(this.#own()), offered = this.#offered;
+    if (!name) return this.clear();
     if (problemWith(name)) return say(problemWith(name), true);
     this.clear();
-    const twin = this.#rows.has(name) ? null : this.names().find(one => folded(one) === folded(name));
-    const choice = !twin ? name : this.#kept.has(name) ? twin : await dialog(`There is a class “${twin}”`, close => [
+    const twin = this.names().find(one => folded(one) === folded(name)), known = twin ?? offered;
+    if (isNew || !known || this.#rows.has(name)) return this.give(name);
+    const choice = this.#meant.get(name) === known ? known : await dialog(`There is a class “${known}”`, close => [
       element("div", {className: "choices"},
-        button(`Rename it to “${name}”`, () => close(name), {className: "main"}),
-        button(`Keep “${twin}”`, () => close(twin)), button("Cancel", () => close()))]);
-    if (twin && choice === twin) this.#kept.add(name);
-    if (twin && choice === name) this.rename(twin, name, true);
+        button(`Use “${known}”`, () => close(known), {className: "main"}),
+        button(twin ? `Rename it to “${name}”` : `New class “${name}”`, () => close(name)),
+        button("Cancel", () => close()))]);
+    if (choice === known) this.#meant.set(name, known);
+    else if (choice && twin) this.rename(twin, name);
     if (choice) this.give(choice);
   }
 }

@@ -1,0 +1,64 @@
+"""The app's server in this process, and what a person does on either labelling page."""
+
+import contextlib
+import json
+import threading
+from pathlib import Path
+
+from libml.app.server import serving
+from libml.app.session import Session
+from libml.labelling.place import Place
+
+
+@contextlib.contextmanager
+def app(images="pile", opening=False):
+    """Its address. With `opening`, the first pass goes on beside the test."""
+    session = Session(Place(images, "labels", {}))
+    with session.learning(), serving(session, 0) as (address, _):
+        (thread := threading.Thread(target=session.open, daemon=True)).start()
+        if not opening:
+            thread.join()
+        yield address
+        thread.join()
+
+
+def recorded():
+    """The events of the record, but for its format and settings."""
+    events = map(json.loads, Path("labels/answers.jsonl").read_text().splitlines()[1:])
+    return [event for event in events if event["do"] != "settings"]
+
+
+def look(page):
+    """A person takes this long, and the page does not confirm what nobody can have seen."""
+    page.wait_for_function("() => !window.isIdle || isIdle()")
+    page.wait_for_timeout(380)
+
+
+def names(page, which=".tile"):
+    return page.eval_on_selector_all(f"{which} img", "all => all.map(image => image.alt)")
+
+
+def said(page):
+    """The label that each answered image shows."""
+    return dict(
+        zip(names(page, ".done"), page.locator(".done .said").all_text_contents(), strict=True)
+    )
+
+
+def classes(page):
+    """Each one's key."""
+    texts = (page.locator(f".pick {part}").all_text_contents()[1:] for part in ("span", "kbd"))
+    return dict(zip(*texts, strict=True))
+
+
+def edit(page, name):
+    page.get_by_label(f"Change {name}", exact=True).click()
+
+
+def in_view(page, selector):
+    """Whether the middle of it is what a click there would hit."""
+    return page.locator(selector).first.evaluate(
+        """node => { const box = node.getBoundingClientRect();
+        const hit = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+        return node.contains(hit); }"""
+    )
