@@ -19,7 +19,8 @@ from benchmarks.folders import SIZE, folder
 _GOAL, _MOST_ACTIONS = 97, 400
 # From a key or a click to the first frame in which the images, their marks or the lens differ.
 _STOPWATCH = """() => {
-  const shown = () => document.getElementById("lens").hidden + [...document.querySelectorAll(".tile")]
+  const lens = document.getElementById("lens");
+  const shown = () => lens.hidden + [...document.querySelectorAll(".tile")]
     .map(tile => tile.dataset.id + tile.className + tile.ariaSelected + tile.textContent);
   for (const kind of ["keydown", "click"]) addEventListener(kind, event => {
     const before = shown();

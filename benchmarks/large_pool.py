@@ -1,6 +1,8 @@
 """Seconds and memory after the features: the commands on a pile, and a refit after ten labels.
 
-python -m benchmarks.large_pool IMAGES [--classes=10] [train] [suggest] [inspect] [refit] [pile [app]]
+python -m benchmarks.large_pool IMAGES [--classes=10] [train] [suggest] [inspect] [refit] [pile]
+
+`pile app` also times the app on that pile, in Chromium.
 
 The features are made up: overlapping classes in 64 dimensions, spread over dinov2_small's 1920.
 The images only name them, and are 14 pixels a side. It needs Linux.

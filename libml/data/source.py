@@ -155,7 +155,7 @@ def check_classes(classes: list[str]) -> None:
         found = f"only {classes[0]!r}" if classes else "none"
         raise UserError(
             f"Training needs labelled images of at least two classes; found {found}. "
-            "`fewlabels suggest` picks images to label."
+            "`fewlabels label` helps you to label some."
         )
 
 

@@ -108,7 +108,8 @@ def test_an_interrupted_run_has_one_test_accuracy(pile):
 def test_the_gain_has_an_interval_and_needs_no_held_out_images(pile):
     assert paired(7, 3, 150) == "+2.7 points (95% interval -1.8 to +7.1)"
     table(pile)
-    assert "+0.0 points (95% interval -8.7 to +8.7) by cross-validation" in report(run := trained())
+    run = trained()
+    assert "+0.0 points (95% interval -8.7 to +8.7) by cross-validation" in report(run)
     write_rows("new.csv", [{"path": p, "label": c} for p, c in list(pile.items())[100:150]])
     for one in run, trained(Supervised, cross_validate=False):
         main(["evaluate", str(one), "new.csv"])

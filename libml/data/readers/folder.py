@@ -98,7 +98,7 @@ class FolderReader(ListedReader):
         if doubt and self.labels_needed:
             raise UserError(
                 f"{doubt} So they are not taken for classes. {flag} If they are splits, name them "
-                "train/ and test/. If there are no labels yet, start with `fewlabels suggest`."
+                "train/ and test/. If there are no labels yet, start with `fewlabels label`."
             )
         is_pile = self.pool_needed and not has_parts
         if is_pile and has_loose and len(folders) > 1 and not (doubt or self.lenient):
