@@ -26,10 +26,9 @@ class Record:
 
     def refresh(self) -> None:
         """Read what others have added. If the file was replaced, `events` is a new list."""
-        with self._guard:
-            if self._state() != self._seen:
-                with self.held():
-                    pass
+        if self._state() != self._seen:
+            with self.held():
+                pass
 
     @contextlib.contextmanager
     def held(self) -> Iterator[Callable[[Event], None]]:

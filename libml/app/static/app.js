@@ -81,7 +81,7 @@ async function show(wanted) {
   const page = await fetched(wanted, () => link.settled().then(() => call("page", {...wanted, kind: wanted.kind === "sample" ? "check" : wanted.kind})));
   if (!page) return;
   if (!page.groups.length && wanted.start) return show({...wanted, start: Math.max(wanted.start - wanted.count, 0)});
-  present(page.groups, () => panels.notice(NOTHING[wanted.kind] ?? "There is nothing to show.", "", ["Go on labelling", () => go("label")]));
+  present(page.groups, () => panels.notice(NOTHING[wanted.kind] ?? "There is nothing to show.", status.whole ? "" : "Some images are not ready yet.", ["Go on labelling", () => go("label")]));
 }
 
 async function nextRound() {
@@ -201,6 +201,8 @@ function heard(now) {
     go(now.given ? "review" : now.pending && now.whole ? "check" : "label");
   } else if (now.edits !== before.edits && !panel && place.kind !== "sample") {
     show(TABS[place.kind] === "label" ? {kind: "these", images: shown()} : place);  // Its guesses have old names.
+  } else if (now.ready !== before.ready && panel && place.kind in NOTHING) {
+    show(place);
   } else {
     rounds.prepare()?.catch(() => {});
   }
