@@ -215,6 +215,11 @@ def test_labels_that_are_not_used_and_labels_that_are_guesses_are_named():
     table("path,label,confidence", lambda n, c: f"{path(n)},{c},{'0.9' * (n > 'im 2')}")
     assert "7 labels in t.csv are a model's" in warnings("t.csv")
     assert (len(load("t.csv").labeled), len(load("t.csv", reviewed=True).labeled)) == (5, 12)
+    cells = {"im 0": "NA", "im 1": "#DIV/0!", "im 2": "98,5 %"}  # Cleared in R, and mangled.
+    table("path;label;confidence", lambda n, c: f"{path(n)};{c};{cells.get(n, '9,1E-01')}")
+    assert len(load("t.csv", reviewed=True).labeled) == 12
+    with pytest.raises(UserError, match=r"11 labels in .* are a model's"):
+        load("t.csv")
     for sure in "high", "4":  # A person's own.
         table("path,label,confidence", lambda n, c, sure=sure: f"{path(n)},{c},{sure}")
         assert len(load("t.csv").labeled) == 12

@@ -34,12 +34,12 @@ def with_their_table(
     """The records and the names of their extra cells. Answers are put into their own table."""
     tables = table.column(TABLE)
     numbers = table.column(ROW) if tables else {}
+    renamed = _renamed(path, table) if numbers else {}
     answers = table.records(labels_needed, labels_read, typed=bool(numbers))
     if not numbers:
         return answers, table.extra_names()
     read = functools.cache(functools.partial(_rows_of, path))
     extra_names, rows = read(own := tables[answers[0].line] if answers else "")
-    renamed = _renamed(path, table)
     records = [Record(0, r[0], renamed.get(r[1], r[1]), r[2], extra=tuple(r[3:])) for r in rows]
     places = {os.path.normpath(record.path): number for number, record in enumerate(records)}
     for answer in answers:  # Some may be from an earlier version of the page, and of its table.

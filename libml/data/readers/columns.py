@@ -8,7 +8,7 @@ from typing import NamedTuple
 from libml.core.errors import UserError
 from libml.data.readers.column import Column, key_of, named
 from libml.data.readers.flags import ReadingFlags
-from libml.data.readers.labels import meanings, several
+from libml.data.readers.labels import MISSING, meanings, several
 from libml.data.readers.parts import splits_in
 from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import at, read_sheet
@@ -259,15 +259,16 @@ class Table:
                 marks = [bool(re.fullmatch(_UNCONFIRMED, key_of(cell))) for cell in column.cells]
             elif column.is_called(_CONFIRMED) and not column.odd_mark():
                 marks = [not mark for mark in column.marks()]
-            elif column.is_called("confidence") and _are_probabilities(column.cells):
-                marks = [bool(re.fullmatch(_PROBABILITY, cell)) for cell in column.cells]
+            elif column.is_called("confidence"):
+                marks = _with_a_probability(column.cells)
             else:
                 continue
             self._consulted += [column] * any(marks)
             yield marks, f"The column {column.name} marks them."
 
 
-def _are_probabilities(cells: list[str]) -> bool:
-    """A person's confidence is rather a word, or a mark from 1 to 5."""
-    numbers = [cell for cell in cells if cell[:1].isdigit()]
-    return all(re.fullmatch(_PROBABILITY, cell) for cell in numbers)
+def _with_a_probability(cells: list[str]) -> list[bool]:
+    """The filled cells, if most are such. A person's confidence is rather a word or a mark."""
+    filled = [bool(cell) and not re.fullmatch(MISSING, cell) for cell in cells]
+    most = 2 * sum(bool(re.fullmatch(_PROBABILITY, cell)) for cell in cells) > sum(filled)
+    return [one and most for one in filled]

@@ -13,7 +13,7 @@ from libml.data.readers.roles import POOL, role_of
 
 Refuse = Callable[[str, str], UserError]  # From a cell and the problem with it.
 
-_MISSING = r"NA|NaT|\\N|\?+|(?i:n/a|<na>|nan|null)"
+MISSING = r"NA|NaT|\\N|\?+|(?i:n/a|<na>|nan|null)"
 _MAYBE_MISSING = r"-+|\.|(?i:na|none|nil|undefined|missing|tbd|todo)"
 _NO_TEXT = {
     "#DATE!": "stands for a date, which a spreadsheet may have made of it. Format it as text",
@@ -118,13 +118,13 @@ def _missing(
                 f"{label} could be a class or no label. If it means no label, pass "
                 f"--missing='{label}'. If it is a class, pass --missing= with nothing after it",
             )
-        elif re.fullmatch(_MISSING, label):
+        elif re.fullmatch(MISSING, label):
             yield cell
 
 
 def _is_doubtful(label: str, labels: Mapping[str, str]) -> bool:
     """None is a class if empty cells stand for no label. NA beside EU and AS may be a region."""
-    if re.fullmatch(_MISSING, label):
+    if re.fullmatch(MISSING, label):
         others = set(labels.values()) - {"", label}
         codes = (len(one) == len(label) and one == one.upper() != one.lower() for one in others)
         return len(others) > 1 and len(label) <= 2 and all(codes)
