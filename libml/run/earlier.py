@@ -3,18 +3,22 @@
 import contextlib
 import glob
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from libml.core.configuration import Configuration
-from libml.core.console import note
+from libml.core.console import muted, note
 from libml.core.errors import UserError
 from libml.core.fields import as_flags
 from libml.core.formats import current_format, former_defaults
+from libml.core.settings import base_values
 from libml.core.state import variables_in
+from libml.data.dataset import Dataset
 from libml.data.images import FALLBACK_SIDE
-from libml.data.levels import Levels
+from libml.data.levels import FORMAT_2, Levels
+from libml.data.loading import DataSettings
 from libml.data.source import NO_CLASS, means_no_class
 from libml.networks.classifier import Classifier
 from libml.networks.weights import identity_of
@@ -23,6 +27,7 @@ from libml.store.folder import Experiment
 from libml.store.records import damage_named, finished, read_record, records
 from libml.store.sources import SOURCES_FILE, same_sources, write_sources
 
+Load = Callable[[DataSettings], Dataset]
 _LENGTHS = {"train_kimg", "epochs", "stop_kimg", "report_kimg"}
 _OF_THE_STEP = "fit", "flip", "imbalance", "balance_classes"
 
@@ -56,7 +61,9 @@ def mention_finished(folder: Path, new: Experiment) -> None:
             return
 
 
-def earlier_run(parent: Path, new: Experiment, given: Configuration) -> tuple[str, dict[str, Any]]:
+def earlier_run(
+    parent: Path, new: Experiment, given: Configuration, load: Load
+) -> tuple[str, dict[str, Any]]:
     """The name of a stored run that is this one under another hash, and its former defaults.
 
     It may be from before code and files were hashed, or its `--start_from` may be gone. If its
@@ -76,12 +83,15 @@ def earlier_run(parent: Path, new: Experiment, given: Configuration) -> tuple[st
                     continue
                 resumable = not finished(run, reports) and saved_in(other / "tf")
                 kept = map(given.schema.base_flag, _OF_THE_STEP if resumable else ["fit"])
-                if former.keys() <= set(kept) and _same_data(run, new):
-                    _take_up(other, new, former)
-                    return other.name, former
-                if run["first_format"] < current_format() and (
-                    flags := former | _other_former_settings(run, new)
+                flags = former | _other_former_settings(run, new)
+                reading = _former_reading(run, new, given, flags, load)
+                as_then = replace(new, data=run["data"], split=run["split"])
+                if former.keys() <= set(kept) and _same_data(
+                    run, as_then if resumable and reading else new
                 ):
+                    _take_up(other, new, former := former | reading)
+                    return other.name, former
+                if run["first_format"] < current_format() and (flags := flags | reading):
                     add = f"To use it and not a new run, add {shlex.join(as_flags(flags))}."
                     notes.append(f"{other} has earlier defaults. {add}")
     for text in notes:
@@ -93,6 +103,23 @@ def _may_have_changed(run: dict[str, Any], given: Configuration) -> set[str]:
     """The flags that are left to a default which was another when the run began."""
     names = [*former_defaults(run["first_format"]), *["flip"] * (run["first_format"] < 3)]
     return set(map(given.schema.base_flag, names)) - given.given
+
+
+def _former_reading(
+    run: dict[str, Any], new: Experiment, given: Configuration, flags: dict[str, Any], load: Load
+) -> dict[str, Any]:
+    """The flag that reads the data as earlier formats did, if only that gives the run's."""
+
+    def gives_it(settings: dict[str, Any]) -> bool:
+        with contextlib.suppress(UserError), muted():
+            data = load(DataSettings.of(given.for_parts() | base_values(settings)))
+            return (data.source.digest, data.split_hash()) == (run["data"], run["split"])
+        return False
+
+    flag = given.schema.base_flag("reading")
+    open_ = run["first_format"] < 3 and flag not in given.given and not _same_data(run, new)
+    needed = open_ and gives_it(flags | {flag: FORMAT_2}) and not gives_it(flags)
+    return {flag: FORMAT_2} if needed else {}
 
 
 def _same_data(run: dict[str, Any], new: Experiment) -> bool:

@@ -90,8 +90,7 @@ class Trainer:
         """
         workers = join_workers()
         with muted(when=not workers.chief), workers.watched():
-            data = self.images()
-            folder = self._folder(data, workers)
+            folder, data = self._folder(self.images(), workers)
             experiment = folder.experiment
             headed("Method", shlex.join([experiment.method, *as_flags(experiment.flags)]))
             introduce_data(data, self.uses_the_pool(), self.settings.data.abstain)
@@ -221,11 +220,14 @@ class Trainer:
         uneven = is_uneven(np.bincount(data.source.train_labels[data.labeled]).tolist())
         self._configure(settled(self.configuration, data.name.name, uneven, self.uses_the_pool()))
 
-    def _folder(self, data: Dataset, workers: Workers) -> RunFolder:
-        """The run's own, or the same run's from before its name changed."""
+    def _folder(self, data: Dataset, workers: Workers) -> tuple[RunFolder, Dataset]:
+        """The run's own, or the same run's from before its name changed, and its data."""
         new, settings = self.experiment(data), self.settings
+        load = partial(load_data, seed=self._seed, sides=settings.sides)
         name, former = workers.from_chief(
-            earlier_run(settings.folder.parent(), new, self.configuration) if workers.chief else ()
+            earlier_run(settings.folder.parent(), new, self.configuration, load)
+            if workers.chief
+            else ()
         )
         if former:
             self._given, own = (
@@ -233,7 +235,9 @@ class Trainer:
                 for one in (self._given, self.configuration)
             )
             self._configure(own)
-            new = dataclasses.replace(new, changed=own.identity(), flags=self._given.brief())
+            if self.settings.data.reading != settings.data.reading:
+                data = load(self.settings.data)
+            new = self.experiment(data)
         folder = RunFolder(settings.folder, self.configuration, new, workers, name)
         if workers.chief and not folder.path.exists():
             for kind in (kind for kind, source in new.sources.items() if not source.hash):
@@ -241,7 +245,7 @@ class Trainer:
             refuse_further_parts(settings.network)
         vouch_for(settings.network)
         remember_place(new.backbone)
-        return folder
+        return folder, data
 
     def _finish(
         self, step: Step, data: Dataset, with_rule: bool, guidance: Guidance | None = None

@@ -149,12 +149,14 @@ class TableReader(ListedReader):
 
 
 def _with_whole_sample(records: list[Record]) -> list[Record]:
-    """Junk in a random sample is part of it, also if its split has been changed to say so."""
-    found = list[Record]()
-    runs = itertools.groupby(records, lambda record: record.split.lower() in (CHECK, _IGNORE))
-    for run in (list(some) for _, some in runs):
-        drawn = any(record.split.lower() == CHECK for record in run)
-        for record in run:
-            is_junk = drawn and record.split.lower() == _IGNORE and not record.label
-            found.append(record._replace(label=NO_CLASS, split=CHECK) if is_junk else record)
-    return found
+    """Junk in a random sample is part of it, also if its split has been changed to say so.
+
+    `suggest` puts a sample in the first rows.
+    """
+    splits = [record.split.lower() for record in records]
+    first = list(itertools.takewhile((CHECK, _IGNORE).__contains__, splits))
+    junk = {n for n, split in enumerate(first) if split == _IGNORE} if CHECK in first else set()
+    return [
+        record._replace(label=NO_CLASS, split=CHECK) if n in junk and not record.label else record
+        for n, record in enumerate(records)
+    ]

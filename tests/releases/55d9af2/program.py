@@ -131,6 +131,9 @@ def from_python():
     return later.predict(arrays["x_test"][:1])[0], str(model.folder)
 
 
+COLUMNS = "path,label,confidence,source"  # The last is new, as CHANGELOG.md says.
+
+
 def from_the_command_line(label, run):
     main(["train", "fixmatch", "--help"])
     main(["sweep", "sweep.toml", "--dry_run"])
@@ -139,7 +142,7 @@ def from_the_command_line(label, run):
         main(["table", "finished", "mine", f"--format={form}"])
     options = "--output=labels.csv", "--least_certain_first", "--skip_unreadable"
     main(["predict", run, "one.png", *options])
-    assert Path("labels.csv").read_text().startswith(f"path,label,confidence\none.png,{label},")
+    assert Path("labels.csv").read_text().startswith(f"{COLUMNS}\none.png,{label},")
     for form, name in ("saved_model", "model"), ("keras", "a.keras"), ("litert", "a.tflite"):
         main(["export", run, f"--output={name}", f"--format={form}"])
         assert Path(name).exists()
