@@ -41,6 +41,7 @@ setup(
         "tensorboard",
         "tensorflow>=2.22",
         "tensorflow-datasets>=4.9.10",
+        "threadpoolctl",
         "tifffile",
         "tqdm",
         "waitress>=3.0.1",

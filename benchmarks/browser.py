@@ -45,6 +45,13 @@ def chromium() -> Iterator[Page]:
         yield browser.new_context(viewport=_LAPTOP).new_page()
 
 
+def wait_for_all(page: Page, address: str) -> None:
+    """Open the app, and let its first pass end."""
+    page.goto(address)
+    whole = "() => isIdle() && !document.getElementById('advice').textContent.includes('ready')"
+    page.wait_for_function(whole, timeout=0)
+
+
 class User:
     """It labels by pointer, and reads only what the page shows."""
 

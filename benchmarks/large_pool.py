@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.label_spreading import LabelSpreading
-from benchmarks.app import speed
+from benchmarks.app_speed import speed
 from libml import Pile
 from libml.core.console import muted
 from libml.core.fields import as_flags

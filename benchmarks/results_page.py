@@ -11,7 +11,6 @@ from typing import Any
 import jinja2
 
 from benchmarks import gpu, h100, pile_tables
-from benchmarks.labelling import LABELLING
 from benchmarks.plots import plots
 from benchmarks.record import RESULTS
 from benchmarks.recorded import ROOT, Experiment, by_method, experiments, mean
@@ -103,13 +102,21 @@ def modelled() -> dict[str, dict[str, Any]]:
     return {name: recorded[name] for name in h100.cases() if name in recorded}
 
 
-def labelling(rows: dict[str, str]) -> str:
-    """Some figures of `benchmarks.labelling`, each under its heading."""
-    sets, lines = read_json(LABELLING), []
+def labelling(name: str, rows: dict[str, str], mean: bool = True, digits: int = 1) -> str:
+    """Some figures of results/labelling/NAME.json, each under its heading."""
+    sets, lines = read_json(RESULTS / f"labelling/{name}.json"), []
     for key, heading in rows.items():
         values = [figures[key] for figures in sets.values()]
-        lines.append([heading, *(f"{value:.1f}" for value in (*values, statistics.fmean(values)))])
-    return markdown(["", *(f"`{name}`" for name in sets), "Mean"], lines)
+        cells = *values, *[statistics.fmean(values)] * mean
+        lines.append([heading, *(f"{value:.{digits}f}" for value in cells)])
+    return markdown(["", *(f"`{one}`" for one in sets), *["Mean"] * mean], lines)
+
+
+def settings(name: str, rows: dict[str, str], columns: dict[str, str]) -> str:
+    """The same with a row for each setting."""
+    found = read_json(RESULTS / f"labelling/{name}.json")
+    lines = ([text, *(f"{found[row][key]:.1f}" for key in columns)] for row, text in rows.items())
+    return markdown(["", *columns.values()], lines)
 
 
 def page() -> str:
@@ -121,7 +128,7 @@ def page() -> str:
         trim_blocks=True,
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
-    names = {helper.__name__: helper for helper in (*helpers, across, labelling)}
+    names = {helper.__name__: helper for helper in (*helpers, across, labelling, settings)}
     return template.render(names, piles=pile_tables, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 
 

@@ -100,7 +100,9 @@ def test_the_readmes_figures_for_own_images_are_the_pages():
     rows = "`label_spreading --preset=frozen`", *(f"scikit-learn on {x}" for x in ("the", "all"))
     lines = results_page.page().splitlines()
     means = [next(x for x in lines if x.startswith(f"| {row}")).split()[-2] for row in rows]
-    assert re.findall(r"([\d.]+)%", section.split("##")[0]) == means
+    piles = json.loads((ROOT / "results/labelling/labels.json").read_text()).values()
+    asked = [f"{np.mean([one[key] for one in piles]):.1f}" for key in ("200", "margin 200")]
+    assert re.findall(r"([\d.]+)%", section.split("##")[0]) == asked + means
 
 
 def test_a_rows_hardware_is_its_cores_and_their_instructions():

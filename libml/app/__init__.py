@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_info, threadpool_limits
+
 from libml.app.server import serving
 from libml.app.session import Session
 from libml.core.console import headed, say
@@ -34,7 +36,9 @@ def label(
             tunnel = f"ssh -L {port}:127.0.0.1:{port} {socket.gethostname()}"
             say(f"From another machine, first run `{tunnel}` there.")
         session.open()
-        with contextlib.suppress(KeyboardInterrupt):
+        # From here on the model leaves a core to the page.
+        threads = max([one["num_threads"] - 1 for one in threadpool_info()] + [1])
+        with threadpool_limits(threads), contextlib.suppress(KeyboardInterrupt):
             say("Press Ctrl-C to stop. Every answer is saved as you give it.")
             threading.Event().wait()
         say("")

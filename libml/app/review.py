@@ -30,7 +30,7 @@ def doubtful(session: Session, cards: Cards) -> list[Group] | None:
         return []
 
     def judge() -> tuple[np.ndarray, ...]:
-        left_out = fit(cards.images.space, labels, len(state.names)).left_out
+        left_out = fit(cards.images.space, labels, len(state.names)).left_out()
         return labels, chances_of_wrong(left_out, own), left_out.argmax(axis=1)
 
     found = _result(session, "doubtful", labels.tobytes(), judge)

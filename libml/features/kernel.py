@@ -7,6 +7,7 @@ for "no class". The constants were chosen as docs/results.md describes.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from libml.features.spreading import ALPHA
 
 _RIDGE, _JITTER = 0.2, 1e-3
 _MOST_CENTRES = 512  # Further labels are fitted too, through these (Nyström's method).
+_MOST_FITTED = 4096  # More would slow each fit, and hardly better it.
 _MOST_JUDGED = 400
 # The kernel to the nearest label at which an image is as likely of no known class, and the width.
 _STRAY, _STRAY_WIDTH = 0.19, 0.01
@@ -28,7 +30,7 @@ class Fit(NamedTuple):
     """What the labels say about each image."""
 
     probabilities: np.ndarray  # (images, classes), whether or not it has a label.
-    left_out: np.ndarray  # For each labelled image in order, the same without its label.
+    left_out: Callable[[], np.ndarray]  # For each labelled image in order, those without its label.
     nearness: np.ndarray  # The kernel to the nearest label, up to 1.
 
     def with_strays(self) -> np.ndarray:
@@ -50,9 +52,10 @@ def fit(space: Space, labels: np.ndarray, classes: int) -> Fit:
     """`labels` has -1 where there is none. A class with no label gets no probability."""
     probabilities = np.zeros((len(labels), classes), np.float32)
     nearness = np.zeros(len(labels), np.float32)
-    if not len(rows := np.flatnonzero(labels != UNLABELED)):
+    if not len(known := np.flatnonzero(labels != UNLABELED)):
         probabilities[:, -1] = 1
-        return Fit(probabilities, probabilities[:0], nearness)
+        return Fit(probabilities, lambda: probabilities[:0], nearness)
+    rows = np.sort(known[in_turns(labels[known])[: max(_MOST_FITTED, classes)]])
     present, own, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
     centres = rows[in_turns(own)[: max(_MOST_CENTRES, len(present))]]
     lonely = loneliness(space)
@@ -61,9 +64,12 @@ def fit(space: Space, labels: np.ndarray, classes: int) -> Fit:
         for name in space.descriptions
     ]
     solved = [kernel.solve(rows, own, counts) for kernel in kernels]
-    scores = np.stack([left_out for _, left_out in solved], -1)
+
+    def scores(places: np.ndarray) -> np.ndarray:
+        return np.stack([left_out(places) for _, left_out in solved], -1)
+
     judged = spread_out(np.flatnonzero(counts[own] > 1), _MOST_JUDGED)
-    weights = trust(scores[judged], own[judged], np.zeros(len(present))).astype(np.float32)
+    weights = trust(scores(judged), own[judged], np.zeros(len(present))).astype(np.float32)
     for some in in_chunks(len(labels), 1024):
         logits = np.zeros((len(some), len(present)), np.float32)
         for weight, kernel, (solution, _) in zip(weights, kernels, solved, strict=True):
@@ -71,8 +77,12 @@ def fit(space: Space, labels: np.ndarray, classes: int) -> Fit:
             nearness[some] += near.max(axis=1) / len(kernels)
             logits += weight * (near @ solution + lonely[some, None] * (lonely[centres] @ solution))
         probabilities[some[:, None], present] = softmax(logits, np.float32)
-    left_out = np.zeros((len(rows), classes), np.float32)
-    left_out[:, present] = softmax(scores @ weights, np.float32)
+
+    def left_out() -> np.ndarray:
+        found, places = probabilities[known], known.searchsorted(rows)[:, None]
+        found[places, present] = softmax(scores(np.arange(len(rows))) @ weights, np.float32)
+        return found
+
     return Fit(probabilities, left_out, nearness)
 
 
@@ -93,17 +103,21 @@ class _Kernel:
 
     def solve(
         self, rows: np.ndarray, labels: np.ndarray, counts: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The centres' weights, and each row's scores from a fit that lacked it."""
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The centres' weights, and what any of the rows scores in a fit that lacks it."""
         identity = np.eye(len(self._centres), dtype=np.float32)
         whitening = _inverse_root(self._whole(self._centres) + _JITTER * identity)
         roots = ((counts.mean() / counts) ** 0.25).astype(np.float32)[labels, None]
         points = self._whole(rows) @ whitening * roots
         targets = np.eye(len(counts), dtype=np.float32)[labels]
-        points = points @ (second := _inverse_root(points.T @ points + _RIDGE * identity))
-        solution, leverage = points.T @ (targets * roots), np.square(points).sum(axis=1)[:, None]
-        left_out = (points @ solution / roots - leverage * targets) / (1 - leverage)
-        return whitening @ (second @ solution), left_out
+        second = _inverse_root(points.T @ points + _RIDGE * identity)
+        solution = second @ (second.T @ (points.T @ (targets * roots)))
+
+        def left_out(places: np.ndarray) -> np.ndarray:
+            leverage = np.square((some := points[places]) @ second).sum(axis=1, keepdims=True)
+            return (some @ solution / roots[places] - leverage * targets[places]) / (1 - leverage)
+
+        return whitening @ solution, left_out
 
     def _whole(self, rows: np.ndarray) -> np.ndarray:
         return self.near(rows) + np.outer(self._lonely[rows], self._lonely[self._centres])

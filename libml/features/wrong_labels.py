@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from libml.core.rows import in_chunks, spread_out
 from libml.features.probabilities import softmax
 
 LIKELY, WORTH_A_LOOK = 0.5, 0.05  # Chances from which a label is likely wrong, or doubtful.
+_AT_ONCE = 8192
 _SHARPNESS, _RATES = np.geomspace(0.7, 3, 12), np.geomspace(0.005, 0.4, 16)[:, None]
 
 
@@ -15,11 +17,20 @@ def chances_of_wrong(left_out: np.ndarray, labels: np.ndarray) -> np.ndarray:
     unknown, and so is how far slips have made the probabilities too timid. This is the posterior
     mean over both. So a label is judged more mildly among others that are nearly all right.
     """
-    counts, rows = np.bincount(labels), np.arange(len(labels))
+    counts = np.bincount(labels)
     judged = counts[labels] > 1  # Without its only label, a class cannot be guessed.
-    logits = np.log(left_out.astype(float) + 1e-30)
-    own = np.stack([softmax(sharpness * logits)[rows, labels] for sharpness in _SHARPNESS])[:, None]
-    slip = _RATES * (1 - own) / max(np.count_nonzero(counts) - 1, 1)
-    either = slip + (1 - _RATES) * own
-    belief = softmax(np.log(either[..., judged]).sum(axis=-1).reshape(1, -1))[0]
-    return judged * (belief @ (slip / either).reshape(len(belief), -1))
+
+    def likelihoods(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of a slip, and of the label in all, as (pairs of a sharpness and a rate, rows)."""
+        logits, own = (
+            np.log(left_out[rows].astype(float) + 1e-30),
+            (np.arange(len(rows)), labels[rows]),
+        )
+        right = np.stack([softmax(sharpness * logits)[own] for sharpness in _SHARPNESS])[:, None]
+        slip = _RATES * (1 - right) / max(np.count_nonzero(counts) - 1, 1)
+        return np.vstack(list(slip)), np.vstack(list(slip + (1 - _RATES) * right))
+
+    either = likelihoods(spread_out(np.flatnonzero(judged), _AT_ONCE))[1]
+    belief = softmax(np.log(either).sum(axis=1)[None])[0]
+    chunks = map(likelihoods, in_chunks(len(labels), _AT_ONCE))
+    return judged * np.concatenate([belief @ (slip / either) for slip, either in chunks])

@@ -88,7 +88,7 @@ def _wrong_labels(data: Dataset, pool: Pool) -> Iterator[Finding]:
     if not pool.can_guess():
         return
     names, known = data.source.all_classes, pool.labels != UNLABELED
-    labels, guesses = pool.labels[known], fit(pool.space, pool.labels, pool.classes).left_out
+    labels, guesses = pool.labels[known], fit(pool.space, pool.labels, pool.classes).left_out()
     chances = chances_of_wrong(guesses, labels)
     for row, label, guess, chance in zip(pool.index[known], labels, guesses, chances, strict=True):
         if chance >= WORTH_A_LOOK and (best := guess.argmax()) != label:

@@ -11,7 +11,7 @@ import numpy as np
 
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
-from libml.core.rows import UNLABELED, in_turns
+from libml.core.rows import UNLABELED
 from libml.data.source import NO_CLASS
 from libml.features.choice import choose
 from libml.features.kernel import Fit, fit
@@ -22,7 +22,6 @@ from libml.labelling.state import State
 from libml.labelling.tables import Tables
 from libml.labelling.view import View
 
-_MOST_FITTED = 4096  # Answers. More would slow each fit, and hardly better it.
 _generator = np.random.default_rng  # With no seed, so that nobody can foresee a sample.
 
 
@@ -174,10 +173,7 @@ class Work:
         return [[*self.images.described(image), name] for image, name in answers.items()]
 
     def _new_fit(self, packed: bytes, classes: int) -> Fit:
-        labels = np.frombuffer(packed, int).copy()
-        rows = np.flatnonzero(labels != UNLABELED)
-        labels[rows[in_turns(labels[rows])[max(_MOST_FITTED, classes) :]]] = UNLABELED
-        return fit(self.images.space, labels, classes)
+        return fit(self.images.space, np.frombuffer(packed, int), classes)
 
     def _new_check(self, view: View) -> Event:
         state, copies = view.state, self.images.copies

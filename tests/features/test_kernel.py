@@ -9,6 +9,8 @@ from sklearn.preprocessing import normalize
 
 from libml.core.rows import in_turns
 from libml.features import kernel
+from libml.features.descriptions import WHOLE
+from libml.features.space import Space
 from libml.features.wrong_labels import chances_of_wrong
 
 
@@ -26,7 +28,9 @@ def test_the_fit_is_kernel_ridge_regression_and_knows_each_label_left_out():
 
     solution, left_out = kernel._Kernel(points, lonely, rows).solve(rows, labels, counts)
     assert_allclose(whole[:, rows] @ solution, scores(rows), atol=0.005)
-    assert_allclose(left_out[:9], [scores(np.delete(rows, n))[n] for n in range(9)], atol=0.01)
+    assert_allclose(
+        left_out(np.arange(9)), [scores(np.delete(rows, n))[n] for n in range(9)], atol=0.01
+    )
 
 
 def test_centres_are_taken_from_every_class_in_turn():
@@ -43,3 +47,13 @@ def test_the_chance_that_a_label_is_wrong_is_calibrated(share):
     chances = chances_of_wrong(softmax(logits / 1.5, axis=1), labels)
     assert chances.mean() == pytest.approx(share, abs=0.025)
     assert (chances[~wrong] > 0.5).mean() < 0.03
+
+
+def test_labels_beyond_those_that_are_fitted_are_judged_too(monkeypatch):
+    monkeypatch.setattr(kernel, "_MOST_CENTRES", 30)
+    monkeypatch.setattr(kernel, "_MOST_FITTED", 90)
+    generator, truth = np.random.default_rng(0), np.arange(300) % 3
+    features = (4 * np.eye(20)[truth] + generator.normal(0, 0.5, (300, 20))).astype("f4")
+    labels = np.where(np.isin(np.arange(300), [4, 250]), 0, truth)
+    found = kernel.fit(Space(lambda: features, np.arange(300), WHOLE), labels, 4)
+    assert np.flatnonzero(chances_of_wrong(found.left_out(), labels) > 0.5).tolist() == [4, 250]

@@ -1,10 +1,11 @@
 // The app: which screen is shown, and what the user's actions do.
 
+import {Ahead} from "./ahead.js";
 import {Board} from "./board.js";
 import {$, counted, number, pressed, say, setText} from "./dom.js";
 import {editClass} from "./editing.js";
 import {listen, showKeys} from "./keys.js";
-import {Link, Refusal, call} from "./link.js";
+import {Link, Refusal} from "./link.js";
 import {NO_CLASS} from "./names.js";
 import {Palette} from "./palette.js";
 import * as panels from "./panels.js";
@@ -27,12 +28,13 @@ let notice = null, steps = {done: [], undone: []};  // This page's answers, to s
 
 const shown = () => board.tiles.map(tile => tile.card.id);
 const board = new Board($("board"), {
-  picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: drawFoot,
+  picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: () => { drawFoot(); lookAhead(); },
   similar: card => place.kind === "sample" ? tell("A check shows no guesses, and so no similar images.") : show({kind: "similar", images: [card.id], like: card.name}),
 });
 const palette = new Palette($("palette"), {give, rename, browse, edit: name => editClass(name, palette.names(), {rename, remove, split})});
 const link = new Link({shown, heard, changed: drawLink, refused: (text, wasChange) => tell(`${text}${wasChange ? " That change was not made." : ""}`, true)});
-const rounds = new Rounds(() => ({count: capacity(0.78), shown: shown(), fitted: status.fitted, edits: status.edits, ready: status.ready}));
+const rounds = new Rounds(() => ({count: capacity(0.78), shown: TABS[place.kind] === "label" ? shown() : [], fitted: status.fitted, edits: status.edits, ready: status.ready}));
+const ahead = new Ahead(() => [status.version, status.fitted, status.ready]);
 
 // About how many images fit on the screen. Groups need more room than one grid.
 function capacity(share) {
@@ -44,13 +46,21 @@ function capacity(share) {
 // Screens.
 
 function go(tab) {
-  const names = palette.names();
   if (tab === "label") return place.kind === "round" && !panel ? board.grid.focus() : nextRound();
   if (tab === "review") return show({kind: "doubtful"});
-  if (tab === "browse") return browse(names.includes(place.name) ? place.name : names[0] ?? NO_CLASS);
+  if (tab === "browse") return browse(usualClass());
   place = {kind: tab};
   turn++;
   present([], () => panels[tab](status, {go, draw: count => show({kind: "sample", count}), finish: copies => link.act({do: "finish", copies})}));
+}
+
+const usualClass = () => palette.names().includes(place.name) ? place.name : palette.names()[0] ?? NO_CLASS;
+const whole = wanted => ({start: 0, count: capacity(wanted.kind === "browse" ? 1 : 0.78), ...wanted});
+
+function lookAhead() {
+  if (!status.ready || link.waiting.length || link.lost) return;
+  if (!board.lens.hidden && place.kind !== "sample") ahead.prepare("similar", whole({kind: "similar", images: [board.cursor.card.id]}));
+  if (TABS[place.kind] === "browse") ahead.prepare("next", {...place, start: place.start + board.tiles.length});
 }
 
 function browse(name) { return show({kind: "browse", name, order: "surest"}); }
@@ -77,8 +87,8 @@ async function fetched(wanted, request) {
 }
 
 async function show(wanted) {
-  wanted = {start: 0, count: capacity(wanted.kind === "browse" ? 1 : 0.78), ...wanted};
-  const page = await fetched(wanted, () => link.settled().then(() => call("page", {...wanted, kind: wanted.kind === "sample" ? "check" : wanted.kind})));
+  wanted = whole(wanted);
+  const page = await fetched(wanted, () => link.settled().then(() => ahead.take({...wanted, kind: wanted.kind === "sample" ? "check" : wanted.kind})));
   if (!page) return;
   if (!page.groups.length && wanted.start) return show({...wanted, start: Math.max(wanted.start - wanted.count, 0)});
   present(page.groups, () => panels.notice(NOTHING[wanted.kind] ?? "There is nothing to show.", status.whole ? "" : "Some images are not ready yet.", ["Go on labelling", () => go("label")]));
@@ -268,6 +278,7 @@ const unlessLost = action => () => link.lost || action();
 const actions = {give, next, undo: unlessLost(() => step("undo")), redo: unlessLost(() => step("redo")), keys: showKeys, size: resize};
 for (const id of ["undo", "redo", "next", "keys", "size"]) $(id).onclick = pressed(actions[id]);
 for (const tab of new Set(Object.values(TABS))) $(tab).onclick = pressed(unlessLost(() => go(tab)));
+$("browse").onpointerenter = $("browse").onfocus = () => status.ready && ahead.prepare("browse", whole({kind: "browse", name: usualClass(), order: "surest"}));
 listen(board, palette, actions, () => !panel && !link.lost);
 // For programs that drive the page: whether the model has caught up, and the next round is there.
 window.isIdle = () => Boolean(status.ready) && !link.waiting.length && status.fitted === status.version && rounds.ready && document.body.ariaBusy !== "true";

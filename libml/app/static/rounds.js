@@ -1,5 +1,6 @@
 // The next round of questions. It is fetched while the user works, so that going on never waits.
 
+import {picturesOf} from "./ahead.js";
 import {call} from "./link.js";
 
 const MOST_PASSED_OVER = 2000;
@@ -18,10 +19,7 @@ export class Rounds {
     const wanted = this.wanted(), key = JSON.stringify(wanted);
     if (this.#asking || this.#next?.key === key) return this.#asking;
     return this.#asking = call("page", {kind: "round", count: wanted.count, images: [...this.#passedOver, ...wanted.shown]})
-      .then(page => {
-        const pictures = page.groups.flatMap(group => group.cards).map(card => Object.assign(new Image(), {src: `small/${card.id}`}));
-        this.#next = {key, page, wanted, pictures};
-      })
+      .then(page => this.#next = {key, page, wanted, pictures: picturesOf(page)})
       .finally(() => this.#asking = null);
   }
 
