@@ -37,7 +37,7 @@ def without_tensorflow(*arguments):
     ("name", "precision", "tolerance"),
     [
         ("fixmatch", "float32", 1e-4),
-        ("temporal_ensembling", "float32", 1e-4),
+        pytest.param("temporal_ensembling", "float32", 1e-4, marks=pytest.mark.long),
         ("supervised", "bfloat16", 2e-2),
     ],
 )

@@ -158,13 +158,15 @@ def test_a_shortened_preset_reaches_full_weight(name, monkeypatch):
     ("name", "extra"),
     [
         *(long_unless(name in IN_CI, name, {}) for name in METHODS),
-        ("pi_model", {"arch": "shake", "scales": 2, "dropout": 0.3}),
+        long_unless(False, "pi_model", {"arch": "shake", "scales": 2, "dropout": 0.3}),
         ("supervised", {"arch": "cnn13", "image_size": 12, "whiten": True, "mixup": True}),
         (
             "pseudo_label",
             {"preset": "lee2013", "previous_epoch": True, "lr": 0.1, "warmup_start": 0},
         ),
-        ("pi_model", {"preset": "laine2017", "image_size": 12, "warmup_pos": 0.05}),
+        long_unless(
+            False, "pi_model", {"preset": "laine2017", "image_size": 12, "warmup_pos": 0.05}
+        ),
         ("mean_teacher", {"preset": "tarvainen2017", "image_size": 12, "warmup_pos": 0.05}),
     ],
     ids=str,

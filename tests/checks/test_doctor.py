@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import SMALL, built
+from helpers import SMALL, built, long_unless
 from processes import FEWLABELS, ended, started
 
 from libml.checks import doctor, trial
@@ -53,7 +53,7 @@ def test_this_machine_is_ready():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("faulty", [False, True])
+@pytest.mark.parametrize("faulty", [long_unless(False, False), True])
 def test_each_card_is_checked_and_then_all_together(faulty, monkeypatch, capsys):
     monkeypatch.setattr(doctor, "_TRIAL", [sys.executable, "-c", TWO_CARDS])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")

@@ -79,12 +79,14 @@ def run_of(name, train_dir):
     ("name", "devices", "extra"),
     [
         *(
-            long_unless(name in IN_CI, name, 2, {})
+            long_unless(name in IN_CI and name != "mixmatch", name, 2, {})
             for name in method_names()
             if name not in ON_A_KINK
         ),
         ("pseudo_label", 2, {"arch": "mlp", "pretrain": True}),  # Two runs in one process.
-        ("pi_model", 3, {"arch": "shake", "scales": 2, "input_noise": 0.1, "zca": True}),
+        long_unless(
+            False, "pi_model", 3, {"arch": "shake", "scales": 2, "input_noise": 0.1, "zca": True}
+        ),
         ("flexmatch", 2, {"xla": True, "sync_bn": False, "arch": "mlp", "dropout": 0}),
     ],
     ids=str,
@@ -134,7 +136,7 @@ def test_mean_only_batch_norm_gives_the_gradients_of_one_device(tiny, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", [False, long_unless(False, True)])
 def test_per_replica_statistics_learn_as_well(xla, tiny, tmp_path):
     settings = tiny | {"train_kimg": 5, "sync_bn": False, "xla": xla}
     with on_devices(2, "pseudo_label", settings) as process:

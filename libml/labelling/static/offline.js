@@ -68,7 +68,7 @@ function changed() {
   $("next").disabled = !guessed;
   $("save").className = open ? "" : "main";
   say(journal.problem || (!open ? "All are done. Save the table."
-    : board.selected().length ? `${counted(board.selected().length, "image")} selected. Pick their class, or type its name.`
+    : board.selected().length ? `${counted(board.selected().length, "image")} selected. Pick a class, or type its name.`
     : work.checking ? "This sample measures accuracy. Answer for every image, the hard ones too."
     : guessed ? "Select the images that are in the wrong group, and give them their class. Confirm the rest."
     : "Click the images of one class, type its name, and press Enter."), Boolean(journal.problem));
