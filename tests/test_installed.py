@@ -52,11 +52,12 @@ def test_installed_package_trains_and_labels(tmp_path, pile, page):
         assert page.inner_text("#standing").startswith("1 answer.")
 
 
-def test_quick_fixmatch_on_digits_reaches_94_percent_and_beats_labels_only(tmp_path):
+@pytest.mark.parametrize("splits", [[1], pytest.param([1, 2, 3], marks=pytest.mark.long)], ids=str)
+def test_quick_fixmatch_on_digits_reaches_94_percent_and_beats_labels_only(splits, tmp_path):
     def mean_accuracy(method):
         runs = [
             method(dataset=f"digits.{split}@40-0", preset="quick", train_dir=tmp_path)
-            for split in (1, 2, 3)
+            for split in splits
         ]
         return statistics.mean(model.train()["last01"] for model in runs)
 

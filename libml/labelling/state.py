@@ -161,6 +161,7 @@ class State:
             }
         else:
             self.names[into], self.names[number] = "", new
+            self._relabel(into, UNLABELED)  # A class that had lost all its answers had that name.
 
     def _split(self, old: str, answers: dict[int, str]) -> None:
         parts = [name for name in dict.fromkeys(answers.values()) if name != NO_CLASS]
