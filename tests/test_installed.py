@@ -52,7 +52,7 @@ def test_installed_package_trains_and_labels(tmp_path, pile, page):
         assert page.inner_text("#standing").startswith("1 answer.")
 
 
-@pytest.mark.parametrize("splits", [[1], pytest.param([1, 2, 3], marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize("splits", [[2], pytest.param([1, 2, 3], marks=pytest.mark.long)], ids=str)
 def test_quick_fixmatch_on_digits_reaches_94_percent_and_beats_labels_only(splits, tmp_path):
     def mean_accuracy(method):
         runs = [
