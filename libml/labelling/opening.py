@@ -1,7 +1,7 @@
 """Reads some images, with or without labels, as a frozen backbone sees them."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +35,11 @@ SETTINGS = (
 )
 
 
-def checked_flags(flags: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
+def checked_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The values as their settings take them."""
-    if unknown := [name for name in flags if name not in allowed]:
-        raise UserError(f"A pile has no setting {unknown[0]}. It has {', '.join(sorted(allowed))}.")
+    if unknown := [name for name in flags if name not in SETTINGS]:
+        known = ", ".join(sorted(SETTINGS))
+        raise UserError(f"A pile has no setting {unknown[0]}. It has {known}.")
     fields = DataSettings.fields() | NetworkSettings.fields()
     return {name: fields[name].check(value) for name, value in flags.items()}
 

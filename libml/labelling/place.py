@@ -13,7 +13,7 @@ from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, dataset_name
 from libml.labelling.images import Images
-from libml.labelling.opening import SETTINGS, checked_flags
+from libml.labelling.opening import checked_flags
 from libml.labelling.record import FILE, Record
 from libml.labelling.tables import COUNTS, LABELS
 from libml.labelling.work import Work
@@ -31,7 +31,7 @@ class Place:
         folder: str | os.PathLike[str] | None,
         flags: Mapping[str, Any],
     ) -> None:
-        flags = checked_flags(flags, SETTINGS) | {"dataset": os.fspath(images)}
+        flags = checked_flags(flags) | {"dataset": os.fspath(images)}
         self.images = Path(dataset_name(DataSettings.of(flags)).name).expanduser().resolve()
         self.folder = Path(folder).expanduser().absolute() if folder else self._default()
         self.record = Record(self.folder)
@@ -46,7 +46,7 @@ class Place:
     def stored(self) -> dict[str, Any]:
         """The settings that it was last opened with."""
         found = [event for event in self.record.events if event.get("do") == "settings"]
-        return checked_flags(found[-1].get("flags", {}), SETTINGS) if found else {}
+        return checked_flags(found[-1].get("flags", {})) if found else {}
 
     def work(self, data: Dataset) -> Work:
         """On all the images. Their features are computed now."""

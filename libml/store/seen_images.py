@@ -23,7 +23,6 @@ class SeenImages(NamedTuple):
     keys: np.ndarray
     names: np.ndarray
     answers: np.ndarray  # Positions among the names, or -1. Validation images have none.
-    trained: np.ndarray  # Whether the run had that answer to learn from.
     pooled: np.ndarray  # Whether the method learnt from the image as an unlabelled one.
     guesses: np.ndarray  # The class that the method gave it in the pool, or -1,
     chances: np.ndarray  # and how likely that was.
@@ -43,7 +42,7 @@ class SeenImages(NamedTuple):
             index, probabilities = guessed
             guesses[index], chances[index] = np.argmax(probabilities, 1), np.max(probabilities, 1)
         names, pooled = np.array([*source.all_classes, NO_CLASS]), np.isin(rows, data.unlabeled)
-        return cls(source.keys[rows], names, answers, trained, pooled & uses_pool, guesses, chances)
+        return cls(source.keys[rows], names, answers, pooled & uses_pool, guesses, chances)
 
     @classmethod
     def read(cls, saved: Checkpoint) -> SeenImages | None:
