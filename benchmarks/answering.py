@@ -41,7 +41,9 @@ def labels(name: str) -> Figures:
             for done, stop in zip((0, *_STOPS), _STOPS, strict=False):
                 one.ask(pile, stop - done)
                 found[f"{stop}"].append(one.right(pile))
-                found[f"believed {stop}"].append(pile.accuracy().estimate)
+                found[f"believed {stop}"].append(
+                    100 * statistics.fmean(row["confidence"] for row in pile.labels())
+                )
             one.answer(pile, pile.check(_CHECKED))
             found["checked"].append(one.right(pile))
             for key, value in pile.accuracy()._asdict().items():

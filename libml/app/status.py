@@ -81,7 +81,7 @@ def _verdict(summary: Summary) -> str:
     total, (estimate, least) = len(summary.work.images.paths), summary.accuracy
     if summary.view.answered.all():
         return f"All {total:,} labels are your own."
-    if not summary.checked and len(summary.view.state.checks) < 2:
+    if math.isnan(estimate) or (not summary.checked and len(summary.view.state.checks) < 2):
         return ""
     return (
         f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} labels are "

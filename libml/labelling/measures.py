@@ -36,9 +36,9 @@ class Count(NamedTuple):
 
 
 def accuracy(view: View, copies: np.ndarray) -> Accuracy:
-    """With no check, the estimate is the model's own belief, and only people's labels are sure."""
+    """With no check there is no estimate, since the model's own belief can be far too high."""
     guessed, doubt = int(copies[~view.answered].sum()), view.doubt(copies)
-    most, rate = guessed, doubt
+    most, rate = guessed, math.nan if guessed and view.state.classes() else doubt
     for check in view.state.checks:
         answered = view.state.said[check.images[: check.drawn]] != UNLABELED
         if answered.any() and (bound := _most_wrong(check, view, copies)) <= most:

@@ -39,7 +39,7 @@ def test_from_a_folder_to_labels_counts_folders_and_a_run(truth):
     assert pile.accuracy() == (0, 0) and pile.folder == Path("pile_labels").absolute()
     asked = answer(pile, pile.ask(6), truth)
     assert labels(pile) == truth and set(labels(pile, "person")) == set(asked)
-    assert pile.accuracy().at_least == pytest.approx(2.5)
+    assert pile.accuracy().at_least == pytest.approx(2.5) and np.isnan(pile.accuracy().estimate)
     assert not set(answer(pile, pile.check(80), truth)) & set(asked)
     assert 95 < pile.accuracy().at_least < pile.accuracy().estimate <= 100
     for row, chances in zip(pile.labels(), pile.probabilities().values(), strict=True):
