@@ -177,7 +177,10 @@ class Step:
                 weight.assign(weight.constraint(weight.value))
         wanted = self.settings.optimizer.early_or_late(progress, averages.early_ema, averages.ema)
         decay = self._decay(wanted)
-        move_toward(self.classifier.ema, self.classifier.weights, decay)
+        if averages.ema or averages.early_ema:
+            move_toward(self.classifier.ema, self.classifier.weights, decay)
+        else:
+            self.classifier.restart_average()
         self._own.move_averages(decay)
         self.imbalance.move_averages(decay)
         self.seen.assign_add(self.settings.length.batch)
