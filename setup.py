@@ -38,6 +38,7 @@ setup(
         "safetensors",
         "scikit-learn",
         "scipy",
+        "sentencepiece",
         "tensorboard",
         "tensorflow>=2.22",
         "tensorflow-datasets>=4.9.10",

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, PILE, made_up, save_pictures, stripes
+from helpers import CLASSES, PILE, made_up, made_up_siglip, save_pictures, stripes
 from safetensors.numpy import save_file
+from sentencepiece import SentencePieceTrainer
 from threadpoolctl import threadpool_limits
 
 from libml import tf
+from libml.networks import weights
+from libml.networks.pretrained import TRANSFORMERS
 
 # The tests hold the CPU to its own bits, so they hide any GPU before TensorFlow looks for it.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -66,12 +69,25 @@ def tiny(stripes_npz, tmp_path):
 def small(tmp_path, monkeypatch):
     """The settings of a small DINOv2, whose weights are in the folder `first`."""
     tf.keras  # noqa: B018 (loads TensorFlow quietly)
-    monkeypatch.setattr("libml.networks.dinov2._BLOCKS", 2)
-    monkeypatch.setattr("libml.networks.dinov2._WIDTHS", {"dinov2_small": 128})
+    for arch, published in TRANSFORMERS.items():
+        monkeypatch.setitem(TRANSFORMERS, arch, published._replace(width=128, blocks=2))
     monkeypatch.chdir(tmp_path)
     Path("first").mkdir()
     save_file(made_up(0), "first/model.safetensors")
     return {"arch": "dinov2_small", "weights": "first"}
+
+
+@pytest.fixture
+def siglip(small, monkeypatch):
+    """A small SigLIP in the folder `siglip`, whose tokens are letters."""
+    Path("siglip").mkdir()
+    save_file(made_up_siglip(), "siglip/model.safetensors")
+    letters = {"vocab_size": 30, "model_type": "char", "bos_id": -1, "eos_id": 1, "minloglevel": 2}
+    text = iter(["the quick brown fox jumps over a lazy dog"])
+    SentencePieceTrainer.train(sentence_iterator=text, model_prefix="siglip/spiece", **letters)
+    own = TRANSFORMERS["siglip_base"]
+    own = own._replace(family=own.family._replace(sides=(32,)))
+    monkeypatch.setitem(TRANSFORMERS, "siglip_base", own)
 
 
 @pytest.fixture
@@ -80,10 +96,15 @@ def pile(small, monkeypatch):
     save_pictures(
         Path("pile"), PILE["x_train"], [f"{i:03}.png" for i in range(len(PILE["x_train"]))]
     )
-    monkeypatch.setattr("libml.networks.settings._FROZEN_SIDES", (14,))
-    monkeypatch.setattr(
-        "libml.networks.weights._located", lambda *_: Path("first/model.safetensors").absolute()
-    )
+    own, usual = TRANSFORMERS["dinov2_small"], weights.located
+    own = own._replace(family=own.family._replace(sides=(14,)))
+    monkeypatch.setitem(TRANSFORMERS, "dinov2_small", own)
+    places = {"dinov2_small": "first", "siglip_base": "siglip"}
+
+    def located(arch, _, *name):
+        return usual(arch, str(Path(places[arch]).absolute()), *name)
+
+    monkeypatch.setattr(weights, "located", located)
     return {f"pile/{i:03}.png": CLASSES[label] for i, label in enumerate(PILE["y_train"])}
 
 

@@ -180,6 +180,43 @@ def made_up(seed):
         layers |= {f"{block}.mlp.fc1": (512, 128), f"{block}.mlp.fc2": (128, 512)}
         for name in "attention.query", "attention.key", "attention.value", "output.dense":
             layers[f"{block}.attention.{name}"] = 128, 128
+    return _drawn(seed, shapes, layers)
+
+
+def made_up_vit():
+    """The same for a ViTForImageClassification, with 2x2 patches."""
+    shapes = {"vit.embeddings.cls_token": (1, 1, 128)}
+    shapes["vit.embeddings.position_embeddings"] = 1, 5, 128
+    layers = {"embeddings.patch_embeddings.projection": (128, 3, 16, 16), "layernorm": (128,)}
+    for block in "encoder.layer.0", "encoder.layer.1":
+        layers |= {f"{block}.layernorm_{place}": (128,) for place in ("before", "after")}
+        layers |= {f"{block}.intermediate.dense": (512, 128), f"{block}.output.dense": (128, 512)}
+        for name in "attention.query", "attention.key", "attention.value", "output.dense":
+            layers[f"{block}.attention.{name}"] = 128, 128
+    return _drawn(0, shapes, {f"vit.{k}": v for k, v in layers.items()} | {"classifier": (2, 128)})
+
+
+def made_up_siglip():
+    """The same for a SiglipModel, with 40 tokens and texts of 24."""
+    vision, text, head = "vision_model.", "text_model.", "vision_model.head"
+    shapes = {"logit_scale": (1,), "logit_bias": (1,), f"{head}.probe": (1, 1, 128)}
+    shapes |= {f"{head}.attention.in_proj_weight": (384, 128)}
+    shapes |= {f"{head}.attention.in_proj_bias": (384,)}
+    for table, rows in (f"{vision}position", 4), (f"{text}position", 24), (f"{text}token", 40):
+        shapes[f"{table.replace('.', '.embeddings.')}_embedding.weight"] = rows, 128
+    layers = {f"{vision}embeddings.patch_embedding": (128, 3, 16, 16), f"{text}head": (128, 128)}
+    norms = [f"{vision}post_layernorm", f"{text}final_layer_norm", f"{head}.layernorm"]
+    blocks = [f"{tower}encoder.layers.{number}" for tower in (vision, text) for number in (0, 1)]
+    norms += [f"{block}.layer_norm{number}" for block in blocks for number in (1, 2)]
+    layers |= dict.fromkeys(norms, (128,)) | {f"{head}.attention.out_proj": (128, 128)}
+    for block in *blocks, head:
+        layers |= {f"{block}.mlp.fc1": (512, 128), f"{block}.mlp.fc2": (128, 512)}
+    parts = "q", "k", "v", "out"
+    layers |= {f"{block}.self_attn.{one}_proj": (128, 128) for block in blocks for one in parts}
+    return _drawn(0, shapes, layers)
+
+
+def _drawn(seed, shapes, layers):
     for name, shape in layers.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     generator = np.random.RandomState(seed)  # Its numbers are the same in every NumPy.

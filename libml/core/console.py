@@ -58,6 +58,13 @@ def tell(text: str) -> None:
         tqdm.write(text, sys.stderr)
 
 
+def announce(text: str) -> None:
+    """The same even where all else is muted, for what the user must know before it happens."""
+    tqdm.write(text, sys.stderr)
+    if watcher := _WATCHER.get():
+        watcher(text, 0, 0)
+
+
 def warn(text: str) -> None:
     """Tell the user of a fault that the run gets past."""
     tell(f"warning: {text}")

@@ -47,7 +47,7 @@ class DataSettings(Settings):
         int,
         "Resize images to this side. 0 keeps a size that most have, up to "
         f"{LARGEST_KEPT_SIDE}, and is {FALLBACK_SIDE} otherwise. With DINOv2 or --frozen, 0 picks "
-        "112, 168 or 224.",
+        "112, 168 or 224, and with another transformer 224.",
         Range(0, 1024),
         UNHASHED,
     ] = 0
@@ -86,6 +86,11 @@ class DataSettings(Settings):
     one_label: Annotated[
         bool, "Take a cell as one class even if it looks like a list of tags.", UNHASHED
     ] = False
+    names_weights: Annotated[
+        str,
+        "A folder with SigLIP's model.safetensors and spiece.model, in place of the download.",
+        UNHASHED,
+    ] = ""
     reviewed: Annotated[
         bool,
         "Take a model's labels for true ones, since you have looked at each of them.",

@@ -38,9 +38,11 @@ class Embedder(Protocol):
 class FeatureCache:
     """Its `folder` has .npz files, each with the `keys` of some images and their `rows`."""
 
-    def __init__(self, backbone: Embedder, cache_dir: str, optional: bool = False) -> None:
+    def __init__(
+        self, backbone: Embedder, cache_dir: str, optional: bool = False, unit: str = "images"
+    ) -> None:
         """An `optional` cache that cannot be written is no error, and then keeps nothing."""
-        self.backbone, self._optional = backbone, optional
+        self.backbone, self._optional, self._unit = backbone, optional, unit
         name = f"{backbone.arch}-{backbone.identity[:16]}"
         self.folder = cache_root(cache_dir) / "features" / name
 
@@ -73,7 +75,7 @@ class FeatureCache:
         places = np.flatnonzero(table.missing)
         places = np.sort(places[np.unique(table.keys[places], return_index=True)[1]])
         count, arch = len(places), self.backbone.arch
-        say(f"Passing {count:,} images through {arch}; later runs will use the cache.")
+        say(f"Passing {count:,} {self._unit} through {arch}; later runs will use the cache.")
         keys, rows, saved_at = list[np.uint64](), list[np.ndarray](), time.monotonic()
 
         def save() -> None:
@@ -86,7 +88,9 @@ class FeatureCache:
             del keys[:], rows[:]
 
         try:
-            embeddings = counted(self.backbone.embedded(images(places)), count, "features")
+            embeddings = counted(
+                self.backbone.embedded(images(places)), count, "features", self._unit
+            )
             for row, key in zip(embeddings, table.keys[places], strict=True):
                 rows.append(row)
                 keys.append(key)

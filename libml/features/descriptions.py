@@ -7,7 +7,7 @@ Descriptions = Mapping[str, tuple[int, ...]]
 
 WHOLE: Descriptions = {"embedding": (0,)}
 # Early blocks describe textures, and late ones objects.
-DINOV2: Descriptions = {
+BLOCKS: Descriptions = {
     "class token": (0,),
     "late blocks": (0, 3, 4),
     "all blocks": (0, 1, 2, 3, 4),

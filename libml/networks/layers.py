@@ -53,7 +53,7 @@ class Dropout(keras.layers.Dropout):
 
 
 class PatchDropout(keras.layers.Layer):
-    """In training, keeps the class token and that many random patches (Liu et al., 2023)."""
+    """In training, keeps the first token and that many random patches (Liu et al., 2023)."""
 
     def __init__(self, kept: int, name: str) -> None:
         super().__init__(name=name)
@@ -107,8 +107,13 @@ def noise(seeds: keras.random.SeedGenerator, shape: Sequence[int]) -> tf.Tensor:
 def imagenet_scaled(images: tf.Tensor) -> tf.Tensor:
     """In colour, and standardised as pretrained networks expect."""
     mean, std = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-    x = images if images.shape[-1] == 3 else keras.layers.Concatenate()([images] * 3)
+    x = in_colour(images)
     return keras.layers.Rescaling((0.5 / std).tolist(), ((0.5 - mean) / std).tolist())(x)
+
+
+def in_colour(images: tf.Tensor) -> tf.Tensor:
+    """With three bands."""
+    return images if images.shape[-1] == 3 else keras.layers.Concatenate()([images] * 3)
 
 
 def with_head(

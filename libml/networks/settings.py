@@ -10,15 +10,16 @@ from libml.core.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWith,
 from libml.core.hardware import prefers_int8
 from libml.core.imports import is_import_path
 from libml.core.settings import Settings
-from libml.features.descriptions import DINOV2, WHOLE, Descriptions
+from libml.features.descriptions import BLOCKS, WHOLE, Descriptions
+from libml.networks.pretrained import TRANSFORMERS
 
 CONVOLUTIONAL = OnlyWith("arch", lambda arch: arch != "mlp")
-_IMAGENET, _DINOV2 = ("resnet18", "resnet50"), ("dinov2_small", "dinov2_base")
-_PRETRAINED = OnlyWith("arch", _IMAGENET + _DINOV2)
-_ARCHITECTURES = ("resnet", "lean", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_DINOV2)
+_IMAGENET, _VIT = ("resnet18", "resnet50"), tuple(TRANSFORMERS)
+_PRETRAINED = OnlyWith("arch", _IMAGENET + _VIT)
+_ARCHITECTURES = ("resnet", "lean", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_VIT)
 _WIDTH = OnlyWith("arch", ("resnet", "lean", "cnn13", "shake", "convlarge"))
 _MLP = OnlyWith("arch", ("mlp",))
-_DINOV2_IN_THE_STEP = OnlyWith("arch", _DINOV2), OnlyWith("frozen", (False,))
+_VIT_IN_THE_STEP = OnlyWith("arch", _VIT), OnlyWith("frozen", (False,))
 _FROZEN_SIDES = 112, 168, 224
 _STAGED = OnlyWith("arch", ("resnet", "lean", "shake"))
 
@@ -32,7 +33,7 @@ class NetworkSettings(Settings):
     weights: Annotated[
         str,
         "Where a pretrained network starts from: a folder with model.safetensors, or hf://REPO. "
-        "Default: hf://timm/ARCH.a1_in1k, or hf://facebook/dinov2-SIZE.",
+        "Default: hf://timm/ARCH.a1_in1k, or a transformer's own at huggingface.co.",
         _PRETRAINED,
         BY_CONTENTS,
     ] = ""
@@ -44,23 +45,23 @@ class NetworkSettings(Settings):
     # A run's folder is named by what this comes to, as part of the backbone's identity.
     quantize: Annotated[
         bool | None,
-        "Compute DINOv2's frozen features with 8-bit weights. On by default where that is faster: "
-        "with no GPU, on a processor that has instructions for it.",
-        OnlyWith("arch", _DINOV2),
+        "Compute a transformer's frozen features with 8-bit weights. On by default where that is "
+        "faster: with no GPU, on a processor that has instructions for it.",
+        OnlyWith("arch", _VIT),
         FROZEN_OR_GUIDED,
         UNHASHED,
     ] = None
     lora: Annotated[
         int,
-        "Rank of the corrections that DINOv2's attention layers learn; 0 leaves them as they are.",
+        "Rank of the corrections that a transformer's attention layers learn; 0 is none.",
         Range(0, 384),
-        *_DINOV2_IN_THE_STEP,
+        *_VIT_IN_THE_STEP,
     ] = 0
     patches: Annotated[
         int,
-        "How many of an image's patches DINOv2 sees in training, drawn at random; 0 is all.",
+        "How many of an image's patches a transformer sees in training, at random; 0 is all.",
         Range(0),
-        *_DINOV2_IN_THE_STEP,
+        *_VIT_IN_THE_STEP,
     ] = 0
     freeze_bn: Annotated[
         bool,
@@ -96,7 +97,7 @@ class NetworkSettings(Settings):
             )
         if self.frozen and not self.pretrained():
             raise UserError(
-                f"--frozen needs a pretrained network ({', '.join(_IMAGENET + _DINOV2)}), not "
+                f"--frozen needs a pretrained network ({', '.join(_IMAGENET + _VIT)}), not "
                 f"--arch={self.arch}."
             )
 
@@ -110,24 +111,26 @@ class NetworkSettings(Settings):
 
     def frozen_backbone(self) -> bool:
         """Whether it keeps those weights as they are, so that checkpoints leave them out."""
-        return self.frozen or self.arch in _DINOV2
+        return self.frozen or self.arch in _VIT
 
     def quantized(self) -> bool:
         """Whether its features are computed with 8-bit weights."""
-        possible = self.frozen and self.arch in _DINOV2
+        possible = self.frozen and self.arch in _VIT
         return possible and (prefers_int8() if self.quantize is None else self.quantize)
 
     def sides(self) -> tuple[int, ...]:
         """The image sides to choose from, if the network has favourites."""
-        return _FROZEN_SIDES if self.frozen_backbone() else ()
+        if published := TRANSFORMERS.get(self.arch):
+            return published.family.sides
+        return _FROZEN_SIDES if self.frozen else ()
 
     def descriptions(self) -> Descriptions:
         """The ways in which its embedding describes an image."""
-        return DINOV2 if self.arch in _DINOV2 else WHOLE
+        return BLOCKS if self.arch in _VIT else WHOLE
 
     def module(self) -> str:
         """The module in this package that builds it."""
-        families = dict.fromkeys(_IMAGENET, "imagenet") | dict.fromkeys(_DINOV2, "dinov2")
+        families = dict.fromkeys(_IMAGENET, "imagenet") | dict.fromkeys(_VIT, "vit")
         return "own" if self.own_network() else families.get(self.arch, self.arch)
 
     def stages(self, width: int) -> int:

@@ -4,85 +4,72 @@ import contextlib
 import functools
 import hashlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from libml.core.console import announce
 from libml.core.errors import UserError, explained
 from libml.core.receipts import keep, kept
+from libml.networks.pretrained import SIGLIP, TRANSFORMERS, Family
 from libml.networks.settings import NetworkSettings
 
-_FILE = "model.safetensors"
+_FILE, TOKENIZER = "model.safetensors", "spiece.model"
 
-
-class _Published(NamedTuple):
-    repository: str
-    revision: str
-    sha256: str
-
-
-_PINNED = {
-    "dinov2_small": _Published(
-        "facebook/dinov2-small",
-        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-    ),
-    "dinov2_base": _Published(
-        "facebook/dinov2-base",
-        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
-        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
-    ),
-}
-
-# The names of the arrays that each network reads, or can do without.
-_DINOV2 = (
-    r"(embeddings\.(cls_token|mask_token|position_embeddings|patch_embeddings\.projection)|layernorm"
-    r"|encoder\.layer\.([0-9]|1[01])\.(norm[12]|layer_scale[12]|mlp\.fc[12]"
-    r"|attention\.(attention\.(query|key|value)|output\.dense)))(\.\w+)?"
-)
+# The names of the arrays that each ResNet reads, or can do without.
 _RESNET = r"(conv1|bn1|fc|layer({})\.((conv|bn)[1-{}]|downsample\.[01]))\.\w+"
-_PARTS = dict.fromkeys(_PINNED, _DINOV2) | {
+_RESNETS = {
     "resnet18": _RESNET.format(r"[1-4]\.[01]", 2),
     "resnet50": _RESNET.format(r"[1-4]\.[0-2]|2\.3|3\.[3-5]", 3),
 }
 
 
-def read_weights(arch: str, source: str) -> dict[str, np.ndarray]:
-    """The arrays at `--weights`, as they are stored."""
-    from safetensors.numpy import load_file
+def read_weights(arch: str, source: str, prefix: str = "") -> dict[str, np.ndarray]:
+    """The arrays at `--weights` whose names begin so, as they are stored."""
+    with _opened(arch, source) as file:
+        names = file.keys()
+        return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
 
-    path = _located(arch, source)
-    with explained(f"Cannot read the weights {path}, which must be safetensors", Exception):
-        return load_file(path)
+
+def part_names(family: Family, blocks: int) -> dict[str, str]:
+    """From our name for each of a transformer's parts to that in its file."""
+    return {
+        ours.format(number): family.prefix + theirs.format(number)
+        for ours, theirs in family.parts.items()
+        for number in range(blocks)
+    }
 
 
 def backbone_of(settings: NetworkSettings) -> dict[str, str]:
     """The `file` and `sha256` of any weights that checkpoints leave out, and their `rounding`."""
     if not settings.frozen_backbone():
         return {}
-    path = _located(settings.arch, settings.weights).absolute()
+    path = located(settings.arch, settings.weights).absolute()
     rounding = {"rounding": "int8"} if settings.quantized() else {}
     return {"file": str(path), "sha256": sha256_of(settings)} | rounding
 
 
 def sha256_of(settings: NetworkSettings) -> str:
     """Of the file of weights."""
-    path = _located(settings.arch, settings.weights).absolute()
+    path = located(settings.arch, settings.weights).absolute()
     with explained(f"Cannot read the weights {path}"):
         return _sha256(path, path.stat().st_ino, path.stat().st_ctime_ns)
 
 
 def refuse_further_parts(settings: NetworkSettings) -> None:
     """The weights of a larger or a modified network would load, and give wrong features."""
-    from safetensors import safe_open
-
     if not (settings.weights and settings.pretrained()):
         return
-    path = _located(settings.arch, settings.weights)
-    with explained(f"Cannot read the weights {path}, which must be safetensors", Exception):
-        names = safe_open(path, "numpy").keys()  # type: ignore[no-untyped-call]
-    if others := sorted(name for name in names if not re.fullmatch(_PARTS[settings.arch], name)):
+    with _opened(settings.arch, settings.weights) as file:
+        names = file.keys()
+    if published := TRANSFORMERS.get(settings.arch):
+        parts = map(re.escape, part_names(published.family, published.blocks).values())
+        known = rf"({'|'.join(parts)})(\.weight|\.bias)?|{published.family.unused}"
+    else:
+        known = _RESNETS[settings.arch]
+    if others := sorted(name for name in names if not re.fullmatch(known, name)):
         raise UserError(
             f"--weights are those of another network: {settings.arch} has no place for "
             f"{others[0]}, so its features would be wrong."
@@ -110,7 +97,8 @@ def found_again(settings: NetworkSettings, backbone: dict[str, str]) -> str:
     """The `--weights` that give a saved run its `backbone`, from any folder or machine."""
     if not backbone or not settings.frozen_backbone():
         return settings.weights
-    published = settings.arch in _PINNED and backbone["sha256"] == _PINNED[settings.arch].sha256
+    pinned = TRANSFORMERS.get(settings.arch)
+    published = pinned is not None and backbone["sha256"] == pinned.sha256
     last_seen = kept("weights", backbone["sha256"]) or backbone["file"]
     for source in dict.fromkeys([backbone["file"], last_seen, settings.weights, *[""] * published]):
         if source and not source.startswith("hf://") and not Path(source).expanduser().exists():
@@ -124,23 +112,42 @@ def found_again(settings: NetworkSettings, backbone: dict[str, str]) -> str:
     )
 
 
-def _located(arch: str, source: str) -> Path:
+def located(arch: str, source: str, name: str = _FILE) -> Path:
+    """The file of weights, or another that lies beside it. It is downloaded if need be."""
     if source and not source.startswith("hf://"):
         path = Path(source).expanduser()
-        return path / _FILE if path.is_dir() else path
+        return path / name if path.is_dir() else path if name == _FILE else path.with_name(name)
     from huggingface_hub import hf_hub_download
 
-    default, revision = _PINNED[arch][:2] if arch in _PINNED else (f"timm/{arch}.a1_in1k", None)
-    repository = source.removeprefix("hf://") or default
-    revision = revision if repository == default else None
-    problem = (
-        f"Cannot download hf://{repository}. Get https://huggingface.co/{repository}/resolve/"
-        f"{revision or 'main'}/{_FILE} on another machine, and give its folder as --weights"
+    pinned = TRANSFORMERS.get(arch)
+    repository = source.removeprefix("hf://") or (
+        pinned.repository if pinned else f"timm/{arch}.a1_in1k"
     )
-    with explained(problem, Exception):
+    pinned = pinned if pinned and pinned.repository == repository else None
+    revision = pinned.revision if pinned else None
+    try:
         # Otherwise the hub is asked first, and a node with no internet waits for its time-out.
         with contextlib.suppress(FileNotFoundError):
-            return Path(
-                hf_hub_download(repository, _FILE, revision=revision, local_files_only=True)
-            )
-        return Path(hf_hub_download(repository, _FILE, revision=revision))
+            return Path(hf_hub_download(repository, name, revision=revision, local_files_only=True))
+        if pinned and name == _FILE:
+            announce(f"Downloading {repository} from huggingface.co, once: {pinned.megabytes} MB")
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except Exception as error:
+        size = f" ({pinned.megabytes} MB)" if pinned and name == _FILE else ""
+        words = f", or with {TOKENIZER} as --names_weights" * (arch == SIGLIP)
+        with explained(
+            f"Cannot download hf://{repository}. If this machine is offline, get https://"
+            f"huggingface.co/{repository}/resolve/{revision or 'main'}/{name}{size} on another "
+            f"one, and give its folder as --weights{words}",
+            Exception,
+        ):
+            raise error
+
+
+@contextlib.contextmanager
+def _opened(arch: str, source: str) -> Iterator[Any]:
+    from safetensors import safe_open
+
+    path = located(arch, source)
+    with explained(f"Cannot read the weights {path}, which must be safetensors", Exception):
+        yield safe_open(path, "numpy")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libml.features.descriptions import DINOV2
+from libml.features.descriptions import BLOCKS
 from libml.features.pool import Pool
 from libml.features.space import Space
 
@@ -24,5 +24,5 @@ def first_of_each(truth, count):
 def pool_of(features, truth, known, marked=(), folder=None):
     rows = np.arange(len(truth))
     labels = np.where(np.isin(rows, known), truth, -1)
-    space = Space(lambda: features, rows, DINOV2, folder and (lambda: folder))
+    space = Space(lambda: features, rows, BLOCKS, folder and (lambda: folder))
     return Pool(rows, labels, np.isin(rows, marked), labels.max() + 1, space)

@@ -20,6 +20,7 @@ from libml.cli import main
 from libml.data.forms import to_unit_range
 from libml.data.images import conform
 from libml.networks import weights
+from libml.networks.pretrained import TRANSFORMERS
 from libml.store.checkpoints import Checkpoint
 
 RECORDED = Path(__file__).parents[1] / "oracle/dinov2_features.npz"
@@ -56,7 +57,7 @@ def test_the_published_weights_do_too_and_nearly_so_in_mixed_precision(arch):
         error = features(images, xla=True, arch=arch, precision=precision) - wanted
         assert 1e-4 < np.linalg.norm(error) / np.linalg.norm(wanted) < 0.05
     settings = weights.NetworkSettings(arch=arch)
-    assert weights.backbone_of(settings)["sha256"] == weights._PINNED[arch].sha256
+    assert weights.backbone_of(settings)["sha256"] == TRANSFORMERS[arch].sha256
 
 
 def test_checkpoints_leave_the_backbone_out_and_exports_hold_it(run):
@@ -100,8 +101,10 @@ def test_a_run_finds_its_weights_from_another_folder_or_at_the_hub(run, tmp_path
     moved = (tmp_path / "first").rename(tmp_path / "hub") / "model.safetensors"
     with pytest.raises(UserError, match="is gone or has changed"):
         Predictor(".")
-    pinned = weights._Published("a/b", "abc", hashlib.sha256(moved.read_bytes()).hexdigest())
-    monkeypatch.setitem(weights._PINNED, "dinov2_small", pinned)
+    pinned = {"repository": "a/b", "revision": "abc"}
+    pinned["sha256"] = hashlib.sha256(moved.read_bytes()).hexdigest()
+    own = TRANSFORMERS["dinov2_small"]._replace(**pinned)
+    monkeypatch.setitem(TRANSFORMERS, "dinov2_small", own)
     monkeypatch.setattr(
         "huggingface_hub.hf_hub_download",
         lambda repository, _, revision, **__: {("a/b", "abc"): moved}[repository, revision],

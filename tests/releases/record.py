@@ -5,6 +5,7 @@ PYTHONPATH=CHECKOUT_OF_COMMIT:CHECKOUT_OF_COMMIT/tests python ../record.py
 """
 
 import contextlib
+import importlib
 import inspect
 import json
 import shutil
@@ -99,7 +100,8 @@ def small_dinov2():
     libml.tf.keras  # noqa: B018 (loads TensorFlow quietly)
     Path("first").mkdir()
     save_file(made_up(0), "first/model.safetensors")
-    with mock.patch.multiple("libml.networks.dinov2", _BLOCKS=2, _WIDTHS={"dinov2_small": 128}):
+    table = importlib.import_module("libml.networks.pretrained").TRANSFORMERS
+    with mock.patch.dict(table, dinov2_small=table["dinov2_small"]._replace(width=128, blocks=2)):
         yield
     shutil.rmtree("first")
 

@@ -19,7 +19,7 @@ from libml.checks.contract import Contract
 from libml.cli import main
 from libml.core.draws import Draws
 from libml.core.methods import method_names
-from libml.features.descriptions import DINOV2
+from libml.features.descriptions import BLOCKS
 from libml.features.pool import Pool
 from libml.features.space import Space
 from libml.model import load_method, trainer_of
@@ -173,6 +173,6 @@ def test_features_suit_classes_that_the_class_token_alone_tells_apart(telling, s
     generator, labels = np.random.default_rng(0), np.arange(150) % 3
     parts = generator.normal(size=(150, 5, 16)).astype("f4")
     parts[:, telling, :3] += 3 * np.eye(3, dtype="f4")[labels]
-    space = Space(lambda: parts.reshape(150, -1), rows := np.arange(150), DINOV2)
+    space = Space(lambda: parts.reshape(150, -1), rows := np.arange(150), BLOCKS)
     pool = Pool(rows, np.where(rows < 30, labels, -1), rows < 0, 3, space)
     assert _summary_suits(pool) == suited

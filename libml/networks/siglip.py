@@ -1,0 +1,103 @@
+"""A pile's images and any words, as SigLIP's vectors. Nothing is fetched until one is needed."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from libml.core.files import digest
+from libml.core.rows import unit
+from libml.data.given import Pictures
+from libml.data.images import Shape, Sizing, conform
+from libml.data.loading import DataSettings
+from libml.data.source import Source
+from libml.features.cache import FeatureCache
+from libml.features.descriptions import WHOLE, part_count
+from libml.networks.backbone import Backbone
+from libml.networks.pretrained import SIGLIP
+from libml.networks.settings import NetworkSettings
+from libml.networks.weights import sha256_of
+
+if TYPE_CHECKING:
+    from libml.networks.text import TextTower
+
+
+class Siglip:
+    """For those rows of a source. Vectors have length 1, and are cached. Threads may share it."""
+
+    def __init__(
+        self, source: Source, rows: np.ndarray, settings: DataSettings, quantize: bool | None
+    ) -> None:
+        own = {"arch": SIGLIP, "frozen": True, "weights": settings.names_weights}
+        self._network = NetworkSettings.of(own | {"quantize": quantize})
+        self._source, self._rows, self._cache_dir = source, rows, settings.cache_dir
+        self._shape = (side := self._network.sides()[0]), side, 3
+        self._lock = threading.Lock()
+
+    def images(self, places: np.ndarray) -> np.ndarray:
+        """Those at some positions among the rows. Each is read again, for its details."""
+        source, rows = self._source, self._rows[places]
+
+        def pixels(some: np.ndarray) -> Iterable[np.ndarray]:
+            if not source.files:
+                return (conform(source.image(row), self._shape) for row in rows[some])
+            paths = [source.place_of(source.files[row]) for row in rows[some]]
+            return Pictures(paths, Sizing(levels=source.levels)).every(self._shape)
+
+        with self._lock:
+            return unit(self._images.features(source.keys[rows], pixels))
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """A row for each."""
+        hashes = b"".join(hashlib.sha256(ascii(text).encode()).digest()[:8] for text in texts)
+        words = np.array(texts, object)
+        with self._lock:
+            return unit(self._texts.features(np.frombuffer(hashes, "<u8"), words.__getitem__))
+
+    @functools.cached_property
+    def _images(self) -> FeatureCache:
+        return FeatureCache(
+            _Summaries(self._network, self._shape, self._cache_dir), self._cache_dir
+        )
+
+    @functools.cached_property
+    def _texts(self) -> FeatureCache:
+        return FeatureCache(_Texts(self._network), self._cache_dir, unit="texts")
+
+
+class _Summaries(Backbone):
+    """The part of an embedding that words are compared with. A smaller copy gives its key."""
+
+    def __init__(self, network: NetworkSettings, shape: Shape, cache_dir: str) -> None:
+        super().__init__(network, shape, cache_dir)
+        self.identity = digest([self.identity, "summaries"])
+
+    def embedded(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        parts = part_count(self.descriptions)
+        return (row[: len(row) // parts] for row in super().embedded(images))
+
+
+class _Texts:
+    """What the cache needs of the other tower."""
+
+    arch, descriptions = SIGLIP, WHOLE
+
+    def __init__(self, network: NetworkSettings) -> None:
+        self._weights, self.identity = network.weights, digest([sha256_of(network), "texts"])
+
+    def embedded(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return map(self._tower.embedding, map(str, images))
+
+    @functools.cached_property
+    def _tower(self) -> TextTower:
+        from libml.core.backend import load_tensorflow
+
+        load_tensorflow()  # Quietly, before Keras does.
+        from libml.networks.text import TextTower
+
+        return TextTower(self._weights)
