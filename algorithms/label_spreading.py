@@ -43,6 +43,9 @@ class LabelSpreading(Model):
         self.guesses.scatter_nd_update(pool.index[:, None], guesses.astype(np.float32))
         return guesses
 
+    def guess_tags(self, pool: Pool) -> np.ndarray:
+        return pool.guess_tags()
+
     def guess_equal_classes(self, pool: Pool) -> tuple[np.ndarray, dict[str, float]]:
         """The mean of a spreading on each description's graph, and each one's share in it."""
         graphs = pool.graphs(self.neighbors)

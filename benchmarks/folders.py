@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,9 +29,9 @@ class Folder:
     truth: dict[str, str]  # By whole path.
     features: np.ndarray  # In the same order.
 
-    def open(self) -> Pile:
+    def open(self, folder: str = "labels", /, **settings: Any) -> Pile:
         """As the docs do."""
-        return Pile(self.place / "photos", self.place / "labels", image_size=SIZE)
+        return Pile(self.place / "photos", self.place / folder, image_size=SIZE, **settings)
 
     def answer(self, pile: Pile, paths: Sequence[str]) -> None:
         """With the true labels."""
@@ -53,7 +54,7 @@ class Folder:
 def folder(name: str, draw: int, ratio: int = 0, junk: str = "", most: int = 0) -> Iterator[Folder]:
     """With a `ratio`, its class sizes fall geometrically. A tenth of it is from the set `junk`."""
     generator, labels = np.random.default_rng(draw), loaded(name, quantize=None)[0].labels
-    rows = generator.permutation(np.arange(0, len(labels), 2 if PILES[name] else 1))
+    rows = generator.permutation(np.arange(0, len(labels), 2 if PILES.get(name) else 1))
     if ratio:
         counts = np.bincount(labels[rows])
         sizes = tail(10 * ratio if name == "tiles" else counts.min(), ratio, len(counts))
@@ -62,7 +63,7 @@ def folder(name: str, draw: int, ratio: int = 0, junk: str = "", most: int = 0) 
             [rows[labels[rows] == k][:n] for k, n in zip(order, sizes, strict=True)]
         )
     else:
-        rows = rows[: most or PILES[name] or None]
+        rows = rows[: most or PILES.get(name) or None]
     parts = [(name, rows)]
     if junk:
         others = np.arange(0, len(loaded(junk, quantize=None)[1]), 2)

@@ -9,7 +9,7 @@ from typing import Any
 from libml.core.errors import UserError
 from libml.core.outputs import Output
 from libml.labelling.findings import inspect
-from libml.labelling.opening import PLACES, READING, SETTINGS
+from libml.labelling.opening import PILE_SETTINGS, PLACES, READING, SETTINGS
 from libml.labelling.suggest import suggest
 from libml.run.settings import RunSettings
 from libml.store.records import one_run
@@ -47,7 +47,7 @@ def add_commands(add: Callable[..., Parser]) -> None:
             )
         return parser
 
-    flag = command(_label, *SETTINGS).add_argument
+    flag = command(_label, *PILE_SETTINGS).add_argument
     flag("images", metavar="IMAGES", help="a folder at any depth, or as --dataset")
     flag("--folder", type=_path, help="where the answers and results go; default: IMAGES_labels")
     flag("--port", type=int, help="default: 8741, or any that is free")

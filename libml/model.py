@@ -18,7 +18,7 @@ from libml.core.configuration import Configuration
 from libml.core.console import muted
 from libml.core.errors import UserError
 from libml.core.fields import Field
-from libml.core.methods import file_of, find_method
+from libml.core.methods import file_of, find_method, method_name
 from libml.core.schema import Schema
 from libml.core.state import Variables
 from libml.data.loading import DataSettings, dataset_of_arrays
@@ -128,6 +128,10 @@ class Model(abc.ABC):
 
     def guess_pool(self, pool: Pool) -> np.ndarray | None:
         """Class probabilities before the first step. A pretrained last layer is fitted to them."""
+        return None
+
+    def guess_tags(self, pool: Pool) -> np.ndarray | None:
+        """The same with --tags, which only a method that has this takes: the chance of each."""
         return None
 
     # Steps of a loss, which a variant or an add-on may replace.
@@ -299,6 +303,9 @@ def trainer_of(model: Model) -> Trainer:
     """The run of a model with its settings as they are now. Raises UserError if they are wrong."""
     model.check()
     _refuse_idle_names(type(model))
+    hooks = {"names": "guess_pool", "tags": "guess_tags"}
+    own = {k for k, v in hooks.items() if getattr(type(model), v) is not getattr(Model, v)}
+    RunSettings.of(configuration_of(model).for_parts()).check_labels(method_name(type(model)), own)
     if earlier := model.pretraining():
         earlier.check()
     first = functools.partial(trainer_of, earlier) if earlier else None

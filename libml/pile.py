@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from libml.core.errors import UserError
+from libml.data.class_names import class_name
+from libml.data.tags import parted
 from libml.finishing import copied, labelled, trained
 from libml.labelling import measures
-from libml.labelling.names import class_name
 from libml.labelling.opening import open_pile
 from libml.labelling.place import Place
 
@@ -39,8 +40,17 @@ class Pile:
         """A random sample of what the model has labelled. Answer for all, without its labels."""
         return [self._work.images.first[image] for image in self._work.check(_count(count))]
 
+    def search(self, words: str, count: int = 20) -> list[str]:
+        """The images that the words describe best, the best first. It needs SigLIP."""
+        if not isinstance(words, str):
+            raise UserError(f"Search with words, and not with {words!r}.")
+        return [self._work.images.first[image] for image in self._work.search(words, _count(count))]
+
     def answer(self, answers: Answers) -> None:
-        """Give images their classes, or None for no class. They are saved when this returns."""
+        """Give images their classes, or None for no class. They are saved when this returns.
+
+        With tags, a list has all of an image's, and a dict says True, False or None of some.
+        """
         self._work.answer(found := self._found(answers))
         if found.keys() & self._asked:
             self._passed_over = self._passed_over.union(self._asked) - found.keys()
@@ -48,39 +58,39 @@ class Pile:
         self._work.write_tables()
 
     def classes(self) -> list[str]:
-        """The names that have answers."""
-        state = self._work.state()
-        return [state.names[number] for number in state.classes()]
+        """Those that are named or have answers, or else the tags."""
+        return self._work.state().listed()
 
     def labels(self) -> list[dict[str, Any]]:
-        """For each image: its `path`, `label`, `confidence` and `source`."""
-        view = self._work.view()
+        """For each image: its `path`, `label`, `confidence` and `source`. Tags are a list."""
+        view, read = self._work.view(), parted if self._place.tags else str
         confidence = view.confidence[self._work.images.of_path].tolist()
         return [
-            {"path": path, "label": label, "confidence": chance, "source": source}
+            {"path": path, "label": read(label), "confidence": chance, "source": source}
             for (path, label, source), chance in zip(
                 labelled(self._work, view), confidence, strict=True
             )
         ]
 
     def probabilities(self) -> dict[str, dict[str, float]]:
-        """For each path, those of each class and of "no class"."""
+        """For each path, those of each class and of "no class", or of each tag."""
         view, images = self._work.view(), self._work.images
-        names = [view.state.names[number] for number in view.columns]
+        names = view.headings
         rows = (
             dict(zip(names, view.probabilities[i].tolist(), strict=True)) for i in images.of_path
         )
         return dict(zip(images.paths, rows, strict=True))
 
     def accuracy(self) -> measures.Accuracy:
-        """The `estimate` of the percentage of right labels, and what it is `at_least`."""
+        """The `estimate` of the percentage of right labels, and what it is `at_least`.
+
+        With tags, a label is right only if every one of them is.
+        """
         return measures.accuracy(self._work.view(), self._work.images.copies)
 
     def counts(self) -> dict[str, measures.Count]:
         """For each class, the `estimate` of its images, and the `low` and `high` of an interval."""
-        view = self._work.view()
-        found = measures.counts(view, self._work.images.copies)
-        return {view.state.names[number]: count for number, count in found.items()}
+        return measures.counts(self._work.view(), self._work.images.copies)
 
     def rename(self, old: Any, new: Any) -> None:
         """Give a class a name that no other has."""
@@ -129,9 +139,10 @@ class Pile:
         for path, label in answers.items():
             if not isinstance(path, str | os.PathLike):
                 raise UserError(f"An answer is for an image's path, and not for {path!r}.")
-            name = class_name(label)
+            name = self._work.label_of(label)
             if (other := found.setdefault(self._work.images.find(path), name)) != name:
-                raise UserError(f"{path} is {name!r}, but a copy of the same file is {other!r}.")
+                was = "has other tags" if self._place.tags else f"is {other!r}"
+                raise UserError(f"{path} is {label!r}, but a copy of the same file {was}.")
         return found
 
 

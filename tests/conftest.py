@@ -1,11 +1,22 @@
 import gc
+import hashlib
 import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, PILE, made_up, made_up_siglip, save_pictures, stripes
+from helpers import (
+    CLASSES,
+    NAMES,
+    PILE,
+    TAGS,
+    made_up,
+    made_up_siglip,
+    save_pictures,
+    stripes,
+    tagged,
+)
 from safetensors.numpy import save_file
 from sentencepiece import SentencePieceTrainer
 from threadpoolctl import threadpool_limits
@@ -13,6 +24,7 @@ from threadpoolctl import threadpool_limits
 from libml import tf
 from libml.networks import weights
 from libml.networks.pretrained import TRANSFORMERS
+from libml.networks.siglip import Siglip
 
 # The tests hold the CPU to its own bits, so they hide any GPU before TensorFlow looks for it.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -86,7 +98,8 @@ def siglip(small, monkeypatch):
     text = iter(["the quick brown fox jumps over a lazy dog"])
     SentencePieceTrainer.train(sentence_iterator=text, model_prefix="siglip/spiece", **letters)
     own = TRANSFORMERS["siglip_base"]
-    own = own._replace(family=own.family._replace(sides=(32,)))
+    sha256 = hashlib.sha256(Path("siglip/model.safetensors").read_bytes()).hexdigest()
+    own = own._replace(family=own.family._replace(sides=(32,)), sha256=sha256)
     monkeypatch.setitem(TRANSFORMERS, "siglip_base", own)
 
 
@@ -106,6 +119,32 @@ def pile(small, monkeypatch):
 
     monkeypatch.setattr(weights, "located", located)
     return {f"pile/{i:03}.png": CLASSES[label] for i, label in enumerate(PILE["y_train"])}
+
+
+@pytest.fixture
+def knowing(pile, siglip, monkeypatch):
+    """The pile by its NAMES, with a SigLIP that knows those words and no others."""
+
+    def images(self, places):
+        pixels = np.array([self._source.image(row) for row in self._rows[places]], np.float32)
+        rows, columns = (np.ptp(pixels.mean(axis=(k, 3)), axis=1) > 100 for k in (2, 1))
+        return np.column_stack([rows, columns, ~(rows | columns)]).astype(np.float32)
+
+    def texts(_, texts):
+        return np.array([[name in text for name in NAMES] for text in texts], np.float32)
+
+    monkeypatch.setattr(Siglip, "images", images)
+    monkeypatch.setattr(Siglip, "texts", texts)
+    return {str(Path(path).absolute()): NAMES[CLASSES.index(one)] for path, one in pile.items()}
+
+
+@pytest.fixture
+def tags(pile):
+    """The folder `tagged`, with each path's TAGS."""
+    images, marks = tagged()
+    save_pictures(Path("tagged"), images, names := [f"{i:03}.png" for i in range(len(images))])
+    paths = (str(Path("tagged", name).absolute()) for name in names)
+    return {path: np.compress(own, TAGS).tolist() for path, own in zip(paths, marks, strict=True)}
 
 
 @pytest.fixture(scope="module")

@@ -240,3 +240,16 @@ def write_rows(path, rows):
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
+
+
+NAMES = "rows", "columns", "plain"  # Of the pile's classes, for the fixture `knowing`.
+TAGS = ["<b>猫, x", "=blue", "red"]
+
+
+def tagged(count=160):
+    """Images whose three channels are each bright or dark, and those as their tags."""
+    generator = np.random.default_rng(0)
+    marks = (generator.random((count, 3)) < [0.5, 0.4, 0.3]).astype(np.uint8)
+    return generator.integers(0, 60, (count, 14, 14, 3), np.uint8) + 180 * marks[
+        :, None, None
+    ], marks

@@ -8,9 +8,9 @@ from typing import Any
 from libml.app.session import Session
 from libml.core.console import headed
 from libml.core.errors import UserError
+from libml.data.class_names import class_name
 from libml.data.source import NO_CLASS
-from libml.finishing import RUNS, copied, trained
-from libml.labelling.names import class_name
+from libml.finishing import RUNS, can_train, copied, trained
 from libml.labelling.record import Event
 from libml.labelling.tables import COUNTS, LABELS
 
@@ -39,7 +39,7 @@ class Actions:
             return {}
         work = self._session.work()
         answers = {
-            work.images.numbers[k]: class_name(v) for k, v in given.get("answers", {}).items()
+            work.images.numbers[k]: work.label_of(v) for k, v in given.get("answers", {}).items()
         }
         match given["do"]:
             case "answer":
@@ -72,7 +72,7 @@ class Actions:
             beside = place.images.with_name(f"{place.images.name}_{_COPIES}")
             made["Class folders"] = beside if inside else place.folder / _COPIES
             copied(place, work, made["Class folders"])
-        if len(work.state().classes()) > 1:
+        if can_train(work.state()):
             trained(place, work)
             made["Model"] = place.folder / RUNS
             command = (

@@ -28,6 +28,15 @@ class Cards:
         self.labels = np.where(self.said != UNLABELED, self.said, view.labels)
         self._has_junk = bool((self.said == NONE).any())
 
+    def members(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each image has that label, and how sure the model is of it."""
+        number = self.state.names.index(name) if name in self.state.names else UNLABELED
+        return self.labels == number, self.view.confidence
+
+    def ranked(self, images: Iterable[int], title: str) -> list[Group]:
+        """One group in that order. Each guess is offered by itself."""
+        return [{"title": title, "cards": [self.card(i, other=self.guess(i)) for i in images]}]
+
     def card(self, image: int, **own: Any) -> Card:
         """With no guess on it."""
         said, copies = self.said[image], self.images.copies[image]

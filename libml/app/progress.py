@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libml.core.rows import UNLABELED
+from libml.finishing import can_train
 from libml.labelling.measures import Accuracy, Count, accuracy, counts, goes_on
 from libml.labelling.view import View
 from libml.labelling.work import Work
@@ -26,7 +27,7 @@ class Summary(NamedTuple):
     sure: float  # The share of the pile that has an answer, or that the model is sure of.
     changed: int | None  # The other labels that the last answers changed, if there were enough.
     settled: bool
-    counts: dict[int, Count]
+    counts: dict[str, Count]
     accuracy: Accuracy
     checked: int  # Images that the current check has answers for.
     stale: bool  # Whether the labels have changed much since the last check.
@@ -56,7 +57,7 @@ class Progress:
             work=work,
             view=view,
             sure=float(copies[view.confidence >= _SURE].sum() / copies.sum())
-            if len(view.columns) > 2
+            if can_train(state)
             else float(view.answered.mean()),
             changed=changed,
             settled=bool(view.answered.all() or (quiet and view.doubt(copies) < _MOST_DOUBT)),

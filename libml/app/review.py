@@ -1,7 +1,5 @@
 """What is worth a second look: doubtful answers, copies and junk. None is for "not ready yet"."""
 
-import concurrent.futures
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from libml.labelling.state import NONE
 
 _MOST = 3000  # Cards of a kind.
 _MOST_ALIKE = 48
-_PATIENCE = 0.05  # Seconds.
 
 
 def doubtful(session: Session, cards: Cards) -> list[Group] | None:
@@ -31,12 +28,11 @@ def doubtful(session: Session, cards: Cards) -> list[Group] | None:
 
     def judge() -> tuple[np.ndarray, ...]:
         left_out = fit(cards.images.space, labels, len(state.names)).left_out()
-        return labels, chances_of_wrong(left_out, own), left_out.argmax(axis=1)
+        return chances_of_wrong(left_out, own), left_out.argmax(axis=1)
 
-    found = _result(session, "doubtful", labels.tobytes(), judge)
-    if found is None or not np.array_equal(found[0], labels):
+    if (found := session.result("doubtful", labels.tobytes(), judge)) is None:
         return None
-    (_, chances, guesses), groups = found, dict[str, list[Any]]()
+    (chances, guesses), groups = found, dict[str, list[Any]]()
     shown = (chances >= WORTH_A_LOOK) & (guesses != own) & (state.times[rows] < 2)
     for place in np.flatnonzero(shown)[np.argsort(-chances[shown])][:_MOST]:
         image, note = rows[place], f"{min(chances[place], 0.99):.0%} likely wrong"
@@ -61,7 +57,7 @@ def copies(session: Session, cards: Cards) -> list[Group] | None:
         rows = rows[np.argsort(homes[rows], kind="stable")]
         return np.split(rows, np.flatnonzero(np.diff(homes[rows])) + 1)
 
-    if (found := _result(session, "copies", len(images), sets)) is None:
+    if (found := session.result("copies", len(images), sets)) is None:
         return None
     found = [shown for some in found if len(shown := some[~cards.hidden[some]][:_MOST_ALIKE])]
     found.sort(key=lambda some: np.ptp(cards.labels[some]) == 0)
@@ -99,9 +95,3 @@ def junk(_: Session, cards: Cards) -> list[Group]:
         {"guess": NO_CLASS, "title": NO_CLASS, "cards": own},
         {"title": "Unlike any other image", "cards": odd},
     ]
-
-
-def _result(session: Session, name: str, version: object, compute: Callable[[], Any]) -> Any:
-    job = session.job(name, version, compute)
-    assert job
-    return job.result() if concurrent.futures.wait([job], _PATIENCE).done else None

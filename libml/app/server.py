@@ -6,6 +6,7 @@ browsers send one to every port of a host, and so to other users' servers.
 
 import contextlib
 import errno
+import json
 import logging
 import secrets
 import socket
@@ -112,6 +113,11 @@ def application(session: Session, secret: str) -> flask.Flask:
     def file(name: str) -> flask.Response:
         path = _FILES.get(name) or flask.abort(404)
         return flask.Response(path.read_bytes(), mimetype=_KINDS[path.suffix])
+
+    @app.get(f"/{secret}/pile.js")
+    def kind_of_pile() -> flask.Response:
+        script = f"export const TAGS = {json.dumps(session.place.tags)};"
+        return flask.Response(script, mimetype=_KINDS[".js"])
 
     @app.get(f"/{secret}/<any(small, large):size>/<image>")
     def shown(size: str, image: str) -> flask.Response:

@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from libml.app.progress import Progress, Summary
@@ -17,12 +17,12 @@ from libml.data.loading import DataSettings, find_reader
 from libml.data.readers.folder import FolderReader
 from libml.data.readers.listed import ListedReader
 from libml.data.readers.tfds import BUILT_IN, TfdsReader
-from libml.labelling.images import Images
 from libml.labelling.opening import pile_reader, read_pile
 from libml.labelling.place import Place
 from libml.labelling.work import Work
 
 _FIRST_STAGE, _GROWTH = 200, 4
+_PATIENCE = 0.05  # Seconds that a request waits for a job.
 _IDLE_SECONDS = 0.5  # The tables are written once nothing has changed for this long.
 
 
@@ -34,7 +34,7 @@ class Session:
         if isinstance(reader, TfdsReader) and reader.name not in BUILT_IN:  # A slip, most likely.
             raise UserError(f"There is no folder or table {place.flags['dataset']}.")
         self.place, self.total, self.whole = place, 0, False
-        self.step: tuple[str, int, int] | None = None  # What the first pass is doing, and how far.
+        self.step: tuple[str, int, int] | None = None  # What a long task is doing, and how far.
         self.question = list[str]()  # Subfolders that may be classes.
         self.summary: Summary | None = None  # Of the latest fit, which may lack the last answers.
         self._work: Work | None = None
@@ -57,19 +57,26 @@ class Session:
             flags["subfolders"] = "classes" if self._reply.result() else "unlabeled"
             self.question = []
             name, reader = pile_reader(flags, pool_needed=True, lenient=True)
-        with watched(lambda *step: setattr(self, "step", step)):
+        with self.stepping():
             if isinstance(reader, ListedReader) and not self.place.stored():
                 every, size = reader.entries, _FIRST_STAGE
                 mixed, self.total = sorted(every, key=lambda one: digest(one.path)), len(every)
                 while 2 * size <= len(every):
                     with muted():
                         data = read_pile(name, reader.only(mixed[:size]), flags)
-                        self._take(
-                            Work(Images.of(data, flags, self.place.folder), self.place.record)
-                        )
+                        self._take(self.place.begin(data))
                     size *= _GROWTH
             self._take(work := self.place.work(read_pile(name, reader, flags)))
-        self.total, self.whole, self.step = len(work.images.paths), True, None
+        self.total, self.whole = len(work.images.paths), True
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Keep `step` up to date with what this thread does."""
+        try:
+            with watched(lambda *step: setattr(self, "step", step)):
+                yield
+        finally:
+            self.step = None
 
     def reply(self, are_classes: bool) -> None:
         """To the `question`."""
@@ -105,8 +112,19 @@ class Session:
                 threading.Thread(target=_fulfil, args=(job, compute), daemon=True).start()
             return job
 
+    def result(self, name: str, version: object, compute: Callable[[], Any]) -> Any:
+        """That of such a job, or None if it is not ready. Its failure is raised once."""
+        with self._lock:
+            old, job = self._jobs.get(name, (None, None))
+            if job and job.done() and job.exception() and self._jobs.pop(name) and old == version:
+                return job.result()
+        job = self.job(name, version, compute)
+        assert job
+        ready = wait([job], _PATIENCE).done and not job.exception()
+        with self._lock:
+            return job.result() if ready and self._jobs.get(name) == (version, job) else None
+
     def _take(self, work: Work) -> None:
-        work.images.space.prepare()
         self.summary, self._work = Progress().summary(work), work
 
     def _learn(self) -> None:

@@ -7,9 +7,13 @@ import numpy as np
 
 from libml.app.progress import WINDOW, Summary
 from libml.app.session import Session
+from libml.app.tag_cards import marks_of
 from libml.core.errors import UserError
 from libml.core.rows import UNLABELED
+from libml.data.source import NO_CLASS
 from libml.labelling.state import NONE
+from libml.labelling.tag_state import TagState
+from libml.labelling.tag_view import TagView
 
 
 def status(session: Session, shown: list[str]) -> dict[str, Any]:
@@ -27,19 +31,27 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
     state, images = summary.work.state(), summary.work.images
     said, fitted = state.said[: state.size], summary.view.state
     answers = np.bincount(said + 1, images.copies, len(state.names) + 1)[1:].astype(int).tolist()
-    sizes = {fitted.names[number]: count for number, count in summary.counts.items()}
+    if isinstance(state, TagState):
+        sizes = (images.copies @ (state.marks[: state.size] == 1)).tolist()
+        classes = list(zip(state.tags, range(len(sizes)), sizes, strict=True))
+    else:
+        classes = [(state.names[k], k - 1, answers[k]) for k in state.classes()]
 
-    def described(number: int) -> dict[str, Any]:
-        name, own = state.names[number], answers[number]
-        count, low, high = sizes.get(name, (own, own, own))
+    def described(name: str, slot: int, own: int) -> dict[str, Any]:
+        count, low, high = summary.counts.get(name, (own, own, own))
         return {
             "name": name,
-            "slot": number - 1,
+            "slot": slot,
             "answers": own,
             "count": count,
             "low": low,
             "high": high,
         }
+
+    def heard(image: int) -> list[Any]:
+        label = state.names[said[image]] if said[image] != UNLABELED else None
+        marks = [marks_of(state, image)] if isinstance(state, TagState) else []
+        return [label, int(state.times[image]), *marks]
 
     numbers = {own: images.numbers[own] for own in shown if own in images.numbers}
     return found | {
@@ -47,10 +59,10 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
         "version": state.version,
         "fitted": fitted.version,
         "edits": state.edits,
-        "classes": list(map(described, state.classes())),
-        "none": described(NONE),
+        "classes": [described(*one) for one in classes],
+        "none": described(NO_CLASS, -1, answers[NONE]),
         "answered": sum(answers),
-        "given": bool(images.given) and not (state.done or state.undone),
+        "given": bool(images.given) and not (state.done or state.undone or session.place.tags),
         "undo": bool(state.done),
         "redo": bool(state.undone),
         "sure": summary.sure,
@@ -61,10 +73,7 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
         "stale": summary.stale,
         "verdict": _verdict(summary),
         "finish": _finish(session, state.version),
-        "said": {
-            own: [state.names[said[n]] if said[n] != UNLABELED else None, int(state.times[n])]
-            for own, n in numbers.items()
-        },
+        "said": {own: heard(image) for own, image in numbers.items()},
     }
 
 
@@ -83,9 +92,12 @@ def _verdict(summary: Summary) -> str:
         return f"All {total:,} labels are your own."
     if math.isnan(estimate) or (not summary.checked and len(summary.view.state.checks) < 2):
         return ""
+    right = "labels are right"
+    if isinstance(summary.view, TagView):
+        right = f"images are right in every one of the {len(summary.view.headings):,} tags"
     return (
-        f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} labels are "
-        f"right. The best estimate is {min(round(estimate), 99)}%."
+        f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} {right}. "
+        f"The best estimate is {min(round(estimate), 99)}%."
     )
 
 

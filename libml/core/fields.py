@@ -2,11 +2,12 @@
 
 import difflib
 import inspect
+import json
 import math
 import numbers
 import os
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
@@ -14,6 +15,9 @@ from libml.core.errors import UserError
 
 UNHASHED = object()
 """Marks a setting that is recorded with a run but is not part of the experiment's identity."""
+
+LISTED = object()
+"""Marks text that may be given in Python as a list or a dict, and is then kept as JSON."""
 
 BY_CONTENTS = object()
 """Marks the path of a file whose contents are part of that identity, in place of the path."""
@@ -84,6 +88,7 @@ class Field:
     in_place_of: str
     hashed: bool
     by_contents: bool
+    listed: bool
     owner: type
 
     @classmethod
@@ -102,6 +107,7 @@ class Field:
             in_place_of=next((mark.name for mark in marks if isinstance(mark, InPlaceOf)), ""),
             hashed=UNHASHED not in marks and BY_CONTENTS not in marks,
             by_contents=BY_CONTENTS in marks,
+            listed=LISTED in marks,
             owner=owner,
         )
 
@@ -111,6 +117,9 @@ class Field:
             return None
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        elif self.listed and isinstance(value, Iterable) and not isinstance(value, str):
+            listed = {str(k): value[k] for k in value} if isinstance(value, Mapping) else [*value]
+            value = json.dumps(listed, ensure_ascii=False, default=str) if listed else ""
         accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
         if not isinstance(value, accepted) or isinstance(value, bool) != (self.kind is bool):
             problem = f"of type {self.kind.__name__}"

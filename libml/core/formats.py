@@ -40,7 +40,8 @@ CHANGES = [
     Change(
         new_settings={"class_sizes": "equal", "abstain": False, "no_class": "", "quantize": False}
         | {"reading": "format2", "split_column": "", "missing": "auto", "one_label": False}
-        | {"unlisted": None, "subfolders": "auto", "fall_back": False, "reviewed": False},
+        | {"unlisted": None, "subfolders": "auto", "fall_back": False, "reviewed": False}
+        | {"tags": False, "names": "", "names_weights": ""},
         former_defaults={"fit": "crop", "class_sizes": "equal", "abstain": False}
         | {"imbalance": "no", "balance_classes": False, "fall_back": False},
     ),

@@ -40,9 +40,9 @@ _MOST_CHECKED = 1 << 30
 
 def cached(reader: Reader, sizing: Sizing, cache_dir: str) -> Source:
     """The reader's data, decoded now unless the cache has it."""
-    root = cache_root(cache_dir)
+    root, tags = cache_root(cache_dir), ["tags"] * reader.tags
     with explained(f"Cannot read the data set {reader.name}"):
-        identity = digest([DECODING, reader.identity(), reader.no_class, sizing])
+        identity = digest([DECODING, reader.identity(), reader.no_class, sizing, *tags])
     for pattern in "", "files", "models", "features/*", "features/*/spaces/*", "arrays/*":
         for folder in root.glob(pattern) if pattern else [root]:
             sweep(folder)  # What a killed process left.
@@ -99,8 +99,9 @@ def _write(store: Store, contents: Contents) -> None:
     running.update(labels.tobytes())
     meta = {"shape": store.shape, "classes": contents.classes, "train": len(contents.train_labels)}
     held_out = [contents.own_valid] * bool(contents.own_valid) + contents.untrained_classes
+    held_out += contents.tagged
     meta["digest"] = digest([meta, running.hexdigest(), *held_out])
-    meta |= {name: getattr(contents, name) for name in _AS_GIVEN}
+    meta |= {name: getattr(contents, name) for name in (*_AS_GIVEN, "tagged")}
     names = [f"../{pack.relative_to(folder.parent).as_posix()}" for pack in packs]
     meta |= {"levels": store.sizing.levels, "blank": sorted(store.blank), "packs": names}
     if store.resized:
@@ -125,5 +126,6 @@ def _open(entry: Path) -> Source:
         test_labels=rows["labels"][train:],
         keys=rows["keys"],
         levels=Levels(*meta["levels"]),
+        tagged=meta.get("tagged", []),
         **{name: meta[name] for name in ("digest", "blank", *_AS_GIVEN)},
     )

@@ -15,14 +15,15 @@ _MOST_SHOWN = 20
 
 
 def class_counts(data: Dataset) -> dict[str, dict[str, int]]:
-    """For each part that has images, the number in each class."""
+    """For the labelled part and any other that has images, the number of each class or tag."""
     names = data.source.all_classes
-    return {
-        part: dict(
-            zip(names, np.bincount(labels[rows], minlength=len(names)).tolist(), strict=True)
-        )
-        for part, (_, labels, rows) in data.parts().items()
-    }
+    counts = {"labelled": np.zeros(len(names), int)}
+    for part, (_, labels, rows) in data.parts().items():
+        if data.source.tagged:
+            counts[part] = (data.tags_of(part)[1] == 1).sum(axis=0)
+        else:
+            counts[part] = np.bincount(labels[rows], minlength=len(names))
+    return {part: dict(zip(names, own.tolist(), strict=True)) for part, own in counts.items()}
 
 
 def count_lines(data: Dataset) -> list[str]:
@@ -30,11 +31,13 @@ def count_lines(data: Dataset) -> list[str]:
     counts = class_counts(data)
     names = list(counts["labelled"])
     shown = set(sorted(names, key=counts["labelled"].__getitem__)[:_MOST_SHOWN])
-    lines = ["".join(f"{part:>10}  " for part in counts) + "class"]
+    lines = [
+        "".join(f"{part:>10}  " for part in counts) + ("tag" if data.source.tagged else "class")
+    ]
     for name in filter(shown.__contains__, names):
         lines.append("".join(f"{part[name]:>10,}  " for part in counts.values()) + printable(name))
     if len(names) > len(shown):
-        lines.append(f"and {len(names) - len(shown):,} more classes, listed in args/run.json")
+        lines.append(f"and {len(names) - len(shown):,} more, listed in args/run.json")
     return lines
 
 
@@ -52,6 +55,8 @@ def concerns(data: Dataset, abstains: bool = False) -> Iterator[str]:
                 f"No training image has the {part} set's {_some('class', names)}. Those "
                 f"images ({sum(found[name] for name in names):,}) count as mistakes."
             )
+    if source.tagged and (unseen := [tag for tag, n in counts["labelled"].items() if not n]):
+        yield f"No labelled image has the {_some('tag', unseen)}, so no image will get one."
     spellings = collections.defaultdict(list)
     for name in counts["labelled"]:
         spellings[letters_of(name)].append(name)
@@ -91,5 +96,6 @@ def _leaks(data: Dataset) -> Iterator[str]:
 
 
 def _some(noun: str, names: list[str]) -> str:
+    ending = "es" if noun.endswith("s") else "s"
     more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return f"{noun}{'es' * (len(names) > 1)} {', '.join(map(repr, names[:5]))}{more}"
+    return f"{noun}{ending * (len(names) > 1)} {', '.join(map(repr, names[:5]))}{more}"

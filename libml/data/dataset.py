@@ -14,6 +14,7 @@ from libml.core.rows import UNLABELED
 from libml.data.names import DatasetName
 from libml.data.source import CHECK, NO_CLASS, Reader, Source
 from libml.data.splits import labeled_split, unlabeled_order
+from libml.data.tags import as_said
 
 
 class Part(NamedTuple):
@@ -57,7 +58,8 @@ class Dataset:
             labeled = np.setdiff1d(known, held_out)
         else:
             labeled = _labeled(labels, name.seed, name.labels, reader)
-        if len(missing := np.setdiff1d(np.arange(len(source.classes)), labels[labeled])):
+        missing = np.setdiff1d(np.arange(len(source.classes)), labels[labeled])
+        if len(missing) and not (source.texts or source.tagged):
             raise UserError(
                 f"{name} leaves {len(missing)} of {len(source.classes)} classes with no label, "
                 f"such as {source.classes[missing[0]]!r}. Ask for "
@@ -96,7 +98,17 @@ class Dataset:
         shown = np.full(len(source.train_labels), UNLABELED)
         known = np.append(self.labeled, self.valid).astype(int)
         shown[known], shown[self.marked] = source.train_labels[known], len(source.all_classes)
-        return [names[label] for label in np.append(shown, source.test_labels).astype(int)]
+        every = np.append(shown, source.test_labels).astype(int)
+        if source.tagged:
+            packed = {row: as_said(source.classes, row).packed() for row in set(source.tagged)}
+            rows = zip(every.tolist(), source.tagged, strict=True)
+            return [packed[row] * (label != UNLABELED) for label, row in rows]
+        return [names[label] for label in every]
+
+    def tags_of(self, part: str) -> tuple[np.ndarray, np.ndarray]:
+        """A part's rows, which count on through the test images, and their tags."""
+        first = len(self.source.train_labels) * (part == "test")
+        return (rows := first + self.parts()[part].rows), self.source.tags[rows]
 
     def parts(self) -> dict[str, Part]:
         """The labelled, validation and test images, as far as there are any."""
@@ -158,9 +170,10 @@ class Dataset:
             "validation": len(self.valid),
             "test": len(self.source.test_labels),
         }
+        sizes = ", ".join(f"{n:,} {part}" for part, n in counts.items() if n) or "no labels"
         text = (
-            f"{self.name}: {', '.join(f'{n:,} {part}' for part, n in counts.items() if n)}; "
-            f"{form}, {len(self.source.classes)} classes."
+            f"{self.name}: {sizes}; "
+            f"{form}, {len(self.source.classes)} {'tags' if self.source.tagged else 'classes'}."
         )
         if overlap := self.name.valid + self.source.own_valid - len(self.valid):
             text += f" Validation leaves out {overlap:,} that the split labels."

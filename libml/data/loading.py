@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal
 
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
-from libml.core.fields import FROZEN_OR_GUIDED, UNHASHED, OnlyWith, Range
+from libml.core.fields import FROZEN_OR_GUIDED, LISTED, UNHASHED, OnlyWith, Range
 from libml.core.files import cache_root
 from libml.core.settings import Settings
 from libml.data.cache import cached
+from libml.data.class_names import Names, read_names, spelt_like, whole_setting, with_names
 from libml.data.dataset import Dataset
 from libml.data.given import stacked
 from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE, Fit, Sizing
@@ -20,6 +21,7 @@ from libml.data.names import DatasetName
 from libml.data.pictures import listed
 from libml.data.readers import local_reader
 from libml.data.readers.flags import AUTO, ReadingFlags, Subfolders
+from libml.data.readers.folder import FolderReader
 from libml.data.readers.npz import save_arrays
 from libml.data.readers.tfds import TfdsReader
 from libml.data.source import NO_CLASS, Reader, check_classes
@@ -86,6 +88,18 @@ class DataSettings(Settings):
     one_label: Annotated[
         bool, "Take a cell as one class even if it looks like a list of tags.", UNHASHED
     ] = False
+    tags: Annotated[
+        bool,
+        "Give each image any number of tags, from a table with a column for each or with lists.",
+        UNHASHED,
+    ] = False
+    names: Annotated[
+        str,
+        "The classes, which then need no labels: rose,tulip, or a file with one on each line. A "
+        "description may follow a colon.",
+        UNHASHED,
+        LISTED,
+    ] = ""
     names_weights: Annotated[
         str,
         "A folder with SigLIP's model.safetensors and spiece.model, in place of the download.",
@@ -178,9 +192,11 @@ def load_data(
 
     A stored run gives its `shape`, which holds if the pictures would now get another.
     """
-    data = read_data(settings, sizing := settings.sizing(sides), labels_needed=True)
+    names, sizing = read_names(settings.names), settings.sizing(sides)
+    found = _named_reader(settings, names) if names else find_reader(settings)
+    data = read_by(*found, settings, sizing, names)
     if shape and data.shape != tuple(shape):
-        data = read_data(settings, sizing._replace(shape=tuple(shape)), labels_needed=True)
+        data = read_by(*found, settings, sizing._replace(shape=tuple(shape)), names)
     if settings.long_tail:
         data = long_tailed(data, settings.long_tail, settings.pool_tail, settings.pool_most)
     return data.corrupted(settings.corrupt_labels, seed) if settings.corrupt_labels else data
@@ -193,10 +209,16 @@ def read_data(
     return read_by(*find_reader(settings, labels_needed, pool_needed), settings, sizing)
 
 
-def read_by(name: DatasetName, reader: Reader, settings: DataSettings, sizing: Sizing) -> Dataset:
-    """The same from what `find_reader` gives."""
+def read_by(
+    name: DatasetName,
+    reader: Reader,
+    settings: DataSettings,
+    sizing: Sizing,
+    names: Names | None = None,
+) -> Dataset:
+    """The same from what `find_reader` gives. The `names` join its classes."""
     source = cached(reader, sizing, settings.cache_dir)
-    if reader.labels_needed:
+    if reader.labels_needed and not reader.tags:
         check_classes(source.classes)
     if source.unreadable:
         problem = f"In {dataset_name(settings).name}, {listed(source.unreadable)}"
@@ -204,7 +226,7 @@ def read_by(name: DatasetName, reader: Reader, settings: DataSettings, sizing: S
         if not settings.skip_unreadable:
             raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
         warn(f"{problem}\nThey are left out.")
-    return Dataset.split(name, source, reader)
+    return Dataset.split(name, with_names(source, names) if names else source, reader)
 
 
 def find_reader(
@@ -216,10 +238,24 @@ def find_reader(
         reader = local_reader(name.name, data_dir, settings.reading_flags()) or TfdsReader(
             name.name, data_dir
         )
+    if settings.tags and not reader.tags:
+        raise UserError(
+            f"--tags takes a table or a folder of pictures, and {name.name} is neither."
+        )
     reader.labels_needed, reader.marks_needed = labels_needed, settings.abstain or not labels_needed
     reader.pool_needed = pool_needed and name.labels is None and not name.valid
     reader.no_class, reader.pools_checks = settings.no_class, settings.reading != FORMAT_2
     return dataclasses.replace(name, name=reader.name), reader
+
+
+def _named_reader(settings: DataSettings, names: Names) -> tuple[DatasetName, Reader]:
+    """There need be no labels. Subfolders give some only if all of them are among the names."""
+    name, reader = find_reader(settings, labels_needed=False, pool_needed=True)
+    reader.lenient = True
+    folders = reader.maybe_classes if isinstance(reader, FolderReader) and reader.entries else []
+    if folders and spelt_like(names, folders).keys() >= set(folders):
+        return find_reader(DataSettings.of(vars(settings) | {"subfolders": "classes"}), False)
+    return name, reader
 
 
 def absolute_paths(settings: DataSettings) -> dict[str, str]:
@@ -231,6 +267,7 @@ def absolute_paths(settings: DataSettings) -> dict[str, str]:
     )
     return {
         "dataset": whole + settings.dataset.removeprefix(name),
+        **({"names": whole_setting(settings.names)} if settings.names else {}),
         "data_dir": str(data_dir.resolve()) if data_dir else "",
         "image_dir": str(Path(settings.image_dir).expanduser().resolve())
         if settings.image_dir

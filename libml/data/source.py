@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from libml.core.errors import UserError
 from libml.core.rows import UNLABELED
 from libml.data.levels import Levels
 from libml.data.store import Store
+from libml.data.tags import as_marks, in_letters
 
 # The marks of a random sample that measures accuracy, and of training images of no class.
 CHECK, NO_CLASS = "check", "no class"
@@ -41,6 +42,8 @@ class Contents:
     folder: str = ""  # What `files` are relative to.
     remark: str = ""  # These two are shown at the start of every run.
     warnings: list[str] = field(default_factory=list)
+    # With tags, those are the `classes`, every label is 0, and this has each row `in_letters`.
+    tagged: list[str] = field(default_factory=list)
 
     @property
     def all_classes(self) -> list[str]:
@@ -58,6 +61,12 @@ class Source(Contents):
     digest: str  # Of the pixels, labels and class names, wherever they were read from.
     levels: Levels = field(default_factory=Levels)  # As given, or as found.
     blank: Sequence[int] = ()  # Rows.
+    texts: Sequence[str] = ()  # With --names, what each class looks like.
+
+    @functools.cached_property
+    def tags(self) -> np.ndarray:
+        """For all rows, 1 where a tag is present, 0 where it is absent, and else -1."""
+        return as_marks(self.tagged)
 
     def image(self, row: int) -> np.ndarray:
         """Here and below, rows count on through the test images."""
@@ -100,6 +109,7 @@ class Reader(abc.ABC):
     lenient = False  # Whether subfolders that may be classes are passed over, not asked about.
     marks_needed = True  # Otherwise images of no class may be left out.
     no_class = NO_CLASS  # As the setting.
+    tags = False  # Whether its labels are packed tags.
     pools_checks = True  # Whether a random sample is among the unlabelled images too.
     picked = False  # Whether its labels are known to be no random sample, once it has been listed.
 
@@ -179,14 +189,14 @@ def number_classes(
         [other if means_no_class(name, no_class) else name for name in part]
         for part, other in ((train, None), (valid, NO_CLASS), (test, NO_CLASS))
     )
-    classes = _in_order(set(train))
+    classes = in_order(set(train))
     if needed and (valid or test) and not train:
         raise UserError("All the images are held out, so none is left to train on.")
     if needed:
         check_classes(classes)
     elif not (train or valid or test):
         raise UserError("There are no images.")
-    untrained_classes = _in_order({*valid, *test}.difference(classes))
+    untrained_classes = in_order({*valid, *test}.difference(classes))
     if (count := len(classes) + len(untrained_classes)) > MOST_CLASSES:
         raise UserError(f"The data set has {count:,} classes, and the limit is {MOST_CLASSES:,}.")
     numbers = {None: UNLABELED} | {name: i for i, name in enumerate(classes + untrained_classes)}
@@ -200,7 +210,23 @@ def number_classes(
     )
 
 
-def _in_order(labels: set[str | None]) -> list[str]:
+def number_tags(
+    train: Sequence[str | None],
+    valid: Sequence[str | None],
+    test: Sequence[str | None],
+    needed: bool,
+) -> Contents:
+    """The same for packed tags."""
+    parts = [[label and "tagged" for label in part] for part in (train, valid, test)]
+    contents = number_classes(parts[0], parts[1], parts[2], needed=False)
+    tags, tagged = in_letters([label or "" for label in (*train, *valid, *test)])
+    if needed and not any("1" in row for row in tagged[: len(train)]):
+        raise UserError("No training image has a tag. `fewlabels label --tags` helps to add some.")
+    return replace(contents, classes=tags, untrained_classes=[], tagged=tagged)
+
+
+def in_order(labels: Iterable[str | None]) -> list[str]:
+    """By their names, or as numbers if all are such."""
     names = sorted(name for name in labels if name is not None)
     numeric = all(re.fullmatch(r"-?[0-9]{1,20}", name) for name in names)
     return sorted(names, key=int) if numeric else names

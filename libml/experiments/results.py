@@ -23,6 +23,7 @@ from libml.store.records import (
     RUN_FILE,
     damage_named,
     medians,
+    on_the_test_set,
     read_record,
     records,
     run_folders,
@@ -107,7 +108,7 @@ def find_results(roots: Sequence[Path]) -> list[Result]:
 def _ours(folder: Path) -> Result:
     run, reports = records(folder)
     if scores := summary(reports):
-        scores["best"] = max(report["accuracy"] for report in reports)
+        scores["best"] = max(on_the_test_set(reports))
     test = sum(run["counts"].get("test", {}).values())
     extent = Extent(run["images"], run["pool"], test, run["jpeg"])
     stored = read_record(folder)[1]
@@ -127,7 +128,7 @@ def _shaping(stored: dict[str, Any]) -> dict[str, Any]:
     """Without the seed, places on the disk, and settings that others keep from being read."""
     fields = RunSettings.fields()
     hashed = {name for name in in_force(fields, base_values(stored)) if fields[name].hashed}
-    kept = (hashed - {"seed", "fit"}) | {"image_size", *ARITHMETIC}
+    kept = (hashed - {"seed", "fit"}) | {"image_size", "names", "tags", *ARITHMETIC}
     return {
         flag: value
         for flag, value in stored.items()

@@ -14,6 +14,7 @@ from libml.experiments.layouts import FORMATS
 from libml.experiments.sweep_file import PlannedRun, read_sweep
 from libml.experiments.table import gather, tabulate
 from libml.model import load_method, trainer_of
+from libml.networks.siglip import fetch_siglip
 from libml.networks.weights import read_weights
 from libml.run.signals import HeldSignals
 
@@ -52,6 +53,11 @@ def _prefetch(runs: list[PlannedRun]) -> None:
     for arch, weights in sorted({(one.arch, one.weights) for one in networks if one.pretrained()}):
         read_weights(arch, weights)
         headed("Weights", f"{weights or arch} can be read without the internet")
+    for weights in sorted(
+        {settings.data.names_weights for settings in every if settings.data.names}
+    ):
+        fetch_siglip(weights)
+        headed("Weights", f"{weights or 'SigLIP'} can be read without the internet")
 
 
 def _train_all(runs: list[PlannedRun]) -> None:

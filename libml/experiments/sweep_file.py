@@ -57,7 +57,7 @@ class PlannedRun:
         run: Table = {"method": method_name(method), "dataset": str(name), "data": ""}
         changed = settled(configuration, name.name, uneven, trainer.uses_the_pool()).identity()
         run |= {"changed": changed, "flags": configuration.brief(), "sources": trainer.sources()}
-        recorded = {key: values[key] for key in ("image_size", *self.varied)}
+        recorded = {key: values[key] for key in ("image_size", "names", "tags", *self.varied)}
         return Result.of(run, NOT_RUN, recorded=recorded, seed=values["seed"])
 
 

@@ -45,6 +45,7 @@ def _row(group: Repeats, everything: list[Result]) -> Row:
     other_data = first.data and any(run.data not in ("", first.data) for run in same_size)
     figure = figure_for(first)
     notes = [first.status, *group.notes, *(figure.departures(first) if figure else [])]
+    notes += ["mean average precision"] * bool(first.recorded.get("tags"))
     row: Row = {
         "dataset": first.dataset,
         "method": first.method,

@@ -75,7 +75,8 @@ class FeatureCache:
         places = np.flatnonzero(table.missing)
         places = np.sort(places[np.unique(table.keys[places], return_index=True)[1]])
         count, arch = len(places), self.backbone.arch
-        say(f"Passing {count:,} {self._unit} through {arch}; later runs will use the cache.")
+        unit = self._unit if count > 1 else self._unit.removesuffix("s")
+        say(f"Passing {count:,} {unit} through {arch}; later runs will use the cache.")
         keys, rows, saved_at = list[np.uint64](), list[np.ndarray](), time.monotonic()
 
         def save() -> None:

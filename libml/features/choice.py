@@ -27,7 +27,25 @@ def choose(
 
     An image far from every label gets at most `curiosity` times the mean weight of the others.
     """
-    rows, weights = np.flatnonzero(free), _weights(fit, free, curiosity)
+    return _covering(points, _weights(fit, free, curiosity), free, count)
+
+
+def choose_for_tags(points: np.ndarray, fit: Fit, free: np.ndarray, count: int) -> np.ndarray:
+    """The same where each probability is that of a tag."""
+    chances = fit.probabilities[free].astype(float)
+    unsure = (chances * (1 - chances)).sum(axis=1).clip(1e-12)
+    novel = (1 - fit.nearness[free].astype(float)).clip(1e-6) ** _NOVELTY_POWER
+    return _covering(points, unsure / unsure.sum() + _NOVELTY * novel / novel.sum(), free, count)
+
+
+def typical(points: np.ndarray, count: int) -> np.ndarray:
+    """Those that cover the pile best."""
+    rows = spread_out(np.arange(len(points)), _MOST_CANDIDATES)
+    return rows[_herd(points[rows], points[:0], np.ones(len(rows)), count)]
+
+
+def _covering(points: np.ndarray, weights: np.ndarray, free: np.ndarray, count: int) -> np.ndarray:
+    rows = np.flatnonzero(free)
     if len(rows) > (most := max(_FEWEST_CANDIDATES, min(100 * count, _MOST_CANDIDATES), count)):
         # Priority sampling (Duffield et al., 2007), so that no rare class is lost in a large pile.
         priorities = weights / (1 - np.random.default_rng(0).random(len(free))[rows])

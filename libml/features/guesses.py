@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libml.core.rows import UNLABELED, spread_out
+from libml.features.faith import Faith
 from libml.features.probabilities import NEVER, softmax
 from libml.features.space import Space
 
@@ -37,18 +38,37 @@ class Guessed(NamedTuple):
 
 
 def guess(
-    space: Space, labels: np.ndarray, classes: int, strays: np.ndarray, neighbors: int, alpha: float
+    space: Space,
+    labels: np.ndarray,
+    classes: int,
+    strays: np.ndarray,
+    neighbors: int,
+    alpha: float,
+    named: np.ndarray | None = None,
 ) -> Guessed:
-    """`labels` has -1 where there is none. A class with no label gets no probability."""
+    """`labels` has -1 where there is none. A class with no label gets no probability.
+
+    `named` is as for `kernel.fit`, but here every class must have a label.
+    """
     rows = np.flatnonzero(labels != UNLABELED)
     present, own, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
     inputs = [space.smoothed(name, neighbors, alpha) for name in space.descriptions]
-    fits = [_Ridge.of(points[rows], own, counts) for points in inputs]
+    targets = np.eye(len(counts), dtype=np.float32)[own]
+
+    def fitted(targets: np.ndarray) -> list[_Ridge]:
+        return [_Ridge.of(one[rows], targets, (counts.mean() / counts)[own]) for one in inputs]
+
+    fits = fitted(targets)
     judged = spread_out(np.flatnonzero(counts[own] > 1), _MOST_JUDGED)
     offsets = _sizes_by_labels(counts)
     weights = trust(np.stack([fit.left_out[judged] for fit in fits], -1), own[judged], offsets)
 
     logits = np.tile(offsets.astype(np.float32), (len(labels), 1))
+    if named is not None:
+        rests = np.average([fit.rests for fit in fitted(named[rows])], 0, weights + 1e-6)
+        start = Faith.of(named, rows, own, rests).factor * named
+        logits += weights.sum() * start
+        fits = fitted(targets - start[rows])
     left_out = logits[rows]
     for weight, points, fit in zip(weights.tolist(), inputs, fits, strict=True):
         logits += points @ (weight * fit.kernel[:-1]) + weight * fit.kernel[-1]
@@ -65,25 +85,27 @@ def guess(
     found[strays] = 1 / classes
     found[rows] = labels[rows, None] == np.arange(classes)
     shares = (weights + 1e-9) / (weights + 1e-9).sum()
-    named = dict(zip(space.descriptions, shares.tolist(), strict=True))
-    return Guessed(found, probabilities(left_out), named)
+    by_name = dict(zip(space.descriptions, shares.tolist(), strict=True))
+    return Guessed(found, probabilities(left_out), by_name)
 
 
 class _Ridge(NamedTuple):
-    """A regression onto one-hot labels, in which every class weighs the same."""
+    """A regression from some weighted images."""
 
     kernel: np.ndarray  # The last row is the bias.
     left_out: np.ndarray  # What each image would get from a fit that lacked it.
+    rests: np.ndarray  # What this one misses of its targets.
 
     @classmethod
-    def of(cls, points: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> _Ridge:
+    def of(cls, points: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> _Ridge:
         points = np.column_stack([points, np.ones(len(points))])
-        targets = np.eye(len(counts), dtype=np.float32)[labels]
-        weighted = points * (counts.mean() / counts)[labels, None]
+        weighted = points * weights[:, None]
         solved = weighted @ np.linalg.inv(points.T @ weighted + _RIDGE * np.eye(points.shape[1]))
         kernel, leverage = solved.T @ targets, (solved * points).sum(axis=1, keepdims=True)
         left_out = (points @ kernel - leverage * targets) / (1 - leverage)
-        return cls(kernel.astype(np.float32), left_out.astype(np.float32))
+        return cls(
+            kernel.astype(np.float32), left_out.astype(np.float32), targets - points @ kernel
+        )
 
 
 def _sizes_by_labels(counts: np.ndarray) -> np.ndarray:

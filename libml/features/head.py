@@ -12,6 +12,7 @@ _SHARPNESS, _LABEL_WEIGHT = 1.5, 4.0
 _AS_NEW = 0.5
 _FEWEST_COMPARED, _MOST_COMPARED = 100, 1000
 _USUAL_FACTOR = 7.0
+_SURE_OF_A_TAG = 0.03
 
 
 def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
@@ -20,23 +21,13 @@ def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
     Surer guesses count for more, and those with all classes equal for nothing. Rare classes count
     as much as common ones, or the fit would smooth them away; their sizes are in the guesses.
     """
-    mean, axes = space.axes(_AXES, _WHITENING)
-
-    def placed(parts: np.ndarray) -> np.ndarray:
-        points = (parts.reshape(len(parts), -1) - mean) @ axes
-        return np.column_stack([points, np.ones(len(points))]).astype(np.float32)
-
-    (points,) = space.kept("head points", lambda: [space.mapped(placed, brief=True)])
+    mean, axes, points = _placed(space)
     known, targets = labels != UNLABELED, np.asarray(guesses, np.float32) ** _SHARPNESS
     targets /= targets.sum(axis=1, keepdims=True).clip(1e-30)
     weights = np.ptp(targets, axis=1) * np.where(known, _LABEL_WEIGHT, 1).astype(np.float32)
     weights *= targets @ (1 / (1e-6 + (weights > 0) @ targets))
     weights /= max(weights.mean(), 1e-30)
-    gram, products = _RIDGE * np.eye(points.shape[1]), np.zeros((points.shape[1], targets.shape[1]))
-    for rows in in_chunks(len(points), 8192):
-        scaled = points[rows] * (roots := np.sqrt(weights[rows, None]))
-        gram += scaled.T @ scaled
-        products += scaled.T @ (targets[rows] * roots)
+    gram, products = _moments(points, targets, weights)
     kernel = (inverse := np.linalg.inv(gram)) @ products
 
     rows = _compared(labels, weights > 0)
@@ -48,6 +39,39 @@ def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
     accuracy = (right.sum() + 0.5) / (len(rows) + 1) * (1 - _unseen(labels[known]))
     kernel *= _sharpening(scores, accuracy) if len(rows) else _USUAL_FACTOR
     return Head.through(mean, axes, kernel[:-1], kernel[-1])
+
+
+def fit_tag_head(space: Space, marks: np.ndarray, chances: np.ndarray) -> Head:
+    """The same to the logits of each tag's chances. `marks` has what people have said."""
+    mean, axes, points = _placed(space)
+    chances = np.where(marks == UNLABELED, chances, marks).clip(_SURE_OF_A_TAG, 1 - _SURE_OF_A_TAG)
+    targets = np.log(chances / (1 - chances))
+    targets -= (usual := targets.mean(axis=0))
+    gram, products = _moments(points, targets, np.ones(len(points), np.float32))
+    kernel = np.linalg.solve(gram, products)
+    return Head.through(mean, axes, kernel[:-1], kernel[-1] + usual)
+
+
+def _placed(space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean and the main axes, and each image's place on those, with a 1 for the bias."""
+    mean, axes = space.axes(_AXES, _WHITENING)
+
+    def placed(parts: np.ndarray) -> np.ndarray:
+        points = (parts.reshape(len(parts), -1) - mean) @ axes
+        return np.column_stack([points, np.ones(len(points))]).astype(np.float32)
+
+    return mean, axes, space.kept("head points", lambda: [space.mapped(placed, brief=True)])[0]
+
+
+def _moments(
+    points: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    gram, products = _RIDGE * np.eye(points.shape[1]), np.zeros((points.shape[1], targets.shape[1]))
+    for rows in in_chunks(len(points), 8192):
+        scaled = points[rows] * (roots := np.sqrt(weights[rows, None]))
+        gram += scaled.T @ scaled
+        products += scaled.T @ (targets[rows] * roots)
+    return gram, products
 
 
 def _compared(labels: np.ndarray, fitted: np.ndarray) -> np.ndarray:
@@ -65,7 +89,7 @@ def _unseen(labels: np.ndarray) -> float:
     have just one, they were chosen so, and it counts for less.
     """
     alone = np.unique(labels, return_counts=True)[1] == 1
-    return alone.sum() / len(labels) * (1 - alone.mean())
+    return alone.sum() / len(labels) * (1 - alone.mean()) if len(labels) else 0.0
 
 
 def _sharpening(scores: np.ndarray, accuracy: float) -> float:

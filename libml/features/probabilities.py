@@ -27,3 +27,8 @@ def softmax(logits: np.ndarray, kind: type = np.float64) -> np.ndarray:
     powers = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=kind)
     powers /= powers.sum(axis=1, keepdims=True)
     return powers
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """The chance of each tag, whatever the others."""
+    return np.exp(-np.logaddexp(0, -logits))

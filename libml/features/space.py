@@ -47,6 +47,7 @@ class Space:
         self._brief = np.float16 if len(rows) > _MOST_IN_32_BITS else np.float32
         self._kept: dict[str, list[np.ndarray]] = {}
         self._latest: dict[str, np.ndarray] = {}  # Those of all would take too much memory.
+        self._unspread: dict[str, np.ndarray] = {}
         self._graphs: dict[int, dict[str, csr_array]] = {}
 
     def __len__(self) -> int:
@@ -108,6 +109,14 @@ class Space:
             yield np.hstack([unit(half) * share**0.5 for half, share in halves], dtype=self._brief)
 
         return self.kept(f"smoothed {description} {neighbors} {alpha}", compute)[0]
+
+    def unspread(self, description: str) -> np.ndarray:
+        """The second half of `smoothed` by itself, as unit vectors."""
+        if description not in self._unspread:
+            both = self.smoothed(description, NEIGHBORS, ALPHA)
+            own = both[:, min(_SPREAD_AXES, both.shape[1] // 2) :]  # The first is never the wider.
+            self._unspread[description] = own * (1 - _SPREAD_SHARE) ** -0.5
+        return self._unspread[description]
 
     def prepare(self) -> None:
         """Compute now all that `kernel.fit` needs, and let go of the features."""

@@ -19,6 +19,7 @@ from libml.data.reuse import content_hash, content_hashes
 from libml.data.source import Source
 from libml.features.space import Space
 from libml.labelling.opening import saved_as_pictures, space_of
+from libml.networks.siglip import Siglip
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Images:
     numbers: dict[str, int]  # By id.
     source: Source
     rows: list[int]  # Of each image, in the source.
+    siglip: Siglip
     stretched: bool  # Whether the source's pixels show the whole picture and nothing else.
 
     @classmethod
@@ -71,6 +73,7 @@ class Images:
             numbers=numbers,
             source=source,
             rows=rows,
+            siglip=Siglip(source, np.array(rows), settings, flags.get("quantize")),
             stretched=settings.fit == "stretch",
         )
 

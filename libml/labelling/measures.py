@@ -13,6 +13,7 @@ from libml.core.intervals import interval
 from libml.core.rows import UNLABELED
 from libml.core.sampling import RISK, most_mistakes
 from libml.labelling.state import Check
+from libml.labelling.tag_view import TagView
 from libml.labelling.view import View
 
 _FIRST_SHARE = 0.6  # Of the risk. Check number k gets the rest over k(k - 1), which sums to it.
@@ -27,6 +28,15 @@ class Accuracy(NamedTuple):
     at_least: float
 
 
+class TagAccuracy(Accuracy):
+    """The same with tags. It says what it covers wherever it is shown."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"{Accuracy(*self)!r}, in percent of the images that have every tag right"
+
+
 class Count(NamedTuple):
     """The images of a class, with a 95% interval."""
 
@@ -38,15 +48,15 @@ class Count(NamedTuple):
 def accuracy(view: View, copies: np.ndarray) -> Accuracy:
     """With no check there is no estimate, since the model's own belief can be far too high."""
     guessed, doubt = int(copies[~view.answered].sum()), view.doubt(copies)
-    most, rate = guessed, math.nan if guessed and view.state.classes() else doubt
+    most, rate = guessed, math.nan if guessed and view.state.listed() else doubt
     for check in view.state.checks:
         answered = view.state.said[check.images[: check.drawn]] != UNLABELED
         if answered.any() and (bound := _most_wrong(check, view, copies)) <= most:
             wrong, count = check.missed[: check.drawn][answered].sum(), answered.sum()
             rate = (wrong + _OWN_WEIGHT * check.doubt) / (count + _OWN_WEIGHT)
             most, rate = bound, rate * min((doubt + 0.005) / (check.doubt + 0.005), 1)
-    total = int(copies.sum())
-    return Accuracy(*(float(100 - 100 * n / total) for n in (min(rate * guessed, most), most)))
+    total, kind = int(copies.sum()), TagAccuracy if isinstance(view, TagView) else Accuracy
+    return kind(*(float(100 - 100 * n / total) for n in (min(rate * guessed, most), most)))
 
 
 def goes_on(check: Check, view: View, copies: np.ndarray) -> bool:
@@ -56,7 +66,14 @@ def goes_on(check: Check, view: View, copies: np.ndarray) -> bool:
     return bool(stale <= _MOST_STALE * copies.sum())
 
 
-def counts(view: View, copies: np.ndarray) -> dict[int, Count]:
+def counts(view: View, copies: np.ndarray) -> dict[str, Count]:
+    """The images of each class, or with each tag."""
+    if isinstance(view, TagView):
+        return {tag: _counts(view.of_one_tag(k), copies)[0] for k, tag in enumerate(view.headings)}
+    return dict(zip(view.headings, _counts(view, copies), strict=True))
+
+
+def _counts(view: View, copies: np.ndarray) -> list[Count]:
     """The labels' counts, corrected by a check (Angelopoulos et al., Science 2023)."""
 
     def count(rows: np.ndarray) -> np.ndarray:
@@ -72,8 +89,8 @@ def counts(view: View, copies: np.ndarray) -> dict[int, Count]:
         gap = centre - labelled
         rest = (labelled + gap * (1 - variance / np.maximum(gap**2, 1e-9)).clip(0) - sure).clip(0)
         estimate = (sure + rest * (labelled - sure).sum() / max(rest.sum(), 1e-9)).clip(low, high)
-    rows = zip(view.columns.tolist(), estimate, low, high, strict=True)
-    return {k: Count(round(n), math.floor(a + 1e-6), math.ceil(b - 1e-6)) for k, n, a, b in rows}
+    rows = zip(estimate, low, high, strict=True)
+    return [Count(round(n), math.floor(a + 1e-6), math.ceil(b - 1e-6)) for n, a, b in rows]
 
 
 def _covered(check: Check, view: View, copies: np.ndarray) -> int:

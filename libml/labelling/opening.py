@@ -33,12 +33,13 @@ SETTINGS = (
     *(*READING, *PLACES, "unlisted", "image_size", "fit", "pixel_range", "bands", "no_class"),
     *("arch", "weights", "quantize"),
 )
+PILE_SETTINGS = (*SETTINGS, "names", "names_weights", "tags")  # `suggest` and `inspect` lack these.
 
 
 def checked_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The values as their settings take them."""
-    if unknown := [name for name in flags if name not in SETTINGS]:
-        known = ", ".join(sorted(SETTINGS))
+    if unknown := [name for name in flags if name not in PILE_SETTINGS]:
+        known = ", ".join(sorted(PILE_SETTINGS))
         raise UserError(f"A pile has no setting {unknown[0]}. It has {known}.")
     fields = DataSettings.fields() | NetworkSettings.fields()
     return {name: fields[name].check(value) for name, value in flags.items()}

@@ -33,6 +33,8 @@ class Check:
 class State:
     """Images go by their numbers. Those that are no longer in the pile get further ones."""
 
+    _CHANGING: tuple[str, ...] = "names", "said", "times", "narrowed", "checks", "described"
+
     def __init__(self, ids: Sequence[str], keys: Sequence[str], events: Sequence[Event]) -> None:
         self._numbers = {own: image for image, own in enumerate(ids)}
         self._by_key = {key: image for image, key in enumerate(keys)}
@@ -43,6 +45,8 @@ class State:
         self.held = frozenset[int]()  # Answers to a check, which the model must not learn from yet.
         self.narrowed = dict[int, tuple[int, ...]]()  # The parts of a split class that it is among.
         self.given, self._renamed = dict[int, str](), dict[str, str]()
+        self.named = dict[str, str]()  # As `--names` last gave them.
+        self.described = dict[int, str]()  # The classes that have come of those, with their words.
         self.checks, self.last_number = list[Check](), 0
         toggled = self._count(events)
         done = set(self.done)
@@ -59,7 +63,7 @@ class State:
         if any(event["do"] in ("undo", "redo") for event in events[start:]):
             return None
         new = copy.copy(self)
-        for name in "names", "said", "times", "narrowed", "checks":
+        for name in self._CHANGING:
             setattr(new, name, getattr(self, name).copy())
         for event in events[start:]:
             new._apply(event)  # noqa: SLF001
@@ -67,8 +71,17 @@ class State:
         return new
 
     def classes(self) -> list[int]:
-        """The numbers of those that some image of the pile has been given."""
-        return [int(one) for one in np.unique(self.said[: self.size]) if one > NONE]
+        """The numbers of those that are named, or that some image of the pile has been given."""
+        every = np.union1d(self.said[: self.size], list(self.described))
+        return [int(one) for one in every if one > NONE]
+
+    def listed(self) -> list[str]:
+        """Their names."""
+        return [self.names[number] for number in self.classes()]
+
+    def touched(self) -> np.ndarray:
+        """Whether anything has been said of each image, also of those that are gone."""
+        return self.said != UNLABELED
 
     def pending(self) -> np.ndarray:
         """The images that the latest check has handed out, and that have no answer."""
@@ -90,6 +103,9 @@ class State:
                 answers = self._answers(event)
                 self.given = self.given | answers
                 self._answer({image: self._now_called(name) for image, name in answers.items()})
+            case "names":
+                self.named = dict(event["names"])
+                self._name({self._now_called(k): v for k, v in self.named.items()})
             case "rename":
                 self._rename(event["old"], event["new"])
             case "split":
@@ -100,7 +116,7 @@ class State:
                 self._check(event)
             case "draw" if self.checks and self.checks[-1].number == event["number"]:
                 self.checks[-1] = dataclasses.replace(self.checks[-1], drawn=event["count"])
-            case "draw" | "settings" | "undo" | "redo":
+            case "draw" | "settings" | "tags" | "undo" | "redo":
                 pass
             case other:
                 raise ValueError(f"it has an event {other!r}")
@@ -121,11 +137,18 @@ class State:
         self.times = np.append(self.times, np.zeros(len(numbers) - len(self.times), int))
         return found
 
+    def _known(self, name: str) -> int:
+        return self.names.index(name) if name in self.names else UNLABELED
+
     def _number(self, name: str) -> int:
         if name not in self.names:
             free = [*self.names, ""].index("")
             self.names[free : free + 1] = [name]
         return self.names.index(name)
+
+    def _name(self, names: dict[str, str]) -> None:
+        self.described = {self._number(k): v for k, v in names.items() if k != NO_CLASS}
+        self.held = frozenset()
 
     def _now_called(self, name: str) -> str:
         return name if name in self.names else self._renamed.get(name, name)
@@ -152,7 +175,9 @@ class State:
         """If the new name is taken, the two become one class."""
         self._renamed = {k: new if v == old else v for k, v in self._renamed.items()} | {old: new}
         number, into = self._number(old), self._number(new)
-        if into == NONE or (self.said == into).any():
+        if into == NONE or into in self.described or (self.said == into).any():
+            if self.described.pop(number, None) is not None and into != NONE:
+                self.described.setdefault(into, "")
             self.said[self.said == number], self.names[number] = into, ""
             self._relabel(number, into)
             self.narrowed = {
@@ -174,6 +199,7 @@ class State:
     def _forget(self, name: str, parts: tuple[int, ...]) -> None:
         number, self.held = self._number(name), frozenset()
         images = np.flatnonzero(self.said == number)
+        self.described.pop(number, None)
         self.said[images], self.names[number] = UNLABELED, ""
         self.narrowed = {
             image: tuple(part for one in some for part in (parts if one == number else [one]))
@@ -188,7 +214,7 @@ class State:
 
     def _check(self, event: Event) -> None:
         images = np.array(self._images((own, "") for own in event["images"]), int)
-        known = [self.names.index(n) if n in self.names else UNLABELED for n in event["classes"]]
+        known = list(map(self._known, event["classes"]))
         labels, self.last_number = np.array(known)[event["labels"]], event["number"]
         check = Check(event["number"], images, labels, event["doubt"], np.zeros(len(images), bool))
         self.checks = [*(one for one in self.checks if one.number != check.number), check]

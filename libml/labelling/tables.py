@@ -15,6 +15,7 @@ from libml.data.readers.columns import LABELS_HEADER
 from libml.data.source import MODEL, PERSON
 from libml.labelling.images import Images
 from libml.labelling.measures import counts
+from libml.labelling.tag_view import TagView
 from libml.labelling.view import View
 
 LABELS, COUNTS = "labels.csv", "counts.csv"
@@ -29,15 +30,20 @@ class Tables:
 
     def texts(self, view: View) -> dict[str, bytes]:
         """The contents of each."""
-        names, sources = view.state.names, (MODEL, PERSON)
+        names, sources, header = view.names, (MODEL, PERSON), list(LABELS_HEADER)
         cells = [as_csv([[name or "?"]]) for name in names]
         rows = (one.tolist() for one in (view.labels, view.confidence, view.answered))
-        ends = [f"{cells[k]},{p:.6f},{sources[own]}\n" for k, p, own in zip(*rows, strict=True)]
+        ends = [f"{cells[k]},{p:.6f},{sources[own]}" for k, p, own in zip(*rows, strict=True)]
+        if isinstance(view, TagView) and (said := view.rows.said())[0]:
+            header += said[0]
+            ends = [",".join([end, *own]) for end, own in zip(ends, said[1].tolist(), strict=True)]
         of_path = self._images.of_path.tolist()
-        lines = (f"{path},{ends[image]}" for path, image in zip(self._paths, of_path, strict=True))
-        sizes = [(names[k], *count) for k, count in counts(view, self._images.copies).items()]
+        lines = (
+            f"{path},{ends[image]}\n" for path, image in zip(self._paths, of_path, strict=True)
+        )
+        sizes = [(name, *count) for name, count in counts(view, self._images.copies).items()]
         texts = {
-            LABELS: ",".join(LABELS_HEADER) + "\n" + "".join(lines),
+            LABELS: as_csv([header]) + "\n" + "".join(lines),
             COUNTS: as_csv([("class", "estimate", "low", "high"), *sizes]) + "\n",
         }
         return {name: text.encode(errors="surrogateescape") for name, text in texts.items()}

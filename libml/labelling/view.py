@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from libml.core.rows import UNLABELED
+from libml.data.class_names import text_for
 from libml.features.kernel import Fit
 from libml.labelling.state import NONE, State
+
+Fitting = Callable[[np.ndarray, Sequence[str]], Fit]  # From labels, and the text of each class.
 
 
 @dataclass(frozen=True)
@@ -18,14 +21,17 @@ class View:
 
     state: State
     fit: Fit
+    for_asking: Callable[[], Fit]  # It ignores the names, so that misleading ones hide nothing.
     columns: np.ndarray  # The class of each column of probabilities. "No class" is the last.
+    headings: list[str]  # Their names.
+    names: list[str]  # Of the labels.
     probabilities: np.ndarray
     labels: np.ndarray
     confidence: np.ndarray
     answered: np.ndarray
 
     @classmethod
-    def of(cls, state: State, fit: Callable[[np.ndarray, int], Fit], learn_all: bool) -> View:
+    def of(cls, state: State, fit: Fitting, learn_all: bool) -> View:
         """Unless it is to `learn_all`, the model stays as a check found it."""
         columns, said = np.array([*state.classes(), NONE]), state.said[: state.size]
         column_of = np.full(len(state.names) + 1, UNLABELED)
@@ -33,15 +39,32 @@ class View:
         taught, answered = column_of[said], said != UNLABELED
         if not learn_all:
             taught[[image for image in state.held if image < state.size]] = UNLABELED
-        probabilities = (fitted := fit(taught, len(columns))).with_strays()
+        heard = {*state.described, *columns[np.unique(taught[taught != UNLABELED])].tolist()}
+        texts = [
+            text_for(state.names[k], state.described.get(k, "")) * (k in heard and k != NONE)
+            for k in columns.tolist()
+        ]
+        plain = [""] * len(texts)
+        texts = texts if state.described and sum(map(bool, texts)) > 1 else plain
+        probabilities = (fitted := fit(taught, texts)).with_strays()
         for image, parts in state.narrowed.items():
             if image < state.size and (allowed := np.isin(columns, parts)).any():
                 within = (probabilities[image] + 1e-9) * allowed
                 probabilities[image] = within / within.sum()
         probabilities[answered] = said[answered, None] == columns
-        confidence = probabilities.max(axis=1) * (answered | (taught != UNLABELED).any())
-        labels = columns[probabilities.argmax(axis=1)]
-        return cls(state, fitted, columns, probabilities, labels, confidence, answered)
+        informed = any(texts) or (taught != UNLABELED).any()
+        return cls(
+            state=state,
+            fit=fitted,
+            for_asking=lambda: fit(taught, plain) if any(texts) else fitted,
+            columns=columns,
+            headings=[state.names[number] for number in columns],
+            names=state.names,
+            probabilities=probabilities,
+            labels=columns[probabilities.argmax(axis=1)],
+            confidence=probabilities.max(axis=1) * (answered | informed),
+            answered=answered,
+        )
 
     def doubt(self, copies: np.ndarray) -> float:
         """The share of its own labels that the model takes to be wrong."""

@@ -12,9 +12,11 @@ import numpy as np
 from libml.core.console import warn
 from libml.core.errors import UserError, explained
 from libml.core.rows import UNLABELED
+from libml.data.class_names import TOO_FEW, Names, class_name, spelt_like, strangers, text_for
 from libml.data.source import NO_CLASS
 from libml.features.choice import choose
 from libml.features.kernel import Fit, fit
+from libml.features.names import guesses, search
 from libml.labelling.images import Images
 from libml.labelling.measures import goes_on
 from libml.labelling.record import Event, Record
@@ -28,6 +30,8 @@ _generator = np.random.default_rng  # With no seed, so that nobody can foresee a
 class Work:
     """Threads may share it. A change is on the disk when it returns, and fits no model."""
 
+    _STATE = State
+
     def __init__(self, images: Images, record: Record) -> None:
         self.images, self.record, self.folder = images, record, Path(record.path.parent)
         self._tables, self._guard, self._fitting = (
@@ -37,7 +41,8 @@ class Work:
         )
         self._read: tuple[list[Event], int, State] | None = None
         self._views = dict[bool, View]()
-        self._fit = functools.lru_cache(2)(self._new_fit)
+        self._fit = functools.lru_cache(3)(self._new_fit)
+        self._by_names = functools.lru_cache(2)(self._new_guesses)
         with record.held() as add:
             known = self.state().given
             if new := {
@@ -55,7 +60,7 @@ class Work:
                 state = (
                     self._read[2] if count == len(events) else self._read[2].after(events, count)
                 )
-            state = state or State(self.images.ids, self.images.keys, events)
+            state = state or self._STATE(self.images.ids, self.images.keys, events)
             self._read = whole, len(events), state
             return state
 
@@ -65,8 +70,7 @@ class Work:
         learn_all = learn_all and bool(state.held)
         with self._fitting:
             if (view := self._views.get(learn_all)) is None or view.state is not state:
-                view = View.of(state, lambda labels, n: self._fit(labels.tobytes(), n), learn_all)
-                self._views[learn_all] = view
+                self._views[learn_all] = view = self._new_view(state, learn_all)
             return view
 
     def ask(self, count: int, passed_over: Collection[int], view: View) -> list[int]:
@@ -76,13 +80,33 @@ class Work:
         """
         open_ = (state := self.state()).said[: state.size] == UNLABELED
         later = np.isin(np.arange(state.size), [*passed_over, *state.pending()])
-        free, points = open_ & ~later, self.images.space.points()
+        free = open_ & ~later
         narrowed = [image for image in state.narrowed if image < len(free) and free[image]]
         chosen = sorted(narrowed, key=view.confidence.__getitem__)[:count]
         free[chosen] = False
         if len(chosen) < count and free.any():
-            chosen += choose(points, view.fit, free, count - len(chosen)).tolist()
+            chosen += self._choose(view, free, count - len(chosen)).tolist()
         return (chosen + np.flatnonzero(open_ & later).tolist())[:count]
+
+    def search(self, words: str, count: int) -> list[int]:
+        """The images that the words suit best, the best first."""
+        if not (words := " ".join(words.split())):
+            raise UserError("Say in words what to look for.")
+        siglip = self.images.siglip
+        (text,) = siglip.texts([text_for("", words)])
+        return search(self.images.space, siglip.images, text, count).tolist()
+
+    def name(self, names: Names) -> None:
+        """From now on, those are the classes that need no answer."""
+
+        def event(state: State) -> Event | None:
+            spelt = spelt_like(names, known := state.listed())
+            if spelt == state.named or names == state.named:
+                return None
+            self._check_names(spelt, known)
+            return {"do": "names", "names": spelt}
+
+        self._change(event)
 
     def check(self, count: int) -> list[int]:
         """The next images of a random sample that have no answer."""
@@ -109,8 +133,14 @@ class Work:
                     add({"do": "draw", "number": check.number, "count": int(places[-1]) + 1})
                 return check.images[places].tolist()
 
+    def label_of(self, given: object) -> str:
+        """What a user has answered, as the record has it."""
+        if isinstance(given, list | tuple | set | Mapping):
+            raise UserError(f"An image has one class, and not {given!r}. See `tags=True`.")
+        return class_name(given)
+
     def answer(self, answers: Mapping[int, str], blind: bool = False) -> None:
-        """Each name is a `class_name`. `blind` ones were given in a check, with no guess shown."""
+        """Each is from `label_of`. `blind` ones were given in a check, with no guess shown."""
         event = {"do": "answer", "images": self._described(answers)}
         if answers:
             self._change(lambda _: event | ({"blind": True} if blind else {}))
@@ -172,12 +202,32 @@ class Work:
     def _described(self, answers: Mapping[int, str]) -> list[list[str]]:
         return [[*self.images.described(image), name] for image, name in answers.items()]
 
-    def _new_fit(self, packed: bytes, classes: int) -> Fit:
-        return fit(self.images.space, np.frombuffer(packed, int), classes)
+    def _check_names(self, names: Names, known: list[str]) -> None:
+        if names and len({*names, *known}) < 2:
+            raise UserError(TOO_FEW)
+        if names and (text := strangers(names, known)):
+            warn(text)
+
+    def _choose(self, view: View, free: np.ndarray, count: int) -> np.ndarray:
+        return choose(self.images.space.points(), view.for_asking(), free, count)
+
+    def _new_view(self, state: State, learn_all: bool) -> View:
+        return View.of(state, lambda labels, texts: self._fit(labels.tobytes(), *texts), learn_all)
+
+    def _new_fit(self, packed: bytes, *texts: str) -> Fit:
+        named = self._by_names(*texts) if any(texts) else None
+        return fit(self.images.space, np.frombuffer(packed, int), len(texts), named)
+
+    def _new_guesses(self, *texts: str) -> np.ndarray:
+        """A class that has no text gets none."""
+        siglip, found = self.images.siglip, np.zeros((len(self.images), len(texts)), np.float32)
+        vectors = siglip.texts(list(filter(None, texts)))
+        found[:, list(map(bool, texts))] = guesses(self.images.space, siglip.images, vectors)
+        return found
 
     def _new_check(self, view: View) -> Event:
         state, copies = view.state, self.images.copies
-        if not state.classes():
+        if not state.listed():
             raise UserError("There are no labels to check yet. Answer for some images first.")
         rows = _generator().permutation(np.arange(state.size).repeat(copies * ~view.answered))
         # One that has had no answer has spent no risk, and is replaced.
@@ -190,7 +240,7 @@ class Work:
             "do": "check",
             "number": state.last_number + (not unused),
             "doubt": view.doubt(copies),
-            "classes": state.names,
+            "classes": view.names,
             "images": [self.images.ids[image] for image in rows.tolist()],
             "labels": view.labels[rows].tolist(),
         }
@@ -198,7 +248,7 @@ class Work:
 
 def _names(state: State, needed: str) -> list[str]:
     """Those of the classes, among which that one must be."""
-    if needed not in (names := [state.names[number] for number in state.classes()]):
+    if needed not in (names := state.listed()):
         known = f"The classes are {', '.join(map(repr, names[:30]))}." if names else ""
         raise UserError(f"There is no class {needed!r}. {known}".strip())
     return names

@@ -13,10 +13,11 @@ from libml.networks.shake import Shake
 _KERAS_MOMENTUM = 0.99  # For whoever trains the export on. In a classifier it is 0.
 
 
-def standalone(classifier: Classifier) -> keras.Model:
+def standalone(classifier: Classifier, tags: bool = False) -> keras.Model:
     """From uint8 images to probabilities, by the averaged weights."""
     pixels, logits = _rebuilt(classifier, output=0)
-    return keras.Model(pixels, keras.layers.Softmax(name="probabilities")(logits), name="fewlabels")
+    last = keras.layers.Activation("sigmoid" if tags else "softmax", name="probabilities")
+    return keras.Model(pixels, last(logits), name="fewlabels")
 
 
 def without_head(classifier: Classifier) -> keras.Model:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from libml.core.errors import UserError
 from libml.core.files import digest
 from libml.core.rows import unit
 from libml.data.given import Pictures
@@ -18,13 +19,26 @@ from libml.data.loading import DataSettings
 from libml.data.source import Source
 from libml.features.cache import FeatureCache
 from libml.features.descriptions import WHOLE, part_count
+from libml.networks import weights
 from libml.networks.backbone import Backbone
-from libml.networks.pretrained import SIGLIP
+from libml.networks.pretrained import SIGLIP, TRANSFORMERS
 from libml.networks.settings import NetworkSettings
-from libml.networks.weights import sha256_of
 
 if TYPE_CHECKING:
     from libml.networks.text import TextTower
+
+
+def fetch_siglip(source: str) -> None:
+    """Runs and piles do not record these weights, so only the published ones will do."""
+    if weights.sha256_of(_network(source)) != (published := TRANSFORMERS[SIGLIP]).sha256:
+        raise UserError(f"--names_weights are not those of hf://{published.repository}.")
+    weights.located(SIGLIP, source, weights.TOKENIZER)
+
+
+def _network(source: str, quantize: bool | None = None) -> NetworkSettings:
+    return NetworkSettings.of(
+        {"arch": SIGLIP, "frozen": True, "weights": source, "quantize": quantize}
+    )
 
 
 class Siglip:
@@ -33,8 +47,7 @@ class Siglip:
     def __init__(
         self, source: Source, rows: np.ndarray, settings: DataSettings, quantize: bool | None
     ) -> None:
-        own = {"arch": SIGLIP, "frozen": True, "weights": settings.names_weights}
-        self._network = NetworkSettings.of(own | {"quantize": quantize})
+        self._network = _network(settings.names_weights, quantize)
         self._source, self._rows, self._cache_dir = source, rows, settings.cache_dir
         self._shape = (side := self._network.sides()[0]), side, 3
         self._lock = threading.Lock()
@@ -61,12 +74,14 @@ class Siglip:
 
     @functools.cached_property
     def _images(self) -> FeatureCache:
+        fetch_siglip(self._network.weights)
         return FeatureCache(
             _Summaries(self._network, self._shape, self._cache_dir), self._cache_dir
         )
 
     @functools.cached_property
     def _texts(self) -> FeatureCache:
+        fetch_siglip(self._network.weights)
         return FeatureCache(_Texts(self._network), self._cache_dir, unit="texts")
 
 
@@ -88,7 +103,10 @@ class _Texts:
     arch, descriptions = SIGLIP, WHOLE
 
     def __init__(self, network: NetworkSettings) -> None:
-        self._weights, self.identity = network.weights, digest([sha256_of(network), "texts"])
+        self._weights, self.identity = (
+            network.weights,
+            digest([weights.sha256_of(network), "texts"]),
+        )
 
     def embedded(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         return map(self._tower.embedding, map(str, images))

@@ -15,6 +15,7 @@ from libml.report.changed_data import as_for_the_run
 from libml.report.findings import findings
 from libml.report.gains import gain
 from libml.report.runs import StoredRun, titles, with_baselines
+from libml.report.tags import tag_findings
 from libml.run.evaluation import tag
 from libml.run.pseudo_labels import ACCURACY_USED, CLASSES, ENTROPY, USED
 from libml.store.saved_run import SavedRun
@@ -75,7 +76,10 @@ def _details(run: StoredRun, dataset: str, arch: str) -> dict[str, Any]:
             data = run.data(dataset)
         own = is_import_path(run.settings["arch"])
         saved = SavedRun(run.folder, arch * own)
-        if changed := not run.was_trained_on(data):
+        changed = not run.was_trained_on(data)
+        if saved.tags:
+            return {"problem": False, "changed": False, "old": changed} | tag_findings(saved, data)
+        if changed:
             data = as_for_the_run(data, saved.checkpoint)
             headed("", "Its data has changed since it was trained. Today's labels judge it.")
         return {"problem": False, "changed": changed} | findings(run, saved, data)

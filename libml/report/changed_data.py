@@ -15,7 +15,7 @@ from libml.store.seen_labels import labeled_images
 def as_for_the_run(data: Dataset, saved: Checkpoint) -> Dataset:
     """With the run's numbers for its classes. No label that it was trained on is held out."""
     source, seen = data.source, labeled_images(saved)
-    if seen is None or np.isin(seen.keys, source.keys).mean() <= 0.5:
+    if seen is None or (len(seen.keys) and np.isin(seen.keys, source.keys).mean() <= 0.5):
         raise UserError(
             f"{data.name.name} no longer has the run's labelled images. If they are elsewhere, "
             "give that data as --dataset."

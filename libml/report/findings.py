@@ -73,7 +73,8 @@ def outputs_by_part(saved: SavedRun, data: Dataset, held_out: str) -> dict[str, 
 
 def _pile(data: Dataset, samples: dict[str, Sample]) -> dict[str, Any]:
     """The unlabelled images by their predicted class, and a map of them."""
-    source, (rows, own), labeled = data.source, samples["unlabelled"], samples["labelled"]
+    source, (rows, own) = data.source, samples["unlabelled"]
+    labeled = samples.get("labelled", Sample(rows[:0], own))  # With names there may be none.
     logits, embeddings, no_class = own
     predicted, confidence, classes = logits.argmax(axis=1), own.confidence(), []
     groups = {n: (predicted == k) & ~no_class for k, n in enumerate(source.classes)}
@@ -81,8 +82,8 @@ def _pile(data: Dataset, samples: dict[str, Sample]) -> dict[str, Any]:
     for name, group in (groups | ({NO_CLASS: no_class} if no_class.any() else {})).items():
         members = np.flatnonzero(group)
         members = members[np.argsort(-confidence[members], kind="stable")]
-        shown = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
-        examples = [(_shown(source, rows[i]), confidence[i]) for i in shown]
+        some = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
+        examples = [(shown(source, rows[i]), confidence[i]) for i in some]
         classes.append({"name": name, "count": len(members), "examples": examples})
     known, some = (spread_out(np.arange(len(r)), n) for r, n in ((labeled.rows, 300), (rows, 1200)))
     labels = np.append(source.labels[labeled.rows[known]], predicted[some])
@@ -105,7 +106,7 @@ def _galleries(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any]
         kind: (
             len(found),
             [
-                ([_shown(data.source, r) for r in (f.row, f.twin) if r is not None], f.detail)
+                ([shown(data.source, r) for r in (f.row, f.twin) if r is not None], f.detail)
                 for f in found[:_MISTAKES]
             ],
         )
@@ -113,7 +114,8 @@ def _galleries(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any]
     }
 
 
-def _shown(source: Source, row: int) -> dict[str, str]:
+def shown(source: Source, row: int) -> dict[str, str]:
+    """An image's picture and its name."""
     return {
         "picture": figures.picture(source.image(row)),
         "name": without_place(source.name_of(row)),
@@ -175,10 +177,10 @@ def _views(
     learnt = variables_in({"augmenter": augmenter})
     saved.checkpoint.restore({k: v for k, v in learnt.items() if k in saved.checkpoint.arrays})
     views, _ = augmenter(tf.constant(pixels), tf.constant(pixels[:0]), Draws(0, 0))
-    shown = {"As stored": pixels}
+    found = {"As stored": pixels}
     for position, view in zip(positions, views, strict=True):
         strength = "Weak" if tokens[position] in ("x", "m", "d", "dc") else "Strong"
-        shown[f"{strength}: {tokens[position]}"] = np.rint((view.numpy() + 1) * 127.5).clip(0, 255)
+        found[f"{strength}: {tokens[position]}"] = np.rint((view.numpy() + 1) * 127.5).clip(0, 255)
     return {
-        name: [figures.picture(one.astype(np.uint8)) for one in row] for name, row in shown.items()
+        name: [figures.picture(one.astype(np.uint8)) for one in row] for name, row in found.items()
     }

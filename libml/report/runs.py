@@ -23,6 +23,7 @@ from libml.store.checkpoints import saved_in
 from libml.store.estimates import Estimate
 from libml.store.records import (
     ARGS_FILE,
+    MAP,
     RUN_FILE,
     damage_named,
     finished,
@@ -31,6 +32,7 @@ from libml.store.records import (
     run_folders,
     status,
 )
+from libml.store.tag_evaluations import TagEvaluation
 from libml.use.evaluate import Evaluation
 
 _MOST_RUNS = 20
@@ -71,12 +73,14 @@ class StoredRun:
         return shlex.join([self.record["method"], *as_flags(without_places(self.record["flags"]))])
 
     def score(self, part: str, kind: str = "") -> float | None:
-        """An accuracy at the last report."""
+        """An accuracy at the last report, or with tags the mean average precision."""
+        kind = kind or MAP * self.settings["tags"]
         return self.reports[-1].get(tag(part, kind)) if self.reports else None
 
     def baseline_command(self, whole: bool = False) -> str:
         """What trains the baseline that it lacks, if it does. The page has no `whole` paths."""
-        if self.baseline or self.record["method"] == BASELINE:
+        alone = self.settings["tags"] or self.settings["names"]  # The baseline can use neither.
+        if self.baseline or self.record["method"] == BASELINE or alone:
             return ""
         places = self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
         flags = baseline_flags(self.record["flags"], self.stored)
@@ -95,6 +99,11 @@ class StoredRun:
         newest = [path.name for path in saved_in(self.folder / "tf")[-1:]]
         with damage_named(self.folder):
             return Evaluation.current(self.folder, *newest) if newest else []
+
+    def tag_evaluations(self) -> list[TagEvaluation]:
+        """Those of training, and of `fewlabels evaluate`."""
+        with damage_named(self.folder):
+            return list(TagEvaluation.every(self.folder).values())
 
     def data(self, dataset: str) -> Dataset:
         """Its data as it is now, from where it was in training, or from `dataset`."""

@@ -11,7 +11,7 @@ UNEVEN = 5  # Times as many labels in the largest class as in the smallest.
 
 def is_uneven(counts: Collection[int]) -> bool:
     """From the number of labels in each class."""
-    return max(counts) >= UNEVEN * min(filter(None, counts))
+    return any(counts) and max(counts) >= UNEVEN * min(filter(None, counts))
 
 
 def settled(given: Configuration, dataset: str, uneven: bool, uses_pool: bool) -> Configuration:

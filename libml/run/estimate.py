@@ -14,26 +14,39 @@ from libml.distribute.workers import join_workers
 from libml.networks.embedding import batch_size
 from libml.run.evaluation import compiled_predict
 from libml.run.settings import FOLDS, MOST_UNASKED
+from libml.run.tagging import ESTIMATE, cross_validated
 from libml.run.trainer import Trainer
 from libml.store.estimates import Estimate
+from libml.store.tag_evaluations import TagEvaluation
 
 
 def estimate(
     trainer: Trainer, baseline: Callable[[], Trainer], data: Dataset, folder: Path
 ) -> None:
     """Print a finished run's estimate. It is made first if it is wanted and missing."""
-    wanted, alone = trainer.settings.estimate.cross_validate, len(data.parts()) == 1
+    tagged = TagEvaluation.every(folder)
+    for part in filter(tagged.__contains__, ("validation", "test")):
+        tagged[part].show()
+    wanted, alone = trainer.settings.estimate.cross_validate, data.parts().keys() <= {"labelled"}
     if wanted is False or not (wanted or alone):
         return
-    if not (found := Estimate.read(folder)):
+    if not (found := Estimate.read(folder) or tagged.get(ESTIMATE)):
         if not wanted and (trainer.steps(data) or len(data.unlabeled) > MOST_UNASKED):
             note(f"--cross_validate estimates the accuracy, for {2 * FOLDS} more trainings.")
             return
         if obstacle := _obstacle(trainer, data):
             note(f"There is no estimate of the accuracy, since {obstacle}.")
             return
-        (found := _measured(trainer, baseline, data)).write(folder)
-    headed("Estimate", str(found))
+        count = len(data.folds(FOLDS))
+        say(f"Estimating the accuracy in {count} folds; --nocross_validate skips that.")
+        if data.source.tagged:
+            (found := _of_tags(trainer)).write(folder, ESTIMATE)
+        else:
+            (found := _measured(trainer, baseline, data)).write(folder)
+    if isinstance(found, TagEvaluation):
+        found.show()
+    else:
+        headed("Estimate", str(found))
 
 
 def _obstacle(trainer: Trainer, data: Dataset) -> str:
@@ -41,12 +54,14 @@ def _obstacle(trainer: Trainer, data: Dataset) -> str:
         return "the run of --start_from may have seen the labels"
     if join_workers().count > 1:
         return "that takes a single process. Run the same command again in one"
+    if not len(data.labeled):
+        return "no image has a label. `fewlabels label` can check a random sample"
     return "" if data.folds(FOLDS) else "no class has two labels"
 
 
 def _measured(trainer: Trainer, baseline: Callable[[], Trainer], data: Dataset) -> Estimate:
-    folds, uses_pool = data.folds(FOLDS), trainer.uses_the_pool()
-    say(f"Estimating the accuracy in {len(folds)} folds; --nocross_validate skips that.")
+    # Labels alone have no use for names, and would lack some classes.
+    folds, uses_pool = data.folds(FOLDS), trainer.uses_the_pool() and not data.source.texts
     own = other = _right(trainer, folds, "estimate")
     if uses_pool:
         with muted():
@@ -54,6 +69,14 @@ def _measured(trainer: Trainer, baseline: Callable[[], Trainer], data: Dataset) 
         other = _right(alone, folds, "labels alone")
     counts = len(own), int(own.sum()), len(data.labeled) - len(own)
     return Estimate(*counts, int(other.sum()) if uses_pool else None, int((own & ~other).sum()))
+
+
+def _of_tags(trainer: Trainer) -> TagEvaluation:
+    with muted():
+        data = trainer.load()
+    return cross_validated(
+        data, data.folds(FOLDS), lambda f: trainer.rehearse(data, f, trainer.pools)
+    )
 
 
 def _right(trainer: Trainer, folds: list[np.ndarray], doing: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from libml.distribute.workers import Workers
 from libml.features.no_class import Rule
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import batch_size
+from libml.store.records import MAP
 
 MOST_LABELED, _RAW_SAMPLE = 10_000, 1024
 
@@ -66,7 +67,7 @@ def _is_its_average(classifier: Classifier) -> bool:
 
 def batch_shape(data: Dataset, xla: bool) -> tuple[int, ...]:
     """The batches to evaluate in."""
-    largest_set = max(len(data.labeled), len(data.valid), len(data.source.test_labels))
+    largest_set = max(len(data.labeled), len(data.valid), len(data.source.test_labels), 1)
     return min(batch_size(data.shape, xla), largest_set), *data.shape
 
 
@@ -156,7 +157,9 @@ def balanced(right: np.ndarray, sizes: np.ndarray, no_class: int) -> float:
 
 
 def tag(part: str, kind: str = "") -> str:
-    """The TensorBoard tag of a part's accuracy: plain, "raw" or "balanced"."""
+    """The TensorBoard tag of a part's accuracy: plain, "raw" or "balanced". Or of its `MAP`."""
+    if kind == MAP:
+        return MAP + _SETS[part]
     return f"accuracy{f'/{kind}' if kind else ''}{_SETS[part]}"
 
 
@@ -166,10 +169,19 @@ def describe(scores: dict[str, float], kind: str = "") -> str:
     return "  ".join(f"{name} {scores[key]:6.2f}" for name, key in tags.items() if key in scores)
 
 
+def summed_up(scores: dict[str, float]) -> str:
+    """What a run with no steps scores."""
+    if precisions := describe(scores, MAP):
+        return f"mean average precision: {precisions}"
+    return f"accuracy: {describe(scores) or 'not measured'}"
+
+
 def outcome(scores: dict[str, float]) -> str:
     """A run's last report in words. Accuracy on the labelled images is no result."""
     words = "" if tag("test") in scores else "no test images, so no test accuracy"
     for part in "test", "validation":
+        if tag(part, MAP) in scores:
+            return f"{scores[tag(part, MAP)]:.2f}% mean average precision on the {part} images"
         if tag(part) in scores:
             found = f"{scores[tag(part)]:.2f}% {part} accuracy at the end"
             return f"{found} ({scores[tag(part, 'balanced')]:.2f}% balanced){words and '; '}{words}"

@@ -8,10 +8,12 @@ import numpy as np
 from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.features.cache import FeatureCache
+from libml.features.names import guesses
 from libml.features.pool import Pool
 from libml.features.space import Space
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import embeddings_of
+from libml.networks.siglip import Siglip
 
 
 def as_features(data: Dataset, cache: FeatureCache) -> Dataset:
@@ -27,7 +29,9 @@ class Pools:
 
     def __init__(self) -> None:
         self.cache: FeatureCache | None = None  # That of the features; it keeps graphs too.
+        self.siglip: Siglip | None = None  # With --names.
         self._spaces: dict[bytes, Space] = {}
+        self._named: dict[bytes, np.ndarray] = {}
 
     def of(self, classifier: Classifier, data: Dataset) -> Pool:
         """The images as the classifier sees them when they are first asked for."""
@@ -36,7 +40,16 @@ class Pools:
         if index.tobytes() not in self._spaces:
             self._spaces[index.tobytes()] = self._space(classifier, data, index)
         marked, classes = np.isin(index, data.marked), len(data.source.classes)
-        return Pool(index, labels, marked, classes, self._spaces[index.tobytes()])
+        space, tags = self._spaces[index.tobytes()], None
+        if data.source.tagged:
+            tags = np.where(labels[:, None] == UNLABELED, UNLABELED, data.source.tags[index])
+        return Pool(index, labels, marked, classes, space, self._by_names(data, index), tags)
+
+    def _by_names(self, data: Dataset, index: np.ndarray) -> np.ndarray | None:
+        if (siglip := self.siglip) and (key := index.tobytes()) not in self._named:
+            texts = siglip.texts(data.source.texts)
+            self._named[key] = guesses(self._spaces[key], lambda p: siglip.images(index[p]), texts)
+        return self._named.get(index.tobytes())
 
     def _space(self, classifier: Classifier, data: Dataset, index: np.ndarray) -> Space:
         examples, descriptions = data.source.train_images, classifier.description.descriptions

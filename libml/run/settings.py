@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -76,6 +77,23 @@ class RunSettings(Group):
     estimate: EstimateSettings
     devices: DeviceSettings
     preset: PresetSettings
+
+    def check_labels(self, method: str, able: Collection[str]) -> None:
+        """Names and tags shape a last layer that is fitted at once, by a method that is `able`."""
+        data, length, start = self.data, self.step.length, self.start
+        if data.names and data.tags:
+            raise UserError("--names is for one class an image. With --tags, the table has them.")
+        for flag in filter(vars(data).get, ("names", "tags")):
+            works = f"`fewlabels train label_spreading --preset=frozen --{flag}`"
+            if flag not in able:
+                raise UserError(f"{method} cannot use --{flag}. {works} can.")
+            if not self.network.frozen or length.train_kimg or length.epochs:
+                raise UserError(f"--{flag} takes frozen features and no steps, as in {works}.")
+            others = {"class_sizes": data.class_sizes == "equal", "guide": start.guide}
+            others |= {"start_from": start.start_from, "long_tail": data.long_tail}
+            others |= {"corrupt_labels": data.tags and data.corrupt_labels}
+            for other in filter(others.get, others):
+                raise UserError(f"--{flag} does not go with that --{other}.")
 
     @property
     def network(self) -> NetworkSettings:

@@ -11,7 +11,7 @@ import numpy as np
 from libml.core.console import warn
 from libml.core.rows import each_class
 from libml.data.dataset import Dataset
-from libml.features.head import fit_head
+from libml.features.head import fit_head, fit_tag_head
 from libml.features.pool import Pool
 from libml.features.regression import MOST_FITTED, fit_equal_classes, fit_labels
 from libml.networks.classifier import Classifier
@@ -28,6 +28,8 @@ class Guessing(Method, Protocol):
     """What a run needs of a method."""
 
     def guess_pool(self, pool: Pool) -> np.ndarray | None: ...
+
+    def guess_tags(self, pool: Pool) -> np.ndarray | None: ...
 
 
 def start(
@@ -46,9 +48,11 @@ def start(
         classifier.load_body(body())
     pretrained = settings.network.frozen or body is not None  # A frozen one is the head alone.
     equal = settings.data.class_sizes == "equal"
-    guesses = method.guess_pool(
-        pool := pools.of(classifier, guidance.features if guidance else data)
-    )
+    pool = pools.of(classifier, guidance.features if guidance else data)
+    if pool.tags is not None and (chances := method.guess_tags(pool)) is not None:
+        classifier.load_head(fit_tag_head(pool.space, pool.tags, chances))
+        return None
+    guesses = method.guess_pool(pool)
     if guidance:
         classifier.load_head(guidance.head)
     elif guesses is None:

@@ -28,11 +28,12 @@ from libml.features.cache import FeatureCache
 from libml.features.no_class import Rule
 from libml.networks.backbone import Backbone
 from libml.networks.classifier import Classifier
+from libml.networks.siglip import Siglip, fetch_siglip
 from libml.networks.trust import probe, vouch_for
 from libml.networks.weights import backbone_of, refuse_further_parts, remember_place
 from libml.run.defaults import is_uneven, settled
 from libml.run.earlier import earlier_run, mention_finished, start_from
-from libml.run.evaluation import Evaluator, describe, outcome
+from libml.run.evaluation import Evaluator, outcome, summed_up
 from libml.run.guide import Guidance, Guide
 from libml.run.introduction import introduce_data, introduce_training
 from libml.run.loop import Loop
@@ -40,6 +41,7 @@ from libml.run.pools import Pools, as_features
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.run.settings import RunSettings
 from libml.run.start import Guessing, start
+from libml.run.tagging import scored_parts
 from libml.step.blocks import CompiledBlock
 from libml.step.step import Attach, Step
 from libml.store.checkpoints import Checkpoint
@@ -261,6 +263,10 @@ class Trainer:
             return data
         cache = FeatureCache(Backbone(network, data.shape, cache_dir), cache_dir)
         self.pools.cache = cache
+        if data.source.texts:
+            every = np.arange(len(data.source.keys))
+            self.pools.siglip = Siglip(data.source, every, self.settings.data, network.quantize)
+            fetch_siglip(self.settings.data.names_weights)  # Before any long work.
         return as_features(data, cache)
 
     def _train(self, step: Step, data: Dataset, folder: RunFolder, workers: Workers) -> None:
@@ -280,9 +286,14 @@ class Trainer:
                 SeenImages.of(data, self.uses_the_pool(), None if steps else guessed).write(
                     folder.path
                 )
-            if self.settings.data.abstain and self.settings.network.frozen:
-                pool = self.pools.of(step.classifier, data)
-                folder.share_rule(Rule.fit(pool) if workers.chief else None)
+            abstains = self.settings.data.abstain and not data.source.tagged
+            if abstains and self.settings.network.frozen:
+                pool = partial(self.pools.of, step.classifier, data)
+                folder.share_rule(Rule.fit(pool().as_if_labeled()) if workers.chief else None)
+        if data.source.tagged:
+            scores = partial(scored_parts, step.classifier, data, folder.path)
+            _report_the_start(folder, scores, variables)
+            return
         xla = uses_xla(self.settings.devices)
         evaluate = Evaluator.of(step.classifier, data, xla, workers, lambda: folder.rule)
 
@@ -308,10 +319,12 @@ class Trainer:
         ).run()
 
 
-def _report_the_start(folder: RunFolder, evaluate: Evaluator, variables: Variables) -> None:
+def _report_the_start(
+    folder: RunFolder, evaluate: Callable[[], dict[str, float]], variables: Variables
+) -> None:
     """All of a run that has no steps."""
     if not folder.reports:
         folder.report(0, scores := evaluate())
-        say(f"accuracy: {describe(scores)}")
+        say(summed_up(scores))
         folder.save(0, {name: variable.numpy() for name, variable in variables.items()}, {})
         folder.write_stats()

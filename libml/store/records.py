@@ -29,6 +29,7 @@ ARGS_FILE = Path("args/args.json")
 LABELED_FILE = Path("args/labeled.json")
 ACCURACY_FILE = Path("stats/accuracy.json")
 REPORTS_FILE = Path("stats/reports.json")
+MAP = "mean_average_precision"  # With tags, reports have this in place of the accuracy.
 
 
 def damage_named(folder: Path) -> AbstractContextManager[None]:
@@ -175,7 +176,11 @@ def medians(accuracies: Sequence[float]) -> dict[str, float]:
     return {f"last{n:02d}": statistics.median(accuracies[-n:]) for n in (1, 10, 20, 50)}
 
 
+def on_the_test_set(reports: Sequence[dict[str, float]]) -> list[float]:
+    """Each report's accuracy, or with tags its mean average precision."""
+    return [report[key] for report in reports for key in ("accuracy", MAP) if key in report]
+
+
 def summary(reports: Sequence[dict[str, float]]) -> dict[str, float]:
-    """The medians of the test accuracy; none if there are no test images."""
-    accuracies = [report["accuracy"] for report in reports if "accuracy" in report]
-    return medians(accuracies) if accuracies else {}
+    """Their medians; none if there are no test images."""
+    return medians(scores) if (scores := on_the_test_set(reports)) else {}

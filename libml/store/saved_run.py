@@ -71,6 +71,7 @@ class SavedRun:
         levels = {BASE + name: value for name, value in saved.levels.items()}
         data = DataSettings.of(saved.settings | levels)
         self.sizing, self.no_class = data.sizing(()), data.no_class
+        self.tags = data.tags  # Whether its `classes` are such.
         given = {BASE + "precision": "float32"} | ({BASE + "weights": weights} if weights else {})
         settings = ClassifierSettings.of(saved.settings | given)
         settings = replace(settings, network=agreed(settings.network, arch))

@@ -42,6 +42,9 @@ class SeenImages(NamedTuple):
             index, probabilities = guessed
             guesses[index], chances[index] = np.argmax(probabilities, 1), np.max(probabilities, 1)
         names, pooled = np.array([*source.all_classes, NO_CLASS]), np.isin(rows, data.unlabeled)
+        if source.tagged:  # The names are then packed tags.
+            names, numbers = np.unique(data.answers()[: len(rows)], return_inverse=True)
+            answers = np.where(answers == UNLABELED, UNLABELED, numbers).astype(np.int32)
         return cls(source.keys[rows], names, answers, pooled & uses_pool, guesses, chances)
 
     @classmethod

@@ -48,14 +48,10 @@ class Checked:
     @classmethod
     def of(cls, run: SavedRun, flags: Mapping[str, Any]) -> Checked:
         """A table's random sample if it has one, or else all labels that are new to the run."""
-        own = {"cache_dir": run.cache_dir, "no_class": run.no_class, "unlisted": False}
-        settings = DataSettings.of({**own, **flags})
-        data = read_data(settings, run.sizing._replace(shape=run.shape), labels_needed=False)
+        data, settings = labelled_data(run, flags)
         source, spelt = data.source, spelling(run)
-        for text in source.warnings:
-            warn(text)
         names = [spelt.get(name, name) for name in data.answers()]
-        rows, skipped, remark = _new_rows(run, data, np.array(list(map(bool, names))))
+        rows, skipped, remark = new_rows(run, data, np.array(list(map(bool, names))))
         drawn = bool(source.marks.get(CHECK))
         outputs = run.of_rows(source, every := np.append(rows, skipped), settings.cache_dir)
         own_outputs = Outputs(*(one[: len(rows)] for one in outputs))
@@ -88,12 +84,22 @@ class Checked:
         )
 
 
+def labelled_data(run: SavedRun, flags: Mapping[str, Any]) -> tuple[Dataset, DataSettings]:
+    """The flags' `dataset`, with its images as the run takes them."""
+    own = {"cache_dir": run.cache_dir, "no_class": run.no_class, "tags": run.tags}
+    settings = DataSettings.of({**own, "unlisted": False, **flags})
+    data = read_data(settings, run.sizing._replace(shape=run.shape), labels_needed=False)
+    for text in data.source.warnings:
+        warn(text)
+    return data, settings
+
+
 def spelling(run: SavedRun) -> dict[str, str]:
     """The run's name for each way to write one of its classes."""
     return {whole_number(name): name for name in run.classes} | {n: n for n in run.classes}
 
 
-def _new_rows(
+def new_rows(
     run: SavedRun, data: Dataset, answered: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """The rows to score, those of a sample that have no label, and which images these are."""

@@ -18,6 +18,7 @@ from libml.core.intervals import with_interval
 from libml.store.records import RUN_FILE, warn_if_unfinished
 from libml.store.saved_run import SavedRun
 from libml.use.checked import Checked
+from libml.use.evaluate_tags import evaluate_tags
 from libml.use.own_parts import score_own_parts
 
 _FOLDER = Path("stats/evaluations")
@@ -109,7 +110,9 @@ def evaluate(run: Path, flags: Mapping[str, Any], labelled: str = "") -> None:
     """Print the figures for the `labelled` images, or else for the run's own data."""
     saved = SavedRun(run, flags.get("arch", ""), flags.get("weights", ""))
     warn_if_unfinished(run)
-    if labelled:
+    if saved.tags:
+        evaluate_tags(saved, flags, labelled)
+    elif labelled:
         _show(run, Checked.of(saved, {**flags, "dataset": labelled}), saved.checkpoint.path.name)
     else:
         score_own_parts(saved, flags)

@@ -42,7 +42,7 @@ def export(
     # Imported this late because it subclasses Keras's layers, and so loads TensorFlow.
     from libml.networks.plain_keras import foreign_layers, standalone
 
-    model = standalone(saved.classifier)
+    model = standalone(saved.classifier, saved.tags)
     if kind == "keras" and (foreign := foreign_layers(model)):
         raise UserError(
             f"A .keras file would need your code for {', '.join(foreign)}. Export a saved_model."
@@ -127,4 +127,5 @@ def _description(saved: SavedRun) -> dict[str, Any]:
         "input": "uint8 from 0 to 255, (images, height, width, channels)",
         "output": "float32 probabilities, (images, classes)",
         "says_no_class": False,
+        "tags": saved.tags,  # Each probability is then that of a tag, which is given above a half.
     }

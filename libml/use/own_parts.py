@@ -10,6 +10,7 @@ from libml.core.console import headed, note
 from libml.core.errors import UserError
 from libml.core.rows import spread_out
 from libml.core.settings import base_values
+from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, load_data
 from libml.run.evaluation import MOST_LABELED, balanced, describe, tag
 from libml.run.settings import RunSettings
@@ -17,8 +18,8 @@ from libml.store.records import settings_from_anywhere
 from libml.store.saved_run import SavedRun
 
 
-def score_own_parts(run: SavedRun, flags: Mapping[str, Any]) -> None:
-    """Print the figures of a report. Of the `flags`, those of the data replace the run's."""
+def own_data_now(run: SavedRun, flags: Mapping[str, Any]) -> tuple[Dataset, DataSettings]:
+    """Of the `flags`, those of the data replace the run's."""
     saved = run.checkpoint
     stored = (
         base_values(settings_from_anywhere(saved)) | saved.levels | {"cache_dir": run.cache_dir}
@@ -32,8 +33,18 @@ def score_own_parts(run: SavedRun, flags: Mapping[str, Any]) -> None:
     headed("Data", data.describe(semi_supervised=False))
     if saved.classes != data.source.classes:
         raise UserError(f"{saved.path} was trained on other classes.")
+    return data, settings
+
+
+def score_own_parts(run: SavedRun, flags: Mapping[str, Any]) -> None:
+    """Print the figures of a report."""
+    data, settings = own_data_now(run, flags)
+    if not data.parts():
+        raise UserError(
+            "The run has no labelled images. Give some: fewlabels evaluate RUN LABELLED"
+        )
     if not settings.abstain:
-        run.checkpoint = replace(saved, rule=None)
+        run.checkpoint = replace(run.checkpoint, rule=None)
     scores, raw, classes = {}, run.unaveraged(), len(data.source.all_classes)
     for part, (_, labels, rows) in data.parts().items():
         rows = spread_out(data.in_order(rows), MOST_LABELED) if part == "labelled" else rows

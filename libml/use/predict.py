@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,11 @@ from libml.data.loading import DataSettings
 from libml.data.pictures import listed
 from libml.data.readers.columns import LABELS_HEADER
 from libml.data.source import MODEL, NO_CLASS, PERSON
-from libml.features.probabilities import softmax
+from libml.data.tag_rows import TagRows
+from libml.data.tags import unpacked
+from libml.features.probabilities import sigmoid, softmax
 from libml.store.records import warn_if_unfinished
-from libml.store.saved_run import SavedRun
+from libml.store.saved_run import Outputs, SavedRun
 from libml.store.seen_images import SeenImages
 from libml.use.calibration import temperature
 from libml.use.checked import Checked
@@ -66,6 +68,11 @@ def predict(
         check_target(options.into, images)
     saved = SavedRun(run, flags.get("arch", ""))
     warn_if_unfinished(run)
+    if saved.tags and options.checked:
+        raise UserError(
+            "--min_accuracy and --calibrate need one class an image. For tags, the check of "
+            "`fewlabels label --tags` makes a promise."
+        )
     with contextlib.redirect_stdout(sys.stderr):
         seen, sample = SeenImages.read(saved.checkpoint), {**flags, "dataset": options.checked}
         checked = Checked.of(saved, sample) if options.checked else None
@@ -73,33 +80,72 @@ def predict(
     by_key = _agreed(seen.said() if seen else [])
     if checked and (options.min_accuracy or checked.pile is not None):  # Not a mere test set.
         by_key |= _agreed(checked.said)
+    reading = reading._replace(tags=saved.tags)
     by_path = {path: one for given in images for path, one in answers_in(given, reading).items()}
     pairs = zip(done, keys.tolist(), strict=True)
     answers = np.array([by_path.get(path) or by_key.get(key, "") for path, key in pairs], object)
-    labels = np.array([*saved.classes, NO_CLASS], object)[outputs.predicted(-1)]
-    answered = answers != ""
-    if checked and options.min_accuracy:
-        labels[~promised(keys, outputs, answered, checked, seen, options.min_accuracy)] = ""
-    if checked and options.calibrate:
-        outputs = outputs._replace(logits=outputs.logits / _temperature(checked))
-    if refused := int((labels[~answered] == NO_CLASS).sum()):
-        tell(f'{refused:,} of {len(done):,} images get "{NO_CLASS}", as unlike the run\'s classes.')
-    labels = np.where(answered, answers, labels)
-    sources = np.where(answered, PERSON, np.where(labels == "", "", MODEL)).tolist()
-    confidence = np.where(answered, 1, outputs.confidence())
-    names = saved.classes * options.probabilities
-    chances = softmax(outputs.logits)[:, : len(names)]
-    rows = (
-        (done[i], labels[i], f"{confidence[i]:.6f}", sources[i], *(f"{p:.6f}" for p in chances[i]))
-        for i in np.argsort(confidence * options.least_certain_first, kind="stable")
-    )
-    _write(as_csv([(*LABELS_HEADER, *(f"p({name})" for name in names)), *rows]) + "\n", output)
+    if saved.tags:
+        rows = _of_tags(saved, done, outputs, answers)
+    else:
+        kept = np.ones(len(done), bool)
+        if checked and options.min_accuracy:
+            kept = promised(keys, outputs, answers != "", checked, seen, options.min_accuracy)
+        if checked and options.calibrate:
+            outputs = outputs._replace(logits=outputs.logits / _temperature(checked))
+        rows = _of_classes(saved, done, outputs, answers, kept)
+    _write(rows.text(saved.classes * options.probabilities, options.least_certain_first), output)
     if options.into:
-        copy_into(options.into, list(map(Labelled, done, labels, sources)), saved.cache_dir)
+        copy_into(options.into, rows.copies, saved.cache_dir)
     if unreadable and not settings.skip_unreadable:
         raise UserError(f"{listed(unreadable)}\nThe others are written. See --skip_unreadable.")
     if unreadable:
         warn(listed(unreadable))
+
+
+class _Rows(NamedTuple):
+    labelled: list[Labelled]
+    copies: list[Labelled]  # The same, for each folder that a picture belongs in.
+    confidence: np.ndarray
+    chances: np.ndarray
+    further: tuple[list[str], np.ndarray]  # A header, and its cells.
+
+    def text(self, classes: list[str], least_certain_first: bool) -> str:
+        """With the probabilities of those classes."""
+        rows = [(*LABELS_HEADER, *(f"p({name})" for name in classes), *self.further[0])]
+        for i in np.argsort(self.confidence * least_certain_first, kind="stable"):
+            (path, label, source), sure = self.labelled[i], f"{self.confidence[i]:.6f}"
+            chances = (f"{p:.6f}" for p in self.chances[i, : len(classes)])
+            rows.append((path, label, sure, source, *chances, *self.further[1][i]))
+        return as_csv(rows) + "\n"
+
+
+def _of_classes(
+    run: SavedRun, paths: list[str], outputs: Outputs, answers: np.ndarray, kept: np.ndarray
+) -> _Rows:
+    answered = answers != ""
+    labels = np.where(kept, np.array([*run.classes, NO_CLASS], object)[outputs.predicted(-1)], "")
+    if refused := int((labels[~answered] == NO_CLASS).sum()):
+        tell(
+            f'{refused:,} of {len(paths):,} images get "{NO_CLASS}", as unlike the run\'s classes.'
+        )
+    labels = np.where(answered, answers, labels)
+    sources = np.where(answered, PERSON, np.where(labels == "", "", MODEL)).tolist()
+    rows, nothing = list(map(Labelled, paths, labels, sources)), np.empty((len(paths), 0))
+    confidence = np.where(answered, 1, outputs.confidence())
+    return _Rows(rows, rows, confidence, softmax(outputs.logits), ([], nothing))
+
+
+def _of_tags(run: SavedRun, paths: list[str], outputs: Outputs, answers: np.ndarray) -> _Rows:
+    """A person may have given a tag that the run does not know."""
+    said = {label: unpacked(label) for label in set(answers)}
+    others = sorted({tag for one in said.values() for tag in one.present()}.difference(run.classes))
+    tags, chances = run.classes + others, sigmoid(outputs.logits.astype(float))
+    by_label = {label: one.row(tags) for label, one in said.items()}
+    marks = np.array([by_label[label] for label in answers])
+    rows = TagRows(tags, np.pad(chances, [(0, 0), (0, len(others))]), marks)
+    every = range(len(paths))
+    labelled = rows.labelled(paths, every), rows.copies(paths, every)
+    return _Rows(*labelled, rows.confidence(), chances, rows.said())
 
 
 def _agreed(said: Iterable[tuple[int, str]]) -> dict[int, str]:

@@ -15,7 +15,7 @@ from libml.core.rows import UNLABELED
 from libml.data.arrays import as_images
 from libml.data.given import Pictures, items_of, picture_files
 from libml.data.source import NO_CLASS
-from libml.features.probabilities import softmax
+from libml.features.probabilities import sigmoid, softmax
 from libml.store.records import one_run
 from libml.store.saved_run import Outputs, SavedRun
 
@@ -33,7 +33,12 @@ class Predictor:
         self.classes = self._run.classes
 
     def predict(self, images: Any) -> np.ndarray:
-        """Each image's class or "no class"; if all classes are numbers, a number or -1."""
+        """Each image's class or "no class"; if all classes are numbers, a number or -1.
+
+        With tags it is (images, tags), and true where an image has the tag.
+        """
+        if self._run.tags:
+            return self._outputs(images).logits > 0
         numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self.classes)
         if self._run.checkpoint.rule and str(UNLABELED) in self.classes:
             numbers = False  # Or that class could not be told from none.
@@ -41,8 +46,9 @@ class Predictor:
         return names.astype(np.int64 if numbers else str)[self._outputs(images).predicted(-1)]
 
     def probabilities(self, images: Any) -> np.ndarray:
-        """(images, classes). They sum to 1 for an image of no class too."""
-        return softmax(self._outputs(images).logits)
+        """(images, classes). They sum to 1 for an image of no class too, but not for tags."""
+        logits = self._outputs(images).logits
+        return sigmoid(logits.astype(float)) if self._run.tags else softmax(logits)
 
     def embeddings(self, images: Any) -> np.ndarray:
         """What the last layer gets, (images, features)."""

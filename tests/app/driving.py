@@ -11,9 +11,9 @@ from libml.labelling.place import Place
 
 
 @contextlib.contextmanager
-def app(images="pile", opening=False):
+def app(images="pile", opening=False, **flags):
     """Its address. With `opening`, the first pass goes on beside the test."""
-    session = Session(Place(images, "labels", {}))
+    session = Session(Place(images, "labels", flags))
     with session.learning(), serving(session, 0) as (address, _):
         (thread := threading.Thread(target=session.open, daemon=True)).start()
         if not opening:

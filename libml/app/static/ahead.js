@@ -23,5 +23,5 @@ export class Ahead {
     return [...this.#pages.values()].find(entry => entry.key === key && entry.page?.groups)?.page ?? call("page", request);
   }
 
-  #key({kind, name, order, images, start, count}) { return JSON.stringify([this.version(), kind, name, order, images, start, count]); }
+  #key({kind, name, order, images, words, start, count}) { return JSON.stringify([this.version(), kind, name, order, images, words, start, count]); }
 }

@@ -9,29 +9,42 @@ import {Link, Refusal} from "./link.js";
 import {NO_CLASS} from "./names.js";
 import {Palette} from "./palette.js";
 import * as panels from "./panels.js";
+import {TAGS} from "./pile.js";
 import {Rounds} from "./rounds.js";
+import {TagBoard} from "./tags.js";
 import {tools} from "./tools.js";
 
-const TABS = {round: "label", these: "label", browse: "browse", similar: "browse", doubtful: "review", copies: "review", junk: "review", sample: "check", check: "check", finish: "finish"};
+const TABS = {round: "label", these: "label", browse: "browse", similar: "browse", search: "browse", doubtful: "review", copies: "review", junk: "review", sample: "check", check: "check", finish: "finish"};
 const HINTS = {
   browse: "Confirm a page that is right. Select any image that does not belong, and give it its class.",
   doubtful: "Similar images speak against these labels. Confirm those that are right, and change the others.",
   copies: "The images of each group seem to show the same picture.",
   junk: "These may be junk, or a class that has no name yet. Press - for no class.",
+  search: "Select those that you were looking for, and give them their label.",
+  guessed: "Click any image that is in the wrong group, and give it its class. Then confirm the rest.",
+  open: "Click the images of one class, type its name, and press Enter.",
   sample: "Give each image its class, the hard ones too. A skipped one counts as a mistake of the model's.",
 };
+const TAG_HINTS = {
+  sample: "Give each image all of its tags, or press - for none, and confirm. A skipped one counts as a mistake.",
+  guessed: "Click a tag to switch it on or off. To add another, select images and type it. Then confirm.",
+  open: "Click the images that share a tag, type it, and press Enter. Confirm once they have all of theirs.",
+};
 const NOTHING = {doubtful: "No label looks doubtful.", copies: "No copies were found.", junk: "Nothing looks like junk.", browse: "There are no such images in this class."};
+if (TAGS) Object.assign(HINTS, TAG_HINTS, {browse: TAG_HINTS.guessed});
+document.body.classList.toggle("tags", TAGS);
 
 let status = {ready: 0}, place = {kind: "opening"}, panel = null, drawnPanel = "";
 let turn = 0;  // Counts screens, so that a late page does not replace a newer one.
 let notice = null, steps = {done: [], undone: []};  // This page's answers, to show an undo at once.
 
 const shown = () => board.tiles.map(tile => tile.card.id);
-const board = new Board($("board"), {
+const board = new (TAGS ? TagBoard : Board)($("board"), {
+  tags: () => palette.names(),
   picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: () => { drawFoot(); lookAhead(); },
   similar: card => place.kind === "sample" ? tell("A check shows no guesses, and so no similar images.") : show({kind: "similar", images: [card.id], like: card.name}),
 });
-const palette = new Palette($("palette"), {give, rename, browse, edit: name => editClass(name, palette.names(), {rename, remove, split})});
+const palette = new Palette($("palette"), {give, rename, browse, noun: TAGS ? "tag" : "class", edit: name => editClass(name, palette.names(), {rename, remove, split: !TAGS && split})});
 const link = new Link({shown, heard, changed: drawLink, refused: (text, wasChange) => tell(`${text}${wasChange ? " That change was not made." : ""}`, true)});
 const rounds = new Rounds(() => ({count: capacity(0.78), shown: TABS[place.kind] === "label" ? shown() : [], fitted: status.fitted, edits: status.edits, ready: status.ready}));
 const ahead = new Ahead(() => [status.version, status.fitted, status.ready]);
@@ -39,7 +52,8 @@ const ahead = new Ahead(() => [status.version, status.fitted, status.ready]);
 // About how many images fit on the screen. Groups need more room than one grid.
 function capacity(share) {
   const side = parseFloat(getComputedStyle(document.body).getPropertyValue("--tile")), box = document.querySelector("main");
-  const [extra, above] = share < 1 ? [74, 10] : [27, 110];
+  const [extra, above] = TAGS ? [81, 110] : share < 1 ? [74, 10] : [27, 110];
+  if (TAGS) share = 1;
   return Math.max(Math.round(share * Math.floor((box.clientWidth - 40) / (side + 3)) * Math.floor((box.clientHeight - above) / (side + extra))), 4);
 }
 
@@ -55,7 +69,7 @@ function go(tab) {
 }
 
 const usualClass = () => palette.names().includes(place.name) ? place.name : palette.names()[0] ?? NO_CLASS;
-const whole = wanted => ({start: 0, count: capacity(wanted.kind === "browse" ? 1 : 0.78), ...wanted});
+const whole = wanted => ({start: 0, count: capacity(["browse", "search"].includes(wanted.kind) ? 1 : 0.78), ...wanted});
 
 function lookAhead() {
   if (!status.ready || link.waiting.length || link.lost) return;
@@ -74,12 +88,14 @@ async function fetched(wanted, request) {
     let page = await request();
     for (; page.wait && mine === turn; page = await request()) {
       place = {...wanted, total: 0};
-      present([], () => panels.notice("Looking…", "This takes a while in a large pile."));
+      present([], () => panels.looking(status));
       await new Promise(resolve => setTimeout(resolve, 250));
     }
     if (mine === turn) return place = {...wanted, total: page.total, start: page.start ?? wanted.start}, page;
   } catch (error) {
-    if (error instanceof Refusal) tell(error.message, true);
+    if (!(error instanceof Refusal)) return;
+    if (mine === turn && panel) present([], () => panels.notice("That did not work", error.message, ["Go on labelling", () => go("label")]));
+    else tell(error.message, true);
   } finally {
     clearTimeout(slow);
     if (mine === turn) document.body.ariaBusy = false;
@@ -143,18 +159,18 @@ function next() {
 
 function give(name) {
   const given = !panel && board.give(name);
-  if (!given) tell(panel ? "Go to Label to give images a class." : "Select the images to give that class to.");
+  if (!given) tell(panel ? `Go to Label to give images a ${palette.noun}.` : `Select the images to give that ${palette.noun} to.`);
   return given;
 }
 
 function answer(answers) {
   const isSplit = place.splitting && [...answers.values()].some(name => name !== place.name && name !== NO_CLASS);
   const before = steps.labels ?? new Map(board.tiles.map(({card}) => [card.id, card.label]));
-  steps = {done: [...steps.done, {before, after: steps.labels = new Map([...before, ...answers]), first: [...answers.keys()][0]}], undone: [], labels: steps.labels};
+  if (!TAGS) steps = {done: [...steps.done, {before, after: steps.labels = new Map([...before, ...answers]), first: [...answers.keys()][0]}], undone: [], labels: steps.labels};
   notice = null;
   link.act({do: isSplit ? "split" : "answer", old: place.name, answers: Object.fromEntries(answers), blind: place.kind === "sample"});
   place.splitting &&= !isSplit;
-  const added = [...new Set(answers.values())].filter(name => name !== NO_CLASS && !palette.names().includes(name));
+  const added = [...new Set([...answers.values()].flatMap(one => TAGS ? Object.keys(one) : one))].filter(name => name !== NO_CLASS && !palette.names().includes(name));
   const slot = () => [...Array(palette.classes.length + 1).keys()].find(one => !palette.classes.some(other => other.slot === one));
   for (const name of added) palette.set([...palette.classes, {name, slot: slot()}], status.none.count);
 }
@@ -199,7 +215,8 @@ function heard(now) {
   palette.set(now.classes, now.classes.length ? now.none.count : now.none.answers);
   // On a card that is up for a second look, only a newer answer counts.
   const labelOf = card => {
-    const [label, times] = now.said[card.id] ?? [card.label, 0];
+    const [label, times, marks] = now.said[card.id] ?? [card.label, 0, card.marks];
+    card.marks = marks;
     return times <= card.times ? null : label;
   };
   board.update(labelOf);
@@ -227,11 +244,10 @@ function tell(text, isProblem = false) {
 
 function drawFoot() {
   const open = board.open().length, guessed = board.guessed().length, selected = board.selected().length, {kind} = place;
-  const hint = panel ? "" : selected ? `${counted(selected, "image")} selected. Pick a class, or type its name.`
+  const hint = panel ? "" : selected ? `${counted(selected, "image")} selected. Pick a ${palette.noun}, or type its name.`
     : place.splitting ? `Select images that belong apart from “${place.name}”, and type the name of their new class.`
     : kind === "sample" ? `${number(board.tiles.length - open)} of ${number(board.tiles.length)}. ${open ? HINTS.sample : "The sample is done."}`
-    : HINTS[kind] ?? (guessed ? "Click any image that is in the wrong group, and give it its class. Then confirm the rest."
-      : open ? "Click the images of one class, type its name, and press Enter." : "All of these are done.");
+    : HINTS[kind] ?? (guessed ? HINTS.guessed : open ? HINTS.open : "All of these are done.");
   if (selected && !notice?.isProblem) notice = null;
   say(notice?.text ?? hint, notice?.isProblem);
   $("next").hidden = Boolean(panel);
@@ -279,6 +295,14 @@ const actions = {give, next, undo: unlessLost(() => step("undo")), redo: unlessL
 for (const id of ["undo", "redo", "next", "keys", "size"]) $(id).onclick = pressed(actions[id]);
 for (const tab of new Set(Object.values(TABS))) $(tab).onclick = pressed(unlessLost(() => go(tab)));
 $("browse").onpointerenter = $("browse").onfocus = () => status.ready && ahead.prepare("browse", whole({kind: "browse", name: usualClass(), order: "surest"}));
+$("search").onsubmit = event => {
+  event.preventDefault();
+  const words = $("words").value.trim();
+  if (!words || link.lost) return;
+  if (place.kind === "sample") return tell("A check shows no guesses, and so has no search.");
+  $("words").blur();
+  show({kind: "search", words});
+};
 listen(board, palette, actions, () => !panel && !link.lost);
 // For programs that drive the page: whether the model has caught up, and the next round is there.
 window.isIdle = () => Boolean(status.ready) && !link.waiting.length && status.fitted === status.version && rounds.ready && document.body.ariaBusy !== "true";

@@ -1,6 +1,7 @@
 // The screens that have no images. Each takes the server's status, and returns its elements.
 
 import {button, counted, element, number} from "./dom.js";
+import {TAGS} from "./pile.js";
 
 const SAMPLE = 130, MORE = 50;
 const STEPS = {opening: "Opening the files", decoding: "Reading the pictures", hashing: "Reading the pictures", features: "Looking at the images"};
@@ -10,7 +11,11 @@ const text = (words, className = "") => words && element("p", {className}, words
 const choices = (...buttons) => element("div", {className: "choices"}, ...buttons);
 const main = {className: "main"};
 
-const stepOf = ({step}) => step && step[1] < step[2] ? `${STEPS[step[0]] ?? "Working"}: ${number(step[1])} of ${number(step[2])}` : "Getting ready";
+// A step with no total is a whole sentence, as for a download.
+const stepOf = ({step}) => step && !step[2] ? step[0]
+  : step && step[1] < step[2] ? `${STEPS[step[0]] ?? "Working"}: ${number(step[1])} of ${number(step[2])}` : "Getting ready";
+
+export const looking = status => [heading("Looking…"), text(status.step ? `${stepOf(status)}…` : "This takes a while in a large pile.")];
 
 export function opening(status, {subfolders}) {
   const {question, step, name} = status;
@@ -37,7 +42,7 @@ export function check(status, {draw, go}) {
   return [heading("Check the labels"), text(verdict, "verdict"),
     text(!size ? "" : stale ? "Labels have changed since the last check, and each of those counts as wrong. A new check covers them."
       : checked ? "You may check more at any time. The figure stays true, and usually rises."
-      : "You label a random sample, without seeing the model's guesses. That shows how many of all the labels are right."),
+      : "You label a random sample, without seeing the model's guesses. That shows how many of all the labels are right." + (TAGS ? " A label counts as right only if every one of its tags is." : "")),
     choices(start || null, verdict && finish)];
 }
 
@@ -47,7 +52,7 @@ export function finish(status, {finish, go}) {
   if (!classes.length) return notice("Finish", "There are no labels yet.", ["Label some images", () => go("label")]);
   const copies = element("input", {type: "checkbox", checked: true, id: "copies"});
   const row = (tag, ...cells) => element("tr", {}, ...cells.map(cell => element(tag, {}, cell)));
-  const sizes = [...classes, ...(none.count ? [none] : [])].sort((a, b) => b.count - a.count);
+  const sizes = [...classes, ...(none.count && !TAGS ? [none] : [])].sort((a, b) => b.count - a.count);
   const made = job?.made && job.current;
   return [heading(made ? "Finished" : "Finish"),
     text(verdict || "The labels have not been checked, so nobody knows how many are right.", verdict ? "verdict" : ""),
@@ -57,10 +62,10 @@ export function finish(status, {finish, go}) {
       text("You can close this tab, and stop the command with Ctrl-C.", "quiet"),
     ] : job?.busy ? [element("progress"), text("Writing the results and making the model…")] : [
       text(job?.error, "problem"),
-      element("label", {}, copies, " Also copy the images into a folder for each class"),
+      element("label", {}, copies, ` Also copy the images into a folder for each ${TAGS ? "tag" : "class"}`),
       choices(button("Write the results", () => finish(copies.checked), main), !verdict && button("Check first", () => go("check"))),
     ],
-    element("h3", {}, "Images of each class"),
-    element("table", {}, row("th", "Class", "Your answers", "In all", ...verdict ? ["95% interval"] : []),
+    element("h3", {}, `Images ${TAGS ? "with each tag" : "of each class"}`),
+    element("table", {}, row("th", TAGS ? "Tag" : "Class", "Your answers", "In all", ...verdict ? ["95% interval"] : []),
       ...sizes.map(one => row("td", one.name, number(one.answers), number(one.count), ...verdict ? [`${number(one.low)} to ${number(one.high)}`] : [])))];
 }

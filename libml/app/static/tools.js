@@ -19,6 +19,7 @@ export function tools(place, names, go) {
     select("Class", names.map(name => [name, name]), place.name, name => go({name, start: 0, splitting: false})),
     select("Order", Object.entries(ORDERS), place.order, order => go({order, start: 0})),
   ] : kind === "similar" ? [element("b", {}, `Like ${place.like}`)]
+    : kind === "search" ? [element("b", {}, `“${place.words}”`)]
     : Object.entries(REVIEWS).map(([one, text]) => button(text, () => go({kind: one, start: 0}), {ariaPressed: one === kind}));
   const slider = element("input", {type: "range", ariaLabel: "Place in the list", max: last, value: Math.round(start / count),
     disabled: !last, onchange: () => go({start: slider.value * count})});

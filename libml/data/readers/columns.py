@@ -8,11 +8,13 @@ from typing import NamedTuple
 from libml.core.errors import UserError
 from libml.data.readers.column import Column, key_of, named
 from libml.data.readers.flags import ReadingFlags
-from libml.data.readers.labels import MISSING, meanings, several
+from libml.data.readers.labels import MISSING, Refuse, meanings, several
 from libml.data.readers.parts import splits_in
 from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import at, read_sheet
+from libml.data.readers.tag_cells import from_columns, from_lists, from_our_rows, has_marks
 from libml.data.source import MODEL, PERSON
+from libml.data.tags import parted
 from libml.data.walk import is_picture
 
 OWN_HEADER = "path", "label", "split", "guess"  # As `suggest` writes it.
@@ -27,6 +29,7 @@ _NOT_LABELS = (
     "|split|confidence|guess|id|width|height|set|subset|partition|dataset|unnamed.*"
     "|pred|predict(ed|ion).*"
 )
+_SAID = r"said\(.*\)"
 _STATES = ".*(status|state|source|method)"
 _UNCONFIRMED = (
     "predicted|prediction|suggested|dubious|pending|auto|automatic|model|machine"
@@ -76,7 +79,10 @@ class Table:
             self._flags = self._flags.as_in_format_2()
         nothing, paths = [""] * len(self._lines), self._paths()
         splits, labels, sources = nothing, nothing, self._sources(typed)
-        if labels_read:
+        if labels_read and self._flags.tags:
+            splits = self._splits() or nothing
+            labels, sources = self._tags(labels_needed, sources) or nothing, nothing
+        elif labels_read:
             splits = self._splits() or nothing
             labels = self._labels(labels_needed, paths, sources) or nothing
         dropped = self._guessed(labels, sources)
@@ -183,6 +189,8 @@ class Table:
     def _splits(self) -> list[str] | None:
         labels = self._plain_labels()
         others = [column for column in self._free if column not in labels]
+        if self._flags.tags and not self._called("test|val(id(ation)?)?"):  # A train may be a tag.
+            others = [column for column in others if not column.is_called("train")]
         if found := splits_in(others, self._flags, bool(labels)):
             self._take(*found[0])
             if not all(column.is_called("split") for column in found[0]):
@@ -211,8 +219,47 @@ class Table:
                 raise self._ask("label_column", [])
             return None
         self._take(*columns)
+        if self.is_output and not self._flags.one_label and self._has_our_tags(columns[0]):
+            raise UserError(f"{self._path} has tags, and not one class an image. Pass --tags.")
         meant = self._meant(columns[0], paths, [one not in (PERSON, MODEL) for one in sources])
         return [meant.get(row, cell) for row, cell in enumerate(columns[0].cells)]
+
+    def _has_our_tags(self, labels: Column) -> bool:
+        cells = set(labels.cells)
+        listed = any(len(tags := parted(cell)) > 1 and cells.intersection(tags) for cell in cells)
+        return listed or bool(self._called(_SAID))
+
+    def _tags(self, needed: bool, sources: list[str]) -> list[str] | None:
+        """Packed labels: from our own table, from a column of lists, or from one for each tag."""
+        columns, given = self._plain_labels(), bool(self._flags.label_column)
+        if self.is_output:
+            self._take(*columns, *(said := self._called(_SAID)))
+            final = [one != MODEL or self._flags.reviewed for one in sources]
+            return from_our_rows(columns[0].cells, final, said)
+        others = [one for one in self._free if one not in self._consulted]
+        others = [one for one in others if not one.is_called(f"{_NOT_LABELS}|{_CONFIRMED}")]
+        marked = columns if given else list(filter(has_marks, others))
+        lists = [one for one in columns or others * (len(others) == 1) if not has_marks(one)]
+        if len(marked) > 1 and (given or not any(one.is_called("tags|labels") for one in lists)):
+            lists = []
+        if not (lists or marked):
+            if needed or any(cell for one in others for cell in one.cells):
+                raise self._ask("label_column", [])
+            return None
+        self._take(*(self._one("label_column", lists) or marked))
+        self.plain = True
+        if lists:
+            found, remark = from_lists(set(lists[0].cells), self._flags, self._refusal(lists[0]))
+            labels = [found[cell] for cell in lists[0].cells]
+        elif len({key_of(one.name) for one in marked}) < len(marked):
+            raise UserError(f"{self._path} has two columns for one tag.")
+        else:
+            labels, remark = from_columns(marked, self._flags)
+        self.remarks.append(remark)
+        return labels
+
+    def _refusal(self, column: Column) -> Refuse:
+        return lambda cell, problem: at(self._path, self._lines[column.cells.index(cell)], problem)
 
     def _meant(self, column: Column, paths: list[str], unclear: list[bool]) -> dict[int, str]:
         """The label of each row that is `unclear`. We wrote the others, and they are final."""
@@ -221,11 +268,7 @@ class Table:
             self.remarks.append(f"The labels are those of the column {column.name}.")
         rows = zip(cells, paths, strict=True)
         folders = {c for c, path in rows if c in path and c in re.split(r"[/\\]", path)[:-1]}
-
-        def refuse(cell: str, problem: str) -> UserError:
-            return at(self._path, self._lines[cells.index(cell)], problem)
-
-        tags = column.is_called("tags|labels")
+        tags, refuse = column.is_called("tags|labels"), self._refusal(column)
         found = meanings(dict.fromkeys(cells), folders, tags, self._flags, refuse)
         if words := [cell for cell, label in found.items() if cell and not label]:
             self.remarks.append(f"{' and '.join(words[:3])} means no label (see --missing).")

@@ -15,6 +15,7 @@ class ReadingFlags(NamedTuple):
     image_dir: str = ""
     missing: str = AUTO
     one_label: bool = False
+    tags: bool = False
     reviewed: bool = False
     unlisted: bool | None = None
     subfolders: Subfolders = "auto"

@@ -22,7 +22,7 @@ class FolderReader(ListedReader):
 
     def __init__(self, path: Path, flags: ReadingFlags) -> None:
         super().__init__(path.resolve().name, path.resolve())
-        self._flags = flags
+        self._flags, self.tags = flags, flags.tags
         self.maybe_classes = list[str]()  # Subfolders that gave no labels, once it has been listed.
         self._links: dict[str, str] = {}  # Each with the class that it is in.
         self._homes: dict[Path, Folder] = {}  # The classes' folders, by where they really are.
@@ -37,7 +37,7 @@ class FolderReader(ListedReader):
             tables, errors = inside.label_tables(root, parts, self._flags)
             named = list(filter(is_folder, _in_part(roles[TRAIN]))) if TRAIN in roles else folders
             table_wins = (self.pool_needed and not roles) or self._flags.label_column
-            has_classes = len(named) > 1 and not (table_wins or _doubt(named))
+            has_classes = len(named) > 1 and not (table_wins or self.tags or _doubt(named))
             if errors and not (tables or has_classes) and self.labels_needed:
                 raise errors[0]
             if tables and not has_classes:

@@ -37,7 +37,7 @@ def meanings(
     whether the column's name suggests lists.
     """
     found = {cell: cell for cell in cells} if flags.format_2 else _unpacked(cells, flags, refuse)
-    none = set(_missing(found, folders, flags, refuse))
+    none = set(missing(found, folders, flags, refuse))
     found = {cell: "" if cell in none else label for cell, label in found.items()}
     if not flags.one_label:
         labels = {label: cell for cell, label in found.items() if label}
@@ -56,7 +56,7 @@ def misread(classes: Collection[str]) -> bool:
 
 def several(labels: str) -> str:
     """The cause for refusing such a row."""
-    return f"the image has several labels, {labels}. fewlabels learns one class for each image"
+    return f"the image has several labels, {labels}. To learn them as tags, pass --tags"
 
 
 _WHOLE = "If each cell is one class as a whole, pass --one_label"
@@ -67,14 +67,19 @@ def whole_number(label: str) -> str:
     return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", label)
 
 
+def literal(cell: str) -> list[tuple[str, ...]] | None:
+    """The labels of a list as Python or JSON writes it, each as its path in any taxonomy."""
+    if cell.startswith(("[", "{")) and len(cell) < _LONGEST_LIST:
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return sorted(set(_labels_in(ast.literal_eval(cell))))
+    return None
+
+
 def _unpacked(cells: Collection[str], flags: ReadingFlags, refuse: Refuse) -> dict[str, str]:
     """A list of one is that label. A taxonomy's is its last word, if that tells it from others."""
     found = dict[str, tuple[str, ...]]()
     for cell in cells:
-        paths: list[tuple[str, ...]] = [(cell,)]
-        if cell.startswith(("[", "{")) and len(cell) < _LONGEST_LIST:
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                paths = sorted(set(_labels_in(ast.literal_eval(cell))))
+        paths = [(cell,)] if (listed := literal(cell)) is None else listed
         if len(paths) > 1 and not flags.one_label:
             raise refuse(cell, f"{several(cell)}. {_WHOLE}")
         found[cell] = (" + ".join(map("/".join, paths)),) if len(paths) != 1 else paths[0]
@@ -95,9 +100,10 @@ def _labels_in(value: Any) -> Iterator[tuple[str, ...]]:
         yield (str(value).strip(),)
 
 
-def _missing(
+def missing(
     labels: Mapping[str, str], folders: Collection[str], flags: ReadingFlags, refuse: Refuse
 ) -> Iterator[str]:
+    """The cells that mean no label."""
     told = {word.strip() for word in flags.missing.split(",")} if flags.missing != AUTO else None
     for cell, label in labels.items():
         if told is not None and label in told:

@@ -27,6 +27,7 @@ from libml.data.source import (
     file_identity,
     means_no_class,
     number_classes,
+    number_tags,
 )
 from libml.data.store import Store
 from libml.data.survey import losses, remarks, settled
@@ -163,7 +164,9 @@ class ListedReader(Reader):
     def _numbered(self, entries: list[Entry]) -> Contents:
         parts = (TRAIN, POOL), (VALID,), (TEST,)
         train, valid, test = ([e.label or None for e in entries if e.role in p] for p in parts)
-        return number_classes(train, valid, test, self.labels_needed)
+        return (number_tags if self.tags else number_classes)(
+            train, valid, test, self.labels_needed
+        )
 
     def _short(self, path: str) -> str:
         return path.removeprefix(f"{self._folder}/")

@@ -16,6 +16,7 @@ from libml.data.readers.listed import Entry, ListedReader
 from libml.data.readers.parts import WORDS, splits_by_folder
 from libml.data.readers.roles import HELD_OUT, POOL, TRAIN, VALID, role_of
 from libml.data.readers.sheets import at
+from libml.data.readers.tag_cells import united
 from libml.data.readers.unlisted import unlisted
 from libml.data.source import CHECK, NO_CLASS, means_no_class
 from libml.data.walk import composed
@@ -31,7 +32,7 @@ class TableReader(ListedReader):
         if flags.image_dir and not folder.is_dir():
             raise UserError(f"--image_dir={flags.image_dir} is not a folder.")
         super().__init__(path.stem, folder.resolve())
-        self.path, self._flags, self.role = path, flags, role
+        self.path, self._flags, self.role, self.tags = path, flags, role, flags.tags
         self._misled = ""  # If no file is found: one with a right name in the wrong folder.
 
     @functools.cached_property
@@ -67,7 +68,7 @@ class TableReader(ListedReader):
 
     def _list(self) -> Iterator[Entry]:
         seen, entries = dict[tuple[str, int], Record](), []
-        for file, record in self.rows:
+        for file, record in self._with_all_tags() if self.tags else self.rows:
             if record.guessed and role_of(record.split) in HELD_OUT:
                 continue
             entry = self._entry(file, record)._replace(extra=record.extra)
@@ -86,6 +87,16 @@ class TableReader(ListedReader):
         self.picked = self.is_ours() and not (self._flags.reviewed and self.table.is_output)
         yield from entries
         yield from self._unlisted(entries)
+
+    def _with_all_tags(self) -> list[tuple[str, Record]]:
+        """An image may have a row for each of its tags."""
+        labels = dict[str, str]()
+        for file, record in self.rows:
+            both = united(labels[file], record.label) if file in labels else record.label
+            if both is None:
+                raise at(self.path, record.line, f"an earlier row gives {record.path} other tags")
+            labels[file] = both
+        return [(file, record._replace(label=labels[file])) for file, record in self.rows]
 
     def _unlisted(self, entries: list[Entry]) -> Iterator[Entry]:
         if self._flags.unlisted is not False:

@@ -36,37 +36,38 @@ export class Board {
     this.lens.hidden = true;
     this.#anchor = this.cursor = null;
     this.pause();
-    this.#point(this.open()[0] ?? null);
+    this.point(this.open()[0] ?? null);
   }
 
   // `labelOf` gives a card's label now, or nothing.
   update(labelOf) {
     for (const tile of this.tiles) tile.label = labelOf(tile.card) || null;
-    this.#draw();
+    this.draw();
   }
 
   pause() { this.#since = performance.now(); }
   seen() { return performance.now() - this.#since > TO_SEE; }
   open() { return this.tiles.filter(tile => !tile.label); }
   selected() { return this.tiles.filter(tile => tile.selected); }
+  guessOf(tile) { return tile.group.guess; }
   // Those that have a guess to confirm. A selected one is an exception.
-  guessed(tiles = this.tiles) { return tiles.filter(tile => tile.group.guess && !tile.label && !tile.selected); }
+  guessed(tiles = this.tiles) { return tiles.filter(tile => this.guessOf(tile) && !tile.label && !tile.selected); }
 
   // Give a class to the selected images, or else to the one at the cursor. False if there is none.
   give(name) {
     const chosen = this.lens.hidden ? this.selected() : [];
     if (!chosen.length && !(this.cursor && this.#inView(this.cursor))) {
-      this.#reveal(this.cursor);
+      this.reveal(this.cursor);
       return false;
     }
-    this.#send((chosen.length ? chosen : [this.cursor]).map(tile => [tile, name]), !chosen.length);
+    this.send((chosen.length ? chosen : [this.cursor]).map(tile => [tile, name]), !chosen.length);
     return true;
   }
 
   // Confirm the guess for the enlarged image, or else for the cursor's group.
   confirm() {
     if (!this.cursor) return;
-    if (this.lens.hidden) this.#confirm(this.cursor.group.tiles, true);
+    if (this.lens.hidden) this.confirmSome(this.cursor.group.tiles, true);
     else if (this.seen() && this.cursor.group.guess && !this.cursor.label) this.give(this.cursor.group.guess);
   }
 
@@ -74,9 +75,9 @@ export class Board {
   confirmAll() {
     if (!this.seen()) return false;
     if (!this.lens.hidden) return this.enlarge(false), false;
-    this.#confirm(this.tiles, false);
+    this.confirmSome(this.tiles, false);
     const [left] = this.guessed();
-    if (left) { this.#point(left); left.group.node.scrollIntoView(); this.#reveal(left); }
+    if (left) { this.point(left); left.group.node.scrollIntoView(); this.reveal(left); }
     return !left;
   }
 
@@ -98,24 +99,24 @@ export class Board {
 
   pointAt(id) {
     const tile = this.tiles.find(one => one.card.id === id);
-    if (tile || !this.open().length) this.#point(tile ?? null);
-    this.#reveal(tile);
+    if (tile || !this.open().length) this.point(tile ?? null);
+    this.reveal(tile);
   }
 
   toggle() {
     if (this.cursor) this.cursor.selected = !this.cursor.selected;
-    this.#draw();
+    this.draw();
   }
 
   select(wanted) {
     for (const tile of this.tiles) tile.selected = wanted(tile);
-    this.#draw();
+    this.draw();
   }
 
   enlarge(on = this.lens.hidden) {
     this.lens.hidden = !(on && this.cursor);
-    this.#draw();
-    if (!on) this.#reveal(this.cursor);
+    this.draw();
+    if (!on) this.reveal(this.cursor);
   }
 
   #group({guess, title, cards}) {
@@ -123,7 +124,7 @@ export class Board {
     group.tiles = cards.map(card => this.#tile(card, group));
     const text = element("span", {}, title ?? guess);
     group.head = guess
-      ? button(text, () => this.#confirm(group.tiles, false), {className: "head", tabIndex: -1})
+      ? button(text, () => this.confirmSome(group.tiles, false), {className: "head", tabIndex: -1})
       : element("div", {className: "head"}, text);
     group.node = element("section", {className: "group", role: "group", ariaLabel: title ?? guess},
       group.head, element("div", {className: "tiles"}, ...group.tiles.map(tile => tile.node)));
@@ -132,11 +133,11 @@ export class Board {
 
   #tile(card, group) {
     const tile = {card, group, label: card.label || null, selected: false};
-    const enlarge = () => { this.#point(tile); this.enlarge(true); };
+    const enlarge = () => { this.point(tile); this.enlarge(true); };
     tile.image = element("img", {src: this.picture(card.id, false), alt: card.name, title: card.name, draggable: false});
     tile.said = element("span", {className: "said"});
     tile.other = card.other && button(`${group.guess ? "or " : ""}${card.other}?`,
-      () => this.seen() && this.#send([[tile, card.other]], false),
+      () => this.seen() && this.send([[tile, card.other]], false),
       {className: "other", title: `This one is ${card.other}`, tabIndex: -1});
     tile.node = element("div", {className: "tile", role: "option", id: `tile${this.tiles.length}`, ondblclick: event => event.target === tile.image && enlarge()},
       tile.image, card.note && element("span", {className: "remark"}, card.note),
@@ -148,35 +149,35 @@ export class Board {
       const ends = [this.#anchor ?? tile, tile].map(one => this.tiles.indexOf(one)).sort((a, b) => a - b);
       if (event.shiftKey) this.tiles.slice(ends[0], ends[1] + 1).forEach(one => one.selected = true);
       else tile.selected = !tile.selected;
-      this.#point(this.#anchor = tile);
+      this.point(this.#anchor = tile);
     };
     this.tiles.push(tile);
     return tile;
   }
 
-  #confirm(tiles, follow) {
+  confirmSome(tiles, follow) {
     if (!this.seen()) return;
     const shown = this.guessed(tiles).filter(tile => this.#inView(tile) && tile.image.naturalWidth);
-    if (shown.length) this.#send(shown.map(tile => [tile, tile.group.guess]), follow);
-    else if (follow) this.#reveal(this.cursor);
+    if (shown.length) this.send(shown.map(tile => [tile, this.guessOf(tile)]), follow);
+    else if (follow) this.reveal(this.cursor);
   }
 
-  #send(pairs, follow) {
+  send(pairs, follow) {
     for (const [tile, name] of pairs) Object.assign(tile, {label: name, selected: false});
     const last = this.tiles.indexOf(pairs.at(-1)[0]), open = this.open();
     const next = open.find(tile => this.tiles.indexOf(tile) > last) ?? open[0] ?? null;
     // After the last image there is no cursor, so that a further key changes nothing.
     if (!next) this.pause();
     this.answer(new Map(pairs.map(([tile, name]) => [tile.card.id, name])));
-    this.#point(next);
-    if (follow) this.#reveal(next);
+    this.point(next);
+    if (follow) this.reveal(next);
   }
 
   #go(tile, extend) {
     if (!tile) return;
     if (extend) for (const one of [this.cursor ?? tile, tile]) one.selected = true;
-    this.#point(tile);
-    this.#reveal(tile);
+    this.point(tile);
+    this.reveal(tile);
   }
 
   #inView(tile) {
@@ -185,20 +186,20 @@ export class Board {
     return box.top + box.height / 4 >= view.top && box.bottom - box.height / 4 <= view.bottom;
   }
 
-  #reveal(tile) {
+  reveal(tile) {
     const before = this.grid.scrollTop;
     tile?.node.scrollIntoView({block: "nearest"});
     if (this.grid.scrollTop !== before) this.pause();
   }
 
-  #point(tile) {
+  point(tile) {
     this.cursor = tile;
     this.lens.hidden ||= !tile;
     this.grid.setAttribute("aria-activedescendant", tile?.node.id ?? "");
-    this.#draw();
+    this.draw();
   }
 
-  #draw() {
+  draw() {
     for (const tile of this.tiles) {
       const {node, label, group} = tile;
       node.ariaSelected = tile.selected;

@@ -26,6 +26,7 @@ export function listen(board, palette, actions, active = () => true) {
   document.addEventListener("keydown", event => {
     const {target, shiftKey} = event;
     if (document.querySelector("dialog[open]")) return;
+    if (target.type === "search") return;
     if (target === palette.box) return void (event.key === "Escape" && palette.clear());
     const command = (event.ctrlKey || event.metaKey) && !event.altKey && !event.getModifierState("AltGraph");
     let action;

@@ -1,4 +1,4 @@
-// What a class may be called. These are the rules of names.py.
+// What a class may be called. These are the rules of data/class_names.py.
 
 export const NO_CLASS = "no class";
 const LONGEST = 200;

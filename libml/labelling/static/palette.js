@@ -13,9 +13,9 @@ export class Palette {
   #meant = new Map();  // What the user has said to mean by some text.
 
   // `give(name)` labels the chosen images. `browse` may be missing.
-  constructor(root, {give, rename, edit, browse}) {
-    Object.assign(this, {give, rename, edit, browse});
-    this.box = element("input", {id: "name", placeholder: "Type a class, then Enter", ariaLabel: "A class's name",
+  constructor(root, {give, rename, edit, browse, noun = "class"}) {
+    Object.assign(this, {give, rename, edit, browse, noun});
+    this.box = element("input", {id: "name", placeholder: `Type a ${noun}, then Enter`, ariaLabel: `A ${noun}'s name`,
       autocomplete: "off", autocapitalize: "off", spellcheck: false, oninput: event => this.#typed(event)});
     this.box.onkeydown = event => {
       if (event.key !== "Tab" || this.#own() === (this.#offered || this.box.value)) return;
@@ -66,7 +66,7 @@ export class Palette {
       ? button("", () => this.browse(name), {className: "count", title: `Browse ${name}`})
       : element("span", {className: "count"});
     const pick = button(key, () => { this.clear(); this.give(name); }, {className: "pick", title: name});
-    pick.append(element("span", {}, name));
+    pick.append(element("span", {}, name === NO_CLASS && this.noun === "tag" ? "no tags" : name));
     const more = button("⋯", () => this.edit(name), {className: "more", ariaLabel: `Change ${name}`, title: "Rename, merge or remove"});
     more.style.visibility = name === NO_CLASS ? "hidden" : "";
     return {key, count, node: element("li", {className: name === NO_CLASS ? "none" : ""}, pick, count, more)};
@@ -99,7 +99,7 @@ export class Palette {
     const name = tidied(this.#own());
     for (const [one, row] of this.#rows) row.node.hidden = !folded(one).includes(folded(name));
     this.add.hidden = !name || [...this.#rows.keys()].some(one => folded(one) === folded(name));
-    setText(this.add, `New class: ${name}`);
+    setText(this.add, `New ${this.noun}: ${name}`);
   }
 
   // What could mean either a class or a new name is asked about, once.
@@ -110,10 +110,10 @@ export class Palette {
     this.clear();
     const twin = this.names().find(one => folded(one) === folded(name)), known = twin ?? offered;
     if (isNew || !known || this.#rows.has(name)) return this.give(name);
-    const choice = this.#meant.get(name) === known ? known : await dialog(`There is a class “${known}”`, close => [
+    const choice = this.#meant.get(name) === known ? known : await dialog(`There is a ${this.noun} “${known}”`, close => [
       element("div", {className: "choices"},
         button(`Use “${known}”`, () => close(known), {className: "main"}),
-        button(twin ? `Rename it to “${name}”` : `New class “${name}”`, () => close(name)),
+        button(twin ? `Rename it to “${name}”` : `New ${this.noun} “${name}”`, () => close(name)),
         button("Cancel", () => close()))]);
     if (choice === known) this.#meant.set(name, known);
     else if (choice && twin) this.rename(twin, name);

@@ -1,0 +1,44 @@
+"""What a run with tags makes of its data."""
+
+from typing import Any
+
+import numpy as np
+
+from libml.core.rows import spread_out
+from libml.data.dataset import Dataset
+from libml.data.source import CHECK
+from libml.features.probabilities import sigmoid
+from libml.report.findings import shown
+from libml.store.saved_run import SavedRun
+
+_MOST_IMAGES, _EACH, _MOST_EXAMPLES, _MISTAKES = 20_000, 10, 600, 16
+
+
+def tag_findings(saved: SavedRun, data: Dataset) -> dict[str, Any]:
+    """For the page: unlabelled images by their tags, and mistakes on the held-out ones."""
+    source, found = data.source, dict[str, Any]()
+
+    def chances(rows: np.ndarray) -> np.ndarray:
+        return sigmoid(saved.of_rows(source, rows, saved.cache_dir).logits)
+
+    if len(rows := spread_out(data.never_labeled, _MOST_IMAGES)):
+        each, tags = min(_EACH, _MOST_EXAMPLES // len(saved.classes)), []
+        for name, own in zip(saved.classes, chances(rows).T, strict=True):
+            members = np.argsort(-own, kind="stable")[: (own > 0.5).sum()]
+            some = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
+            examples = [(shown(source, rows[i]), own[i]) for i in some]
+            tags.append({"name": name, "count": len(members), "examples": examples})
+        found["pile"] = {"images": len(rows), "classes": tags}
+    part = next((name for name in ("test", "validation") if name in data.parts()), "")
+    if part and source.classes == saved.classes:
+        rows, marks = data.tags_of(part)
+        # Mending only these in a random sample would make the run look better than it is.
+        open_ = (marks >= 0) & ~np.isin(rows, source.marks.get(CHECK, []))[:, None]
+        errors = np.abs(chances(rows) - marks) * open_
+        worst = np.argsort(-errors, None, kind="stable")[: min((errors > 0.5).sum(), _MISTAKES)]
+        found["wrong_tags"] = [
+            shown(source, rows[i])
+            | {"tag": saved.classes[k], "has": marks[i, k], "confidence": errors[i, k]}
+            for i, k in zip(*np.unravel_index(worst, errors.shape), strict=True)
+        ]
+    return found

@@ -1,0 +1,51 @@
+"""Scores a run with `--tags`: on its held-out images, or else by cross-validation."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from libml.core.console import counted, muted
+from libml.data.dataset import Dataset
+from libml.distribute.workers import join_workers
+from libml.features.tag_scores import mean_average_precision, scored
+from libml.networks.classifier import Classifier
+from libml.run.evaluation import tag
+from libml.store.records import MAP
+from libml.store.tag_evaluations import TagEvaluation
+
+ESTIMATE = "estimate"
+
+
+def scored_parts(classifier: Classifier, features: Dataset, run: Path) -> dict[str, float]:
+    """A report's scalars. The run's folder gets each tag's figures on the held-out parts."""
+    workers, found = join_workers(), {}
+    for part, (examples, _, rows) in features.parts().items() if workers.chief else ():
+        logits = _logits(classifier, examples[rows])
+        scores = scored(features.source.classes, features.tags_of(part)[1], logits)
+        if part != "labelled":
+            TagEvaluation(f"{len(rows):,} {part} images.", scores).write(run, part)
+        if (mean := mean_average_precision(scores)) is not None:
+            found[tag(part, MAP)] = mean
+    return workers.from_chief(found)
+
+
+def cross_validated(
+    features: Dataset, folds: list[np.ndarray], without: Callable[[np.ndarray], Classifier]
+) -> TagEvaluation:
+    """`without` trains again, and lacks the tags of the rows that it is given."""
+    source, logits = features.source, []
+    for fold in counted(folds, len(folds), "estimate", "folds"):
+        with muted():
+            logits.append(_logits(without(fold), source.train_images[fold]))
+    rows = np.concatenate(folds)
+    remark = (
+        f"{len(rows):,} labelled images, by cross-validation. If those were not drawn at random, "
+        "as asked ones are not, this is biased."
+    )
+    return TagEvaluation(remark, scored(source.classes, source.tags[rows], np.concatenate(logits)))
+
+
+def _logits(classifier: Classifier, features: np.ndarray) -> np.ndarray:
+    kernel, bias = (classifier.ema[name].numpy() for name in classifier.head)
+    return features @ kernel + bias
