@@ -13,6 +13,7 @@ import numpy as np
 from libml.core.errors import UserError, explained
 from libml.core.files import digest
 from libml.core.rows import UNLABELED
+from libml.data.readers.sheets import read_sheet
 from libml.data.source import NO_CLASS, Source, in_order, letters_of, means_no_class
 from libml.data.walk import composed
 
@@ -21,6 +22,7 @@ LONGEST, MOST_NAMES = 200, 2000
 TOO_FEW = "--names needs at least two classes. Write commas between them."
 _MOST_BYTES = 1_000_000
 _HEADER = "(class(es)?|labels?|names?|classnames?|tags?)"
+_WORDS = "desc(ription)?s?|text|prompt|words"
 
 
 def class_name(given: object) -> str:
@@ -130,7 +132,7 @@ def _pairs(setting: str) -> Iterator[tuple[object, str]]:
                 raise UserError(f"The description of {name!r} must be text.")
             yield name, description or ""
     elif is_file and setting.lower().endswith((".csv", ".tsv")):
-        yield from _rows(text, setting)
+        yield from _rows(text, path)
     else:
         lines = text.splitlines()
         for item in lines if len(lines) > 1 else re.split("[,;\uff0c\u3001]", text):
@@ -141,22 +143,27 @@ def _pairs(setting: str) -> Iterator[tuple[object, str]]:
                 yield name.rstrip(", "), description
 
 
-def _rows(text: str, file: str) -> Iterator[tuple[str, str]]:
-    """A sheet has a name in each row, and beside it any description."""
-    first = text.partition("\n")[0]
-    separator = min(",;\t", key=lambda one: (first + ",;\t").index(one))
-    with explained(f"Cannot read the names {file}", csv.Error):
-        lines = csv.reader(
-            text.splitlines(), delimiter=separator, skipinitialspace=True, strict=True
-        )
-        rows = [cells for row in lines if (cells := [cell for cell in row if cell.strip()])]
-    if rows and re.fullmatch(_HEADER, letters_of(rows[0][0])):
-        rows = rows[1:]
-    if len(rows) == 1:
-        rows = [[cell] for cell in rows[0]]
+def _rows(text: str, path: Path) -> Iterator[tuple[str, str]]:
+    """A sheet has the columns name and description. With no header, they are its first two."""
+
+    def is_header(cells: list[str]) -> bool:
+        return any(re.fullmatch(_HEADER, letters_of(cell.strip('"'))) for cell in cells)
+
+    lines = text.splitlines(keepends=True)
+    if any(is_header(re.split("[,;\t]", line)) for line in lines[:10]):
+        header, numbered, _ = read_sheet(path, is_header, "")
+        names = next(place for place, cell in enumerate(header) if is_header([cell]))
+        words = [n for n, cell in enumerate(header) if re.fullmatch(_WORDS, letters_of(cell))]
+        rows = [[row[n] for n in (names, *words[:1])] for _, row in numbered]
+    else:
+        separator = min(",;\t", key=f"{text},;\t".index)
+        with explained(f"Cannot read the names {path}", csv.Error):
+            cells = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+            rows = [own for row in cells if (own := [cell for cell in row if cell.strip()])]
+        rows = [[cell] for cell in rows[0]] if len(rows) == 1 else rows
     for name, *rest in rows:
         if len(rest) > 1:
             raise UserError(
-                f"In {file}, the row of {name!r} has more than a name and a description."
+                f"{path} needs a header that says which columns are name and description."
             )
         yield name, "".join(rest)

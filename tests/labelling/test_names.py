@@ -154,6 +154,7 @@ def test_offline_the_size_and_the_way_out_are_named_and_the_pile_still_opens(
         ("n.txt", "\ufeffrose:  a red, thorny flower\r\n\r\n sea lake,\r\n"),
         ("n.txt", "rose\ta red, thorny flower\nsea lake\t\n"),
         ("n.csv", 'name,description\nrose,"a red, thorny flower"\nsea lake,\n'),
+        ("n.csv", "My classes\n\nid;Description;Name\n1;a red, thorny flower;rose\n2;;sea lake"),
         ("n.csv", "rose;a red, thorny flower\nsea lake;\n"),
     ],
 )

@@ -121,7 +121,7 @@ def united(first: str, second: str) -> str | None:
 
 
 def _plain(cell: str) -> str:
-    return whole_number(cell.lower())
+    return whole_number(re.sub(r"(?<=[0-9])e[-+]?0+$", "", cell.lower()))
 
 
 def _listed(tags: list[str]) -> str:
