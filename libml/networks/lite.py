@@ -4,12 +4,14 @@ import contextlib
 import io
 import os
 import queue
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from libml.core.backend import native_stderr_closed, tf
+from libml.core.errors import explained
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import in_threads
 
@@ -28,12 +30,22 @@ def quantized(classifier: Classifier) -> bytes:
     model = without_head(classifier)
     images = tf.TensorSpec((_BATCH, *classifier.form.stored), tf.uint8)
     graph = tf.function(lambda pixels: model(pixels), autograph=False).get_concrete_function(images)
-    # The converter cannot read the variables of Keras 3, and no public call makes them constants.
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-
-    with native_stderr_closed(), contextlib.redirect_stdout(io.StringIO()):
-        frozen = convert_variables_to_constants_v2(graph)
-        converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen], tf.Module())
+    # The converter cannot read the variables of Keras 3, but reads TensorFlow's from a saved model.
+    # As constants in the graph, those of SigLIP would take it 9 GB in place of 3.
+    holder = tf.Module()
+    holder.own = [variable.value for variable in model.variables]
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    with (
+        explained(
+            "Cannot make the 8-bit model in the temporary folder (see --noquantize)",
+            tf.errors.OpError,
+        ),
+        tempfile.TemporaryDirectory() as scratch,
+        native_stderr_closed(),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        tf.saved_model.save(holder, scratch, graph, options)
+        converter = tf.lite.TFLiteConverter.from_saved_model(scratch)
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         return converter.convert()
 
