@@ -17,7 +17,10 @@ from algorithms.mixmatch import MixMatch
 from algorithms.mixup import Mixup
 from algorithms.pi_model import PiModel
 from algorithms.pseudo_label import PseudoLabel
+from algorithms.refixmatch import ReFixMatch
+from algorithms.regmixmatch import RegMixMatch
 from algorithms.remixmatch import ReMixMatch
+from algorithms.sequencematch import SequenceMatch
 from algorithms.simmatch import SimMatch
 from algorithms.softmatch import SoftMatch
 from algorithms.supervised import Supervised
@@ -78,7 +81,10 @@ __all__ = [
     "PseudoLabel",
     "Queue",
     "Range",
+    "ReFixMatch",
     "ReMixMatch",
+    "RegMixMatch",
+    "SequenceMatch",
     "SimMatch",
     "SoftMatch",
     "Supervised",

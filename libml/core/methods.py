@@ -16,8 +16,8 @@ _ROOT = Path(__file__).resolve().parents[2]
 # Any other script in algorithms/ is a user's.
 SHIPPED = """
     adamatch autoencoder comatch crmatch dash defixmatch entropy_minimization fixmatch flexmatch
-    freematch ict label_spreading mean_teacher mixmatch mixup pi_model pseudo_label remixmatch
-    simmatch softmatch supervised temporal_ensembling uda vat
+    freematch ict label_spreading mean_teacher mixmatch mixup pi_model pseudo_label refixmatch
+    regmixmatch remixmatch sequencematch simmatch softmatch supervised temporal_ensembling uda vat
 """.split()  # noqa: SIM905
 
 

@@ -9,7 +9,16 @@ from libml import tf
 from libml.core.methods import method_names
 from libml.model import load_method
 
-BLENDING = {"autoencoder", "crmatch", "ict", "mixmatch", "mixup", "remixmatch", "vat"}
+BLENDING = {
+    "autoencoder",
+    "crmatch",
+    "ict",
+    "mixmatch",
+    "mixup",
+    "regmixmatch",
+    "remixmatch",
+    "vat",
+}
 # Compares two replicas, on their own rows and on all, with views that hold no chance.
 COMPARED = """
 import sys
