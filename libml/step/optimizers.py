@@ -63,6 +63,9 @@ class OptimizerSettings(Settings):
         OnlyWith("lr_rampup"),
     ] = 0.0
     adam_epsilon: Annotated[float, "Added to Adam's root mean square.", Range(1e-30), _ADAM] = 1e-8
+    clip_norm: Annotated[
+        float, "Shorten the whole gradient to this length if it is longer; 0 never does.", Range(0)
+    ] = 0.0
     wd: Annotated[float, "Weight decay of convolution and dense kernels.", Range(0)] = 0.0005
     decoupled_wd: Annotated[
         bool, "Multiply kernels by 1 - wd * rate after each step, in place of an L2 loss."
@@ -133,6 +136,9 @@ class Optimizer(Stateful):
     def apply(self, gradients: dict[str, tf.Tensor], progress: tf.Tensor) -> tf.Tensor:
         """Move the weights one step, with that share of the run done. Returns the rate."""
         settings = self._settings
+        if settings.clip_norm:
+            clipped, _ = tf.clip_by_global_norm(list(gradients.values()), settings.clip_norm)
+            gradients = dict(zip(gradients, clipped, strict=True))
         rate, momentum = settings.rate_at(progress), settings.momentum_at(progress)
         if settings.optimizer == "adam":
             beta2 = settings.early_or_late(progress, settings.early_beta2, settings.beta2)
