@@ -15,6 +15,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["algorithms*", "fewlabels", "libml*"]),
     package_data={
+        "libml.experiments": ["*.sbatch"],
         "libml.experiments.published": ["*.csv", "*.toml"],
         "libml.app": ["static/*"],
         "libml.labelling": ["*.html", "static/*"],

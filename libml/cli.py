@@ -12,7 +12,7 @@ from libml.core.methods import method_names
 from libml.experiments.flagfiles import expand_flagfiles
 from libml.experiments.flags import parse_flags
 from libml.experiments.layouts import FORMATS
-from libml.experiments.sweep import sweep
+from libml.experiments.sweep import Options, sweep
 from libml.experiments.table import table
 from libml.housekeeping import KINDS, REMADE, cache
 from libml.launcher import launch
@@ -33,7 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if options.command == "train":
             launch(load_method(options.method), flags)
         elif options.command == "sweep":
-            sweep(options.file, flags, options.index, options.dry_run, options.prefetch)
+            own = {name: getattr(options, name) for name in Options.__annotations__}
+            sweep(options.file, flags, Options(**own))
         elif options.command == "check":
             from libml.checks.contract import check  # It takes in unittest.
 
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         elif options.command == "cache":
             cache(options.cache_dir, list(REMADE) if options.clear == [] else options.clear or [])
         elif options.command == "table":
-            table(options.folders, options.format)
+            table(options.folders, options.format, options.best)
         else:
             options.action(options)
 
@@ -64,7 +65,12 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     grid.add_argument("file", metavar="FILE", type=Path, help="TOML, with [flags] and a [grid]")
-    grid.add_argument("--dry_run", action="store_true", help="only print each run's command")
+    grid.add_argument("--slurm", action="store_true", help="submit the unfinished runs as an array")
+    site = "options for sbatch, as in --sbatch='--gpus=1 --cpus-per-task=4 --time=8:00:00'"
+    grid.add_argument("--sbatch", default="", metavar="OPTIONS", help=site)
+    grid.add_argument("--status", action="store_true", help="only show how far each run is")
+    printed = "only print each run's command, or with --slurm the script"
+    grid.add_argument("--dry_run", action="store_true", help=printed)
     offline = "only fetch the data and pretrained weights, for nodes with no internet"
     grid.add_argument("--prefetch", action="store_true", help=offline)
     grid.add_argument("--index", metavar="N", type=int, help="only this run, counting from 0")
@@ -72,6 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     where = "runs, at any depth; or a sweep file, to list its missing runs too"
     rows.add_argument("folders", metavar="DIR", nargs="+", type=Path, help=where)
     rows.add_argument("--format", choices=FORMATS, default="markdown")
+    chosen = "add the test accuracy at the report that was best on the validation images"
+    rows.add_argument("--best", action="store_true", help=chosen)
     add_commands(commands.add_parser)
     kept = commands.add_parser("cache", help="show the size of the cache, or clear it")
     kept.add_argument("--cache_dir", default="", help="as in training")

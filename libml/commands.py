@@ -12,6 +12,7 @@ from libml.labelling.findings import inspect
 from libml.labelling.opening import PILE_SETTINGS, PLACES, READING, SETTINGS
 from libml.labelling.suggest import suggest
 from libml.run.settings import RunSettings
+from libml.store.best import best_of
 from libml.store.records import one_run
 from libml.use import export
 from libml.use.evaluate import evaluate
@@ -41,6 +42,9 @@ def add_commands(add: Callable[..., Parser]) -> None:
         if action in (_evaluate, _predict, _export, _report):
             trust = "the run's own network, if you trust it and have not trained with it here"
             parser.add_argument("--arch", default="", metavar="MODULE:FUNCTION", help=trust)
+        if action in (_evaluate, _predict, _export):
+            chosen = "take the checkpoint that was best on the validation images"
+            parser.add_argument("--best", action="store_true", help=chosen)
         if action not in (_evaluate, _label):
             parser.add_argument(
                 "--overwrite", action="store_true", help="replace any file in the way"
@@ -105,19 +109,19 @@ def _inspect(given: Arguments) -> None:
 
 def _evaluate(given: Arguments) -> None:
     """a run's accuracy on labels that it has not seen"""
-    evaluate(one_run(given.run), _settings(given), given.labelled)
+    evaluate(_run(given), _settings(given), given.labelled)
 
 
 def _predict(given: Arguments) -> None:
     """label pictures, as CSV"""
     options = Options(**{name: getattr(given, name) for name in Options.__annotations__})
     output = _output(given, "output") if given.output else None
-    predict(one_run(given.run), given.images, output, options, _settings(given))
+    predict(_run(given), given.images, output, options, _settings(given))
 
 
 def _export(given: Arguments) -> None:
     """write a model that loads without fewlabels"""
-    export.export(one_run(given.run), given.output, given.format, given.overwrite, given.arch)
+    export.export(_run(given), given.output, given.format, given.overwrite, given.arch)
 
 
 def _report(given: Arguments) -> None:
@@ -125,6 +129,11 @@ def _report(given: Arguments) -> None:
     from libml.report import report  # Its libraries take seconds to import.
 
     report(given.runs, _output(given, "output", ".html", ".htm"), given.dataset, given.arch)
+
+
+def _run(given: Arguments) -> Path:
+    run = one_run(given.run)
+    return best_of(run) if given.best else run
 
 
 def _settings(given: Arguments) -> dict[str, Any]:

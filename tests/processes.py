@@ -5,9 +5,11 @@ import functools
 import json
 import os
 import signal
+import site
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -36,6 +38,26 @@ def started(*command, **environment):
             yield process
         finally:
             process.kill()
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def installed(folder):
+    """An environment with the last commit, by way of a wheel, as pip does it."""
+    root, venv, pip = Path(__file__).parents[1], folder / "venv", (sys.executable, "-m", "pip")
+    run(*pip, "wheel", "--no-deps", f"git+{root.as_uri()}", cwd=folder)
+    run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=folder)
+    run(*pip, f"--python={venv}", "install", "--no-deps", *folder.glob("*.whl"), cwd=folder)
+    # Borrow the dependencies. A folder named in a .pth file does not bring the editable install.
+    packages = Path(sysconfig.get_path("purelib", vars={"base": venv}))
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    where = run(venv / "bin/python", "-c", "import libml; print(libml.__file__)", cwd=folder)
+    assert Path(where).is_relative_to(venv)
+    return venv
 
 
 @functools.cache

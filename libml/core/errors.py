@@ -6,7 +6,9 @@ import io
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+CAUSE_FILE = "FEWLABELS_CAUSE"  # A sweep names the file that its run leaves its error in.
 _OUT_OF_MEMORY = (
     "Out of memory. Use fewer or smaller images (--image_size), or a machine with more."
 )
@@ -66,6 +68,9 @@ def as_command() -> Iterator[None]:
         sys.stdout.flush()
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
+        if file := os.environ.get(CAUSE_FILE):
+            with contextlib.suppress(OSError):
+                Path(file).write_text(str(error), "utf-8", "backslashreplace")
         sys.exit(1)
     except OSError as error:  # A job's log has filled its disk, or `head` has seen enough.
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):

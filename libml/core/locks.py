@@ -41,6 +41,15 @@ def locked(path: Path, what: str, wait: bool) -> Iterator[None]:
         yield
 
 
+def is_held(path: Path) -> bool:
+    """Whether a process seems to hold the lock. That is only a guess if the clocks differ."""
+    lease = path.with_name(f"{path.name}.lease")
+    with contextlib.suppress(OSError):
+        fresh = time.time() - lease.stat().st_mtime < _LEASE_SECONDS
+        return fresh and not _died_here(lease.read_bytes())
+    return False
+
+
 def _flock(path: Path, what: str, wait: bool) -> contextlib.AbstractContextManager[object]:
     lock = filelock.FileLock(path, fallback_to_soft=False)
     with contextlib.suppress(filelock.Timeout):

@@ -7,6 +7,7 @@ from typing import Any
 
 from libml.core.cells import as_csv
 from libml.experiments.published import sources
+from libml.experiments.results import CHOSEN
 
 Row = dict[str, Any]
 _LABELS = ("dataset", "method", "settings", "note", "runs", "splits")
@@ -28,8 +29,10 @@ def _markdown(rows: list[Row]) -> str:
     def text(value: Any) -> str:
         return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(str(value).split()))
 
+    chosen = [CHOSEN] * any(CHOSEN in row for row in rows)
+    legend = [f"{name} is that of the report with the best validation accuracy." for name in chosen]
     columns = [[name, *(text(row[name]) for row in rows)] for name in _LABELS]
-    columns += [[name, *(score(row, name) for row in rows)] for name in SCORES]
+    columns += [[name, *(score(row, name) for row in rows)] for name in (*SCORES, *chosen)]
     columns += [["published", *(score(row, "published") for row in rows)]]
     columns += [["measure", *(row["measure"] or "" for row in rows)]]
     columns += [["source", *map(source, rows)]]
@@ -38,7 +41,7 @@ def _markdown(rows: list[Row]) -> str:
         width = max(map(len, [head, *cells]))
         padded.append([cell.ljust(width) for cell in (head, "-" * width, *cells)])
     lines = [f"| {' | '.join(cells)} |" for cells in zip(*padded, strict=True)]
-    return "\n".join([*lines, "", _LEGEND, *_cited(rows)])
+    return "\n".join([*lines, "", _LEGEND, *legend, *_cited(rows)])
 
 
 def _cited(rows: list[Row]) -> list[str]:

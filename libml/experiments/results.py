@@ -16,6 +16,7 @@ from libml.data.loading import DataSettings
 from libml.data.names import DatasetName
 from libml.run.defaults import is_uneven
 from libml.run.settings import RunSettings
+from libml.store.best import best_report
 from libml.store.folder import ARITHMETIC
 from libml.store.records import (
     ACCURACY_FILE,
@@ -33,6 +34,7 @@ from libml.store.records import (
 from libml.store.sources import Sources, same_sources
 
 NOT_RUN = "not run"
+CHOSEN = "best_valid"  # The score of the report that was best on the validation images.
 _NEW_FIT = 3  # The format with which the default of --fit changed.
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
@@ -109,6 +111,8 @@ def _ours(folder: Path) -> Result:
     run, reports = records(folder)
     if scores := summary(reports):
         scores["best"] = max(on_the_test_set(reports))
+        if chosen := best_report(reports):
+            scores[CHOSEN] = chosen["accuracy"]
     test = sum(run["counts"].get("test", {}).values())
     extent = Extent(run["images"], run["pool"], test, run["jpeg"])
     stored = read_record(folder)[1]

@@ -1,16 +1,20 @@
 """`fewlabels sweep`: trains the runs of a sweep file one after another."""
 
+import contextlib
+import os
 import subprocess
-import sys
+import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from libml.core.console import headed, muted, say
-from libml.core.errors import UserError
-from libml.core.fields import as_flags
+from libml.core.errors import CAUSE_FILE, UserError
 from libml.data.loading import dataset_name, load_data
+from libml.experiments.attempts import Attempt, forget_attempt
 from libml.experiments.flagfiles import expand_flagfiles
 from libml.experiments.layouts import FORMATS
+from libml.experiments.submitting import show_states, submit
 from libml.experiments.sweep_file import PlannedRun, read_sweep
 from libml.experiments.table import gather, tabulate
 from libml.model import load_method, trainer_of
@@ -19,18 +23,38 @@ from libml.networks.weights import read_weights
 from libml.run.signals import HeldSignals
 
 
-def sweep(
-    path: Path, flags: Sequence[str], index: int | None, dry_run: bool, prefetch: bool = False
-) -> None:
-    """Train, print or prefetch for all runs, or for the one at `index`."""
-    runs = read_sweep(path, list(expand_flagfiles(flags)))
+@dataclass(frozen=True)
+class Options:
+    """The command's own flags."""
+
+    index: int | None
+    dry_run: bool
+    prefetch: bool
+    status: bool
+    slurm: bool
+    sbatch: str
+
+    def __post_init__(self) -> None:
+        if self.sbatch and not self.slurm:
+            raise UserError("--sbatch goes with --slurm.")
+        if self.prefetch + self.status + self.slurm > 1:
+            raise UserError("Give only one of --prefetch, --status and --slurm.")
+
+
+def sweep(path: Path, flags: Sequence[str], options: Options) -> None:
+    """Train, submit, print or prefetch for all runs, or for the one at `index`."""
+    runs, index = read_sweep(path, list(expand_flagfiles(flags))), options.index
     if index is not None:
         if not 0 <= index < len(runs):
             raise UserError(f"--index must be from 0 to {len(runs) - 1} for {path}, not {index}.")
         runs = [runs[index]]
-    if dry_run:
+    if options.slurm:
+        submit(runs, path.stem, options.sbatch, options.dry_run)
+    elif options.status:
+        show_states(runs, index or 0)
+    elif options.dry_run:
         say("\n".join(run.command() for run in runs))
-    elif prefetch:
+    elif options.prefetch:
         _prefetch(runs)
     elif index is not None:
         load_method(runs[0].method)(**runs[0].settings).train()
@@ -64,10 +88,13 @@ def _train_all(runs: list[PlannedRun]) -> None:
     failed = []
     for index, run in enumerate(runs):
         headed("Run", f"{index + 1} of {len(runs)} (--index={index})")
+        forget_attempt(run)
         with _Child() as child:
-            status = child.train(run)
+            status, message = child.train(run)
         if status:
             cause = f"status {status}" if status > 0 else f"signal {-status}"
+            with contextlib.suppress(UserError):  # It may have failed for want of that folder.
+                Attempt(cause=message or f"It ended with {cause}").write(run)
             failed.append(f"  --index={index}, {cause}: {run.command()}")
         say("")
     say(FORMATS["markdown"](tabulate(gather([], runs))))
@@ -80,15 +107,16 @@ class _Child(HeldSignals):
 
     _process: subprocess.Popen[bytes] | None = None
 
-    def train(self, run: PlannedRun) -> int:
-        """The run's exit status."""
+    def train(self, run: PlannedRun) -> tuple[int, str]:
+        """The run's exit status, and its error if it had one."""
         self.hold()
-        # -P keeps the current folder, which may be the original's checkout, off the import path.
-        script = [sys.executable, "-P", "-m", "fewlabels", "train", run.method]
-        self._process = subprocess.Popen([*script, *as_flags(run.settings)])
-        if self.number:
-            self._process.send_signal(self.number)
-        return self._process.wait()
+        with tempfile.NamedTemporaryFile("r", encoding="utf-8") as cause:
+            self._process = subprocess.Popen(
+                run.process(), env=os.environ | {CAUSE_FILE: cause.name}
+            )
+            if self.number:
+                self._process.send_signal(self.number)
+            return self._process.wait(), cause.read()
 
     def receive(self, number: int, _frame: object = None) -> None:
         if self._process:

@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import shlex
+import sys
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,18 @@ class PlannedRun:
     def command(self) -> str:
         """The line that trains it from a shell."""
         return shlex.join(["fewlabels", "train", self.method, *as_flags(self.settings)])
+
+    def process(self) -> list[str]:
+        """The same for this Python. -P keeps the current folder off its import path.
+
+        That folder may be the original's checkout, which has a libml too.
+        """
+        start = sys.executable, "-P", "-m", "fewlabels", "train", self.method
+        return [*start, *as_flags(self.settings)]
+
+    def train_dir(self) -> Path:
+        """The folder that its own is in."""
+        return Path(self.settings["train_dir"]).expanduser()
 
     def planned(self, uneven: bool = False) -> Result:
         """What a table knows of it before it starts, if its labels turn out `uneven` or not."""

@@ -6,24 +6,28 @@ from pathlib import Path
 from typing import Any
 
 from libml.core.console import say
+from libml.core.errors import UserError
 from libml.experiments.grouping import Repeats, grouped
 from libml.experiments.layouts import FORMATS, SCORES, Row
 from libml.experiments.published import figure_for
-from libml.experiments.results import NOT_RUN, Result, find_results
+from libml.experiments.results import CHOSEN, NOT_RUN, Result, find_results
 from libml.experiments.sweep_file import PlannedRun, read_sweep
 from libml.store.records import has_runs
 
 
-def table(paths: Sequence[Path], form: str) -> None:
+def table(paths: Sequence[Path], form: str, best: bool = False) -> None:
     """Print the table of some folders and sweep files."""
     files = [path for path in paths if path.suffix.lower() == ".toml" and not path.is_dir()]
     runs = [run for file in files for run in read_sweep(file, [])]
-    say(FORMATS[form](tabulate(gather([path for path in paths if path not in files], runs))))
+    results = gather([path for path in paths if path not in files], runs)
+    if best and not any(CHOSEN in result.scores for result in results):
+        raise UserError("--best needs runs with validation and test images, and there is none.")
+    say(FORMATS[form](tabulate(results, best)))
 
 
 def gather(folders: Sequence[Path], runs: Sequence[PlannedRun]) -> list[Result]:
     """The results under the folders, or else where the runs go, and the runs that are missing."""
-    own = {Path(run.settings["train_dir"]).expanduser() for run in runs}
+    own = {run.train_dir() for run in runs}
     found = find_results(folders or list(filter(has_runs, own)))
     kinds = {False, *(one.uneven for one in found)}
     plans = [{uneven: run.planned(uneven) for uneven in kinds} for run in runs]
@@ -32,12 +36,12 @@ def gather(folders: Sequence[Path], runs: Sequence[PlannedRun]) -> list[Result]:
     ]
 
 
-def tabulate(results: list[Result]) -> list[Row]:
+def tabulate(results: list[Result], best: bool = False) -> list[Row]:
     """A row per experiment, which has each split and seed once."""
-    return [_row(group, results) for group in grouped(results)]
+    return [_row(group, results, best) for group in grouped(results)]
 
 
-def _row(group: Repeats, everything: list[Result]) -> Row:
+def _row(group: Repeats, everything: list[Result], best: bool) -> Row:
     runs, first = group.runs, group.runs[0]
     peers = [run for run in everything if run.dataset == first.dataset]
     size = first.recorded.get("image_size")
@@ -54,10 +58,10 @@ def _row(group: Repeats, everything: list[Result]) -> Row:
         "runs": 0 if first.status == NOT_RUN else len(runs),
         "splits": " ".join(map(str, sorted(run.split for run in runs if run.split is not None))),
     }
-    for name in SCORES:
+    for name in (*SCORES, *[CHOSEN] * best):
         # The best test accuracy flatters a run. It is only for comparing with one that is so too.
         wanted = name != "best" or (figure and figure.measure == name)
-        values = [run.scores[name] for run in runs if run.scores and wanted]
+        values = [run.scores[name] for run in runs if name in run.scores and wanted]
         row[name] = statistics.fmean(values) if values else None
         row[f"{name}_std"] = statistics.stdev(values) if len(values) > 1 else None
     return row | {

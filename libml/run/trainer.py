@@ -21,6 +21,7 @@ from libml.data.census import class_counts
 from libml.data.dataset import Dataset
 from libml.data.feed import Feed
 from libml.data.loading import absolute_paths, dataset_name, load_data
+from libml.data.source import CHECK
 from libml.data.walk import JPEG
 from libml.distribute.devices import Devices, uses_xla
 from libml.distribute.workers import Workers, join_workers
@@ -274,6 +275,8 @@ class Trainer:
         steps, variables = self.steps(data), step.variables()
         introduce_training(step, devices.describe(), steps)
         folder.probe = partial(probe, step.classifier)
+        # A promise rests on a sample for checking, so that must have no say.
+        folder.keeps_best = bool(steps) and not data.source.marks.get(CHECK)
         folder.record(devices.describe(), data.labeled, absolute_paths(self.settings.data))
         if folder.resume(variables):
             done, total = int(step.seen) / 1024, steps * self._length.batch / 1024

@@ -22,6 +22,7 @@ from libml.data.levels import Levels
 from libml.distribute.workers import Workers
 from libml.features.no_class import Rule
 from libml.networks.weights import identity_of
+from libml.store.best import best_report, keep_best
 from libml.store.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
 from libml.store.events import Events
 from libml.store.provenance import with_this_start
@@ -100,6 +101,7 @@ class RunFolder:
         self.reports: list[dict[str, float]] = []
         self.pending: dict[str, float] = {}  # Of the checkpoint that was resumed.
         self.rule: Rule | None = None  # Each checkpoint gets it.
+        self.keeps_best = False
         self._settings = settings
         self._configuration = configuration
         self._values = dict(configuration.values)
@@ -155,6 +157,8 @@ class RunFolder:
         self.reports, self.pending = found or ([], {})
         if self._workers.chief:
             self._events.drop_after(int(self.reports[-1]["images"]) if self.reports else 0)
+            if self.keeps_best:
+                keep_best(self.path, self.reports)
         self.write_stats()
         return bool(found)
 
@@ -169,6 +173,10 @@ class RunFolder:
         if self._workers.chief:
             self._events.add(images, scalars)
 
+    def at_its_best(self) -> bool:
+        """Whether the last report needs a checkpoint, as the best one so far."""
+        return self.keeps_best and best_report(self.reports) is self.reports[-1]
+
     def save(self, images: int, arrays: dict[str, np.ndarray], pending: dict[str, float]) -> None:
         """Write a checkpoint, and then delete the oldest ones."""
         if self._workers.chief:
@@ -179,6 +187,8 @@ class RunFolder:
             Checkpoint(path, arrays, settings, *fields, self.rule, self.probe()).write()
             if further:
                 made_headway()
+            if self.keeps_best:
+                keep_best(self.path, self.reports)
             with explained(f"Cannot delete an old checkpoint in {path.parent}"):
                 for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
                     old.unlink()

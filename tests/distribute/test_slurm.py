@@ -1,4 +1,4 @@
-"""The scripts in runs/, under a real Slurm that listens on loopback only. Needs root."""
+"""`sweep --slurm` and the sbatch scripts, under a real Slurm on loopback only. Needs root."""
 
 import contextlib
 import json
@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,8 +20,10 @@ from processes import (
     PATIENCE,
     assert_close_runs,
     free_ports,
+    installed,
     newest,
     outcome,
+    run,
     wait_until,
 )
 
@@ -43,6 +46,7 @@ StateSaveLocation={home}/state
 SlurmdSpoolDir={home}/spool
 SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/slurmd.pid
+MaxArraySize=2
 MailProg=/bin/true
 MpiDefault=none
 ProctrackType=proctrack/linuxproc
@@ -104,7 +108,7 @@ def submit(tmp_path, *arguments):
 
 def finish(job):
     wait_until(lambda: field(job, "JobState") in ("COMPLETED", "FAILED", "TIMEOUT", "CANCELLED"))
-    log = Path(field(job, "StdOut")).read_text()
+    log = Path(re.search(r"StdOut=(.*)", call("scontrol", "show", "job", job))[1]).read_text()
     assert field(job, "ExitCode") == "0:0", log
     return log
 
@@ -158,6 +162,49 @@ def test_an_array_task_is_signalled_before_its_time_limit_requeued_and_finished(
     main(["sweep", str(sweep), "--index=1", "--train_kimg=20", f"--train_dir={tmp_path}/whole"])
     (interrupted,) = runs.glob("*.2@*")
     assert outcome(interrupted) == outcome(only_run(tmp_path / "whole"))
+
+
+def test_an_installed_sweep_is_submitted_shown_and_finished_after_a_kill(tiny, tmp_path):
+    runs, sweep = tmp_path / "my $(runs); 'here' \"100%a\"", tmp_path / "a sweep.toml"
+    tiny |= {"train_dir": str(runs), "train_kimg": 20}
+    datasets = [tiny.pop("dataset"), "missing.npz", "digits.1@40-0"]
+    flags = "\n".join(f"{name} = {json.dumps(value)}" for name, value in tiny.items())
+    text = f"[flags]\n{flags}\n[grid]\nmethod = 'supervised'\ndataset = {json.dumps(datasets)}"
+    sweep.write_text(text)
+    fewlabels = installed(tmp_path) / "bin/fewlabels"
+
+    def command(*options):
+        return run(fewlabels, "sweep", sweep, *options, cwd=tmp_path)
+
+    def states():
+        return re.findall(r"(?m)^ +\d  (\w+) .*?: (.*)", command("--status"))
+
+    first, second = re.findall(r"job (\d+)", command("--slurm", "--sbatch=--hold --time=30"))
+    assert "job" not in command("--slurm") and field(second, "TimeLimit") == "00:30:00"
+    assert [state for state, detail in states() if "JobHeld" in detail] == ["waiting"] * 3
+    sweep.write_text("An edit changes no task.")
+    call("scontrol", "release", first)
+    wait_until(lambda: newest(runs) > 0)
+    steps = [
+        line.split()
+        for line in call("scontrol", "listpids", field(f"{first}_0", "JobId")).splitlines()
+    ]
+    (pid,) = [int(step[0]) for step in steps if step[2:4] == ["0", "0"]]
+    os.kill(pid, signal.SIGSTOP)
+    sweep.write_text(text)
+    assert re.fullmatch(r"running \d+% saved; task \d+_0 on localhost", " ".join(states()[0]))
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not call("squeue", "--noheader", f"--jobs={first}"))
+    killed, missing, held = map(" ".join, states())
+    assert re.match(r"failed .*Killed.*\d+% saved", killed) and held.startswith("waiting")
+    assert re.match("failed .*missing.npz", missing)
+
+    shutil.copy(datasets[0].partition(".1@")[0], tmp_path / "missing.npz")
+    (again,) = re.findall(r"job (\d+), with 2 of", command("--slurm"))
+    call("scontrol", "release", second)
+    assert "Resumed" in finish(f"{again}_0")
+    wait_until(lambda: not call("squeue", "--noheader"))
+    assert [state for state, _ in states()] == ["finished"] * 3 and "job" not in command("--slurm")
 
 
 @pytest.mark.parametrize("script", ["sweep.sbatch", "nodes.sbatch"])
