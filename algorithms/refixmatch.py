@@ -3,19 +3,14 @@
 Khanh-Binh Nguyen and Joon-Sung Yang, ICCV Workshops 2023, arXiv:2308.07509.
 """
 
-from __future__ import annotations
-
-from typing import Annotated
-
 from algorithms.fixmatch import FixMatch
-from libml import Batch, Guesses, Loss, Monitor, Range, Terms, launch
+from algorithms.options.soft_targets import SoftTargets
+from libml import Batch, Guesses, Loss, Monitor, Terms, launch
 from libml.losses import cross_entropy, divergence, guess
 
 
-class ReFixMatch(FixMatch):
+class ReFixMatch(FixMatch, SoftTargets):
     """FixMatch that also learns from the guesses below its threshold, as soft labels."""
-
-    kl_temperature: Annotated[float, "Temperature of the soft labels' loss.", Range(0.01)] = 0.5
 
     augment = "d.d.rac"
     presets = {"quick": {"augment": "dc.d.rac"}}
@@ -24,8 +19,7 @@ class ReFixMatch(FixMatch):
         labeled, weak, strong = self.joint_logits(x, u)
         guesses, mask = self.assess_guesses(guess(weak), u, guess(labeled))
         pseudo = mask * cross_entropy(self.as_pseudo_labels(guesses), strong)
-        # The reference code takes the probabilities for logits, which makes the target flat.
-        soft = divergence(guesses / self.kl_temperature, strong / self.kl_temperature)
+        soft = divergence(self._soft(guesses), strong / self.kl_temperature)
         return {
             "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
             "xeu": Loss(pseudo, self.wu * self.ramp()),

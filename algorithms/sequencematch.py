@@ -3,19 +3,14 @@
 Khanh-Binh Nguyen, WACV 2024, arXiv:2310.15787.
 """
 
-from __future__ import annotations
-
-from typing import Annotated
-
 from algorithms.flexmatch import FlexMatch
-from libml import Batch, Guesses, Loss, Monitor, Range, Terms, Views, launch
+from algorithms.options.soft_targets import SoftTargets
+from libml import Batch, Guesses, Loss, Monitor, Terms, Views, launch
 from libml.losses import cross_entropy, divergence, guess
 
 
-class SequenceMatch(FlexMatch):
+class SequenceMatch(FlexMatch, SoftTargets):
     """FlexMatch with a medium view too. Each view teaches the stronger ones."""
-
-    kl_temperature: Annotated[float, "Temperature of the soft labels.", Range(0.01)] = 0.5
 
     augment = "d.d.rac.r1_5_25"  # The last token is the medium view's.
     views = Views(unlabeled=("weak", "strong", 3))
@@ -31,9 +26,8 @@ class SequenceMatch(FlexMatch):
         labeled, weak, strong, medium = (logits for logits, _ in self.joint_outputs(x, u))
         guesses, mask = self.assess_guesses(guess(weak), u, guess(labeled))
         pseudo = mask * cross_entropy(self.as_pseudo_labels(guesses), strong)
-        # The reference code takes the probabilities for logits, which makes the targets flat.
         pairs = (guesses, medium), (guess(medium), strong), (guesses, strong)
-        soft = sum(divergence(target / self.kl_temperature, logits) for target, logits in pairs)
+        soft = sum(divergence(self._soft(target), logits) for target, logits in pairs)
         return {
             "xe": Loss(self.labeled_loss(self.targets(x), labeled)),
             "xeu": Loss(pseudo, self.wu * self.ramp()),

@@ -1,1 +1,1 @@
-"""Measurements of speed and memory. docs/performance.md has the commands and the figures."""
+"""Measurements of accuracy, speed and memory. README.md here leads to commands and figures."""

@@ -4,7 +4,7 @@ python -m benchmarks.gpu prepare FOLDER [FLAG...]   where TensorFlow is; flags g
 python -m benchmarks.gpu run FOLDER OUTPUT          on the GPU machine, until all is done
 python -m benchmarks.gpu record OUTPUT              puts the GPU's results in results/
 
-docs/gpu.md has the steps.
+benchmarks/README.md has the steps.
 """
 
 import argparse

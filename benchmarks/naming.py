@@ -57,7 +57,7 @@ def answers(name: str) -> Figures:
     """Piles with and without names get the same answers. `ask` does not depend on names."""
     found = collections.defaultdict(list)
     name, _, cut = name.partition(" ")
-    for draw in range(1, 6):
+    for draw in range(1, 21 if cut else 6):  # A cut pile is small, and its figures are noisy.
         with folder(name, draw, ratio=30 * bool(cut), most=_MOST.get(name, 0)) as one:
             for key, value in _compared(one, draw).items():
                 found[key].append(value)

@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its plots from the files in results/.
+"""Writes docs/results.md, benchmarks/figures.md and their plots from the files in results/.
 
 python -m benchmarks.results_page
 """
@@ -17,6 +17,8 @@ from benchmarks.recorded import ROOT, Experiment, by_method, experiments, mean
 from benchmarks.tables import markdown
 from libml.core.files import read_json
 from libml.experiments import published
+
+PAGES = {"page": ROOT / "docs/results.md", "figures": ROOT / "benchmarks/figures.md"}
 
 
 def table(name: str) -> str:
@@ -102,9 +104,14 @@ def modelled() -> dict[str, dict[str, Any]]:
     return {name: recorded[name] for name in h100.cases() if name in recorded}
 
 
+def recorded(name: str) -> dict[str, dict[str, float]]:
+    """The figures of results/labelling/NAME.json, by their set or setting."""
+    return read_json(RESULTS / f"labelling/{name}.json")
+
+
 def labelling(name: str, rows: dict[str, str], mean: bool = True, digits: int = 1) -> str:
-    """Some figures of results/labelling/NAME.json, each under its heading."""
-    sets, lines = read_json(RESULTS / f"labelling/{name}.json"), []
+    """Some of those, each under its heading."""
+    sets, lines = recorded(name), []
     for key, heading in rows.items():
         values = [figures[key] for figures in sets.values()]
         cells = *values, *[statistics.fmean(values)] * mean
@@ -114,26 +121,39 @@ def labelling(name: str, rows: dict[str, str], mean: bool = True, digits: int = 
 
 def settings(name: str, rows: dict[str, str], columns: dict[str, str]) -> str:
     """The same with a row for each setting."""
-    found = read_json(RESULTS / f"labelling/{name}.json")
+    found = recorded(name)
     lines = ([text, *(f"{found[row][key]:.1f}" for key in columns)] for row, text in rows.items())
     return markdown(["", *columns.values()], lines)
 
 
-def page() -> str:
-    """The text of docs/results.md."""
+def with_names() -> str:
+    """A row for each pile of `benchmarks.naming`."""
+    stops = {"each": "One a class", "1": "1 answer", "10": "10", "30": "30", "200": "200"}
+    lines = []
+    for pile, found in recorded("answers").items():
+        cells = (f"{found[f'plain {stop}']:.0f}→{found[f'names {stop}']:.0f}" for stop in stops)
+        costs = (found[f"plain {key.split()[1]}"] - value for key, value in found.items())
+        lines.append([f"`{pile}`", *cells, f"{max(costs):.1f}"])
+    return markdown(["", *stops.values(), "Worst"], lines)
+
+
+def page(name: str = "page") -> str:
+    """The text of one of the `PAGES`."""
     template = jinja2.Template(
-        (RESULTS / "page.md.jinja").read_text(encoding="utf-8"),
+        (RESULTS / f"{name}.md.jinja").read_text(encoding="utf-8"),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
     names = {helper.__name__: helper for helper in (*helpers, across, labelling, settings)}
+    names |= {"recorded": recorded, "with_names": with_names}
     return template.render(names, piles=pile_tables, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 
 
 if __name__ == "__main__":
-    (ROOT / "docs/results.md").write_text(page(), encoding="utf-8")
+    for name, path in PAGES.items():
+        path.write_text(page(name), encoding="utf-8")
     for name, plot in plots().items():
         plot.savefig(
             ROOT / f"docs/{name}.png", dpi=100, bbox_inches="tight", metadata={"Software": None}

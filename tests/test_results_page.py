@@ -46,7 +46,9 @@ def test_a_record_has_the_finished_runs_and_outlives_their_folders(tmp_path, mon
 def test_a_result_file_has_its_recipes_runs_and_is_on_the_page(path):
     runs = read_sweep(ROOT / f"runs/{path.stem}.toml", [])
     assert set(json.loads(path.read_text())) == {run.command() for run in runs}
-    assert f"fewlabels sweep runs/{path.stem}.toml" in results_page.page()
+    assert f"fewlabels sweep runs/{path.stem}.toml" in "".join(
+        map(results_page.page, results_page.PAGES)
+    )
 
 
 def test_what_a_gpu_gives_is_on_the_page(tmp_path, monkeypatch):
@@ -61,8 +63,9 @@ def test_what_a_gpu_gives_is_on_the_page(tmp_path, monkeypatch):
     assert "47.50 / 47.00; 1.5 minutes" in page and "47.00; **unfinished**, at step 9" in page
 
 
-def test_the_page_is_up_to_date():
-    assert (ROOT / "docs/results.md").read_text(encoding="utf-8") == results_page.page()
+@pytest.mark.parametrize(("name", "path"), results_page.PAGES.items())
+def test_the_page_is_up_to_date(name, path):
+    assert path.read_text(encoding="utf-8") == results_page.page(name)
 
 
 def test_the_readmes_figures_are_the_pages():

@@ -1,4 +1,9 @@
-"""Gives each image of a batch one of several ops, at the cost of one op per image."""
+"""Gives each image of a batch one of several ops, at the cost of one op per image.
+
+Each op gets a fixed slice of the batch, and images are dealt to the slices at random, so all shapes
+are static. Every op is equally likely for an image, but a batch has a more even mix of them than
+independent draws would give.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,9 @@
 The code of a class or function is its own text, and all that it refers to in the user's modules:
 other functions and classes, and the values of constants. Comments, docstrings, annotations and
 layout are left out. Libraries count only by their names, and so does fewlabels itself.
+
+It is hashed as a syntax tree, which unlike bytecode is the same in every Python. A stored run is
+not held to that hash, since most edits leave its network alone. See `networks.trust` for that.
 """
 
 import ast

@@ -2,7 +2,7 @@
 
 Names tell flowers apart nearly without fault, and satellite images hardly at all. So they must
 first prove right on the labelled images, and then count as far as they tell something new. The
-constants were chosen as docs/results.md describes.
+constants were chosen as benchmarks/README.md describes.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ for all. Each description then needs only a ridge regression from those to the l
 label costs no pass over the graph. The regression also tells what each label would be guessed as
 without itself. Those guesses decide how far each description is trusted, and so how sure to be.
 
-The constants were chosen as docs/results.md describes.
+The constants were chosen as benchmarks/README.md describes.
 """
 
 from __future__ import annotations

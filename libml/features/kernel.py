@@ -2,7 +2,7 @@
 
 Such answers lie along the classes' borders, which a linear fit smooths over. So this is a ridge
 regression with a Gaussian kernel, on the same spread features as `guesses`. It takes the last class
-for "no class". The constants were chosen as docs/results.md describes.
+for "no class". The constants were chosen as benchmarks/README.md describes.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """What words say about a pile: guesses from its classes' names, and a search.
 
 SigLIP is ten times as slow as the pile's own backbone. So it sees only some typical images, and a
-ridge regression carries its scores to the rest. The constants were chosen as docs/results.md
+ridge regression carries its scores to the rest. The constants were chosen as benchmarks/README.md
 describes.
 """
 

@@ -1,7 +1,7 @@
 """The chance of each tag, by the regression of `kernel` with a column for each.
 
 Marks are (images, tags): 1 for present, 0 for absent and -1 for not known. The constants were
-chosen as docs/results.md describes.
+chosen as benchmarks/README.md describes.
 """
 
 from __future__ import annotations

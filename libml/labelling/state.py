@@ -1,4 +1,4 @@
-"""What a record's events add up to. docs/labelling.md describes each kind."""
+"""What a record's events add up to. CONTRIBUTING.md describes each kind."""
 
 from __future__ import annotations
 

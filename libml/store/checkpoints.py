@@ -1,4 +1,8 @@
-"""Checkpoints: one .npz file of named variables, which opens without TensorFlow or pickle."""
+"""Checkpoints: one .npz file of named variables, which opens without TensorFlow or pickle.
+
+It is replaced atomically and carries checksums. `tf.train.Checkpoint` would silently omit Keras
+layers that are kept in lists.
+"""
 
 import json
 import re

@@ -108,7 +108,7 @@ def submit(tmp_path, *arguments):
 
 def finish(job):
     wait_until(lambda: field(job, "JobState") in ("COMPLETED", "FAILED", "TIMEOUT", "CANCELLED"))
-    log = Path(re.search(r"StdOut=(.*)", call("scontrol", "show", "job", job))[1]).read_text()
+    log = Path(field(job, "StdOut")).read_text()
     assert field(job, "ExitCode") == "0:0", log
     return log
 
@@ -202,8 +202,8 @@ def test_an_installed_sweep_is_submitted_shown_and_finished_after_a_kill(tiny, t
     shutil.copy(datasets[0].partition(".1@")[0], tmp_path / "missing.npz")
     (again,) = re.findall(r"job (\d+), with 2 of", command("--slurm"))
     call("scontrol", "release", second)
-    assert "Resumed" in finish(f"{again}_0")
     wait_until(lambda: not call("squeue", "--noheader"))
+    assert "Resumed" in (runs / f"logs/{again}_0.out").read_text()
     assert [state for state, _ in states()] == ["finished"] * 3 and "job" not in command("--slurm")
 
 

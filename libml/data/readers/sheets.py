@@ -1,4 +1,8 @@
-"""A table's file as rows of text: CSV, a plain list, a workbook, or a tool's export."""
+"""A table's file as rows of text: CSV, a plain list, a workbook, or a tool's export.
+
+Text is UTF-8, or is refused. Excel's other encodings cannot be told apart in a short table:
+charset-normalizer misread four of seven small ones, which would have misspelt their classes.
+"""
 
 import collections
 import csv

@@ -2,7 +2,8 @@
 
 A line of figures.csv has the flags of its recipe in runs/. It goes with the runs that have those
 settings, whatever their split and seed. Runs that differ in length or in their copy of the data go
-with it too, and are told apart in words.
+with it too, and are told apart in words. The flags are repeated because runs/ is not installed, and
+a test keeps the two alike.
 """
 
 import csv
