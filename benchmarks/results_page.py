@@ -146,8 +146,9 @@ def page(name: str = "page") -> str:
         trim_blocks=True,
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
-    names = {helper.__name__: helper for helper in (*helpers, across, labelling, settings)}
-    names |= {"recorded": recorded, "with_names": with_names}
+    of_piles = recorded, labelling, settings, with_names
+    names = {helper.__name__: helper for helper in (*helpers, *of_piles, across)}
+
     return template.render(names, piles=pile_tables, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 
 
