@@ -3,7 +3,7 @@
 import numpy as np
 
 from libml.core.rows import UNLABELED, in_chunks, spread_out
-from libml.features.probabilities import Head, softmax
+from libml.features.probabilities import Head, offsets_for, softmax
 from libml.features.space import Space
 
 _AXES, _WHITENING, _RIDGE = 512, 0.2, 0.5
@@ -13,6 +13,7 @@ _AS_NEW = 0.5
 _FEWEST_COMPARED, _MOST_COMPARED = 100, 1000
 _USUAL_FACTOR = 7.0
 _SURE_OF_A_TAG = 0.03
+_FACTORS, _SPREAD_OF_FACTORS = np.exp(np.linspace(-0.5, 1.5, 9)), 0.6
 
 
 def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
@@ -44,12 +45,31 @@ def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
 def fit_tag_head(space: Space, marks: np.ndarray, chances: np.ndarray) -> Head:
     """The same to the logits of each tag's chances. `marks` has what people have said."""
     mean, axes, points = _placed(space)
-    chances = np.where(marks == UNLABELED, chances, marks).clip(_SURE_OF_A_TAG, 1 - _SURE_OF_A_TAG)
-    targets = np.log(chances / (1 - chances))
-    targets -= (usual := targets.mean(axis=0))
+    chances = np.where(marks == UNLABELED, chances, marks)
+    targets = np.log(clipped := chances.clip(_SURE_OF_A_TAG, 1 - _SURE_OF_A_TAG)) - np.log1p(
+        -clipped
+    )
+    targets -= targets.mean(axis=0)
     gram, products = _moments(points, targets, np.ones(len(points), np.float32))
-    kernel = np.linalg.solve(gram, products)
-    return Head.through(mean, axes, kernel[:-1], kernel[-1] + usual)
+    kernel = (inverse := np.linalg.inv(gram)) @ products
+    # The fit pulls a rare tag below a half. So each is scaled anew, by fits that lack one image.
+    rows = spread_out(np.arange(len(points)), _MOST_COMPARED)
+    leverage = np.einsum("ij,ij->i", points[rows] @ inverse, points[rows])[:, None]
+    scores = (points[rows] @ kernel - leverage * targets[rows]) / (1 - leverage)
+    factors, offsets = _calibration(scores, chances[rows])
+    return Head.through(mean, axes, factors * kernel[:-1], factors * kernel[-1] + offsets)
+
+
+def _calibration(scores: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest factor and offset for each tag."""
+    offsets, losses = [], []
+    for factor in _FACTORS:
+        offsets.append(offsets_for(factor * scores, chances))
+        logits = factor * scores + offsets[-1]
+        prior = (np.log(factor) / _SPREAD_OF_FACTORS) ** 2 / 2
+        losses.append((np.logaddexp(0, logits) - chances * logits).sum(axis=0) + prior)
+    best = np.argmin(losses, axis=0)
+    return _FACTORS[best], np.array(offsets)[best, np.arange(len(best))]
 
 
 def _placed(space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -32,3 +32,11 @@ def softmax(logits: np.ndarray, kind: type = np.float64) -> np.ndarray:
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     """The chance of each tag, whatever the others."""
     return np.exp(-np.logaddexp(0, -logits))
+
+
+def offsets_for(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each tag, the one with which about as many images are expected to have it as do."""
+    wanted, offsets = (truth.sum(axis=0) + 0.5) / (len(truth) + 1), np.zeros(logits.shape[1:])
+    for step in 10 / 2 ** np.arange(20):
+        offsets = offsets - step * np.sign(sigmoid(logits + offsets).mean(axis=0) - wanted)
+    return offsets

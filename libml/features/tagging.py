@@ -13,7 +13,7 @@ import numpy as np
 from libml.core.rows import UNLABELED, in_chunks, in_turns, spread_out
 from libml.features.guesses import trust
 from libml.features.kernel import MOST_CENTRES, MOST_FITTED, Fit, Kernel, kernels_to, loneliness
-from libml.features.probabilities import NEVER, sigmoid
+from libml.features.probabilities import NEVER, offsets_for, sigmoid
 from libml.features.space import Space
 
 _MOST_JUDGED = 400
@@ -67,20 +67,11 @@ def _solved(
         for column, tag in enumerate(tags):
             left_out[tag], truth[tag] = scores[:, column], own[judged, column].astype(int)
     weights = trust(np.zeros((0, 2, len(kernels))), np.zeros(0, int), np.zeros(2))
-    offsets = [_offset(left_out[tag] @ weights, truth[tag]) for tag in range(count)]
+    offsets = [offsets_for(left_out[tag] @ weights, truth[tag]) for tag in range(count)]
     if heard := [t for t in range(count) if np.bincount(truth[t], minlength=2).min() >= _FEWEST]:
         scores = np.concatenate([left_out[tag] for tag in heard])
         starts = np.concatenate([np.full(len(truth[tag]), offsets[tag]) for tag in heard])
         pairs = (np.stack([np.zeros_like(one), one], 1) for one in (scores, starts))
         weights = trust(next(pairs), np.concatenate([truth[tag] for tag in heard]), next(pairs))
-        offsets = [_offset(left_out[tag] @ weights, truth[tag]) for tag in range(count)]
+        offsets = [offsets_for(left_out[tag] @ weights, truth[tag]) for tag in range(count)]
     return solutions * weights.astype(np.float32)[:, None, None], np.array(offsets, np.float32)
-
-
-def _offset(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The one with which about as many images are expected to have the tag as do."""
-    wanted, low, high = (truth.sum() + 0.5) / (len(truth) + 1), -20.0, 20.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (low, middle) if sigmoid(scores + middle).mean() > wanted else (middle, high)
-    return middle

@@ -13,6 +13,9 @@ from onnxruntime import InferenceSession
 from fewlabels import Predictor, UserError
 from libml import tf
 from libml.cli import main
+from libml.features.descriptions import WHOLE
+from libml.features.head import fit_tag_head
+from libml.features.space import Space
 from libml.features.tag_scores import in_words, scored
 
 TRAIN = ["train", "label_spreading", "--preset=frozen", "--tags", "--train_dir=runs"]
@@ -84,6 +87,19 @@ def test_scores_leave_out_what_is_not_known():
     assert in_words(scores) == "83.3% mean average precision over 1 of 2 tags"
 
 
+def test_the_last_layer_finds_a_rare_tag_in_new_images():
+    generator = np.random.default_rng(0)
+    marks = np.column_stack([np.arange(600) % 20 == 0, np.arange(600) % 3 == 0]).astype(np.int8)
+    features = (
+        generator.normal(size=(600, 200)) + marks @ generator.normal(0, 0.5, (2, 200))
+    ).astype("f4")
+    head = fit_tag_head(
+        Space(lambda: features, np.arange(120), WHOLE), marks[:120], marks[:120] * 1.0
+    )
+    given = features[120:] @ head.kernel + head.bias > 0
+    assert given[marks[120:, 0] == 1, 0].mean() > 0.7 and (given == marks[120:]).mean() > 0.97
+
+
 def test_every_command_takes_a_run_with_tags(tags, capsys):
     paths, wrong = list(tags), dict(tags)
     wrong[paths[0]] = sorted(set(tags[paths[0]]) ^ {"red"})
@@ -103,10 +119,13 @@ def test_every_command_takes_a_run_with_tags(tags, capsys):
     assert_allclose(chances, Predictor("runs").probabilities(paths), atol=1e-5)
     assert len(list(Path("copies/red").iterdir())) == sum("red" in own for own in wrong.values())
     assert len(load("all.csv", tags=True).labeled) == 40
+    copies = load("copies", tags=True, reviewed=True)
+    counts = copies.source.tags[copies.labeled].sum(axis=1)
+    assert sorted(filter(None, counts)) == sorted(filter(None, map(len, wrong.values())))
     write_rows("more.csv", [{"path": k, "tags": "; ".join([*v, "new"])} for k, v in tags.items()])
     for command in "evaluate runs", "evaluate runs more.csv", "table runs", "report runs":
         main(command.split())
-    said, warned = capsys.readouterr()
+    said, warned = (" ".join(text.split()) for text in capsys.readouterr())
     assert "over 3 of 4 tags on 120 images of more" in said and "no tag 'new'" in warned
     assert said.count("mean average precision") == 4 and "baseline" not in said
     page = Path("report.html").read_text()
@@ -120,9 +139,9 @@ def test_without_held_out_images_the_estimate_is_by_cross_validation(tags, capsy
     shuffled = np.random.default_rng(0).permutation(len(tags))[:60]
     table("t.csv", {path: [*tags.values()][n] for path, n in zip(tags, shuffled, strict=False)})
     main([*TRAIN, "--dataset=t.csv"])
-    (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("Tags"))
+    line = " ".join(capsys.readouterr().out.partition("\nTags")[2].split())
     assert "60 labelled images, by cross-validation" in line
-    assert 25 < float(line.split()[1].rstrip("%")) < 60  # The tags are random, and 40% present.
+    assert 25 < float(line.split()[0].rstrip("%")) < 60  # The tags are random, and 40% present.
 
 
 @pytest.mark.slow

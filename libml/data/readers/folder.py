@@ -1,5 +1,6 @@
 """A folder of pictures: train/<class>/ or just <class>/, and unlabeled/, valid/ and test/."""
 
+import collections
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,9 @@ from libml.data.readers.flags import AUTO, ReadingFlags
 from libml.data.readers.listed import Entry, ListedReader
 from libml.data.readers.roles import POOL, TRAIN, is_batch, is_plain, role_of
 from libml.data.readers.table import TableReader
+from libml.data.reuse import content_hashes
+from libml.data.source import means_no_class
+from libml.data.tags import Said
 from libml.data.walk import composed, files_under, is_broken_link, is_folder, is_picture, listing
 
 Folder = os.DirEntry[str]
@@ -49,7 +53,21 @@ class FolderReader(ListedReader):
         self._warnings += [f"A table in the folder is not used. {error}" for error in errors[:1]]
         self._refuse_links_between_classes()
         inside.refuse_other_labels(tables, entries)
-        yield from entries
+        yield from self._with_all_tags(entries) if self.tags else entries
+
+    def _with_all_tags(self, entries: list[Entry]) -> list[Entry]:
+        """A picture has the tag of each folder that holds a copy of it."""
+        tagged = [one for one in entries if one.label and Path(one.path).is_file()]
+        tagged = [one for one in tagged if not means_no_class(one.label, self.no_class)]
+        copies = collections.defaultdict(list)
+        hashes = content_hashes([one.path for one in tagged], self._flags.cache_dir)
+        for one, own in zip(tagged, hashes, strict=True):
+            copies[one.role, own].append(one)
+        united = [
+            min(some)._replace(label=Said.listing(one.label for one in some).packed())
+            for some in copies.values()
+        ]
+        return [*set(entries).difference(tagged), *united]
 
     def _without_guesses(self, entries: list[Entry]) -> list[Entry]:
         """What `--into` copied by a model's label is unlabelled, until someone moves it."""
