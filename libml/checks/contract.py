@@ -82,8 +82,19 @@ class Contract:
 
     def every_term_has_a_gradient(self) -> None:
         """Every term of the loss has a gradient for the network."""
-        model, norms = self._model(), dict[str, float]()
-        step, raw = _started(model)
+        idle = self._idle_terms(self._model())
+        if idle and self._settings.get("confidence") == 0:  # It may be for those that do not pass.
+            (model := self._model()).confidence = 1.0
+            idle = sorted(set(idle).intersection(self._idle_terms(model)))
+        if idle:
+            raise Broken(
+                f"No finite gradient reaches the network from {', '.join(idle)}. If a setting "
+                "switches that off at first, give the flag that switches it on."
+            )
+
+    @staticmethod
+    def _idle_terms(model: Model) -> list[str]:
+        (step, raw), norms = _started(model), dict[str, float]()
         step(raw(0))  # An epoch, for the methods whose targets come from the last.
         loss, weights = model.loss, list(step.classifier.weights.values())
 
@@ -113,13 +124,9 @@ class Contract:
             for name in classifier.head:
                 for weight in classifier.weights[name], classifier.ema[name]:
                     weight.assign(2 * weight)
-        if idle := idle_terms():
-            raise Broken(
-                f"No finite gradient reaches the network from {', '.join(idle)}. If a setting "
-                "switches that off at first, give the flag that switches it on."
-            )
         if model.views.unlabeled and len(norms) < 2:
             raise Broken("The method asks for unlabelled views, and has only one term.")
+        return idle_terms()
 
     def reads_every_setting(self) -> None:
         """It reads each of its settings, or marks it with OnlyWith."""

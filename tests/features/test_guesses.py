@@ -30,10 +30,10 @@ def test_spreading_reaches_the_closed_form(alpha):
 
 def test_a_left_out_score_is_that_of_a_fit_without_the_image():
     features, labels = blobs([9, 5, 2])
-    counts = np.bincount(labels)
-    found = guesses._Ridge.of(features, labels, counts).left_out
+    given = features, np.eye(3)[labels], (len(labels) / 3 / np.bincount(labels))[labels]
+    found = guesses._Ridge.of(*given).left_out
     for row in range(len(labels)):
-        kernel = guesses._Ridge.of(np.delete(features, row, 0), np.delete(labels, row), counts)[0]
+        kernel = guesses._Ridge.of(*(np.delete(one, row, 0) for one in given)).kernel
         assert_allclose(found[row], features[row] @ kernel[:-1] + kernel[-1], atol=1e-4)
 
 

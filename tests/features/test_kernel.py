@@ -26,10 +26,13 @@ def test_the_fit_is_kernel_ridge_regression_and_knows_each_label_left_out():
         ridge = KernelRidge(0.2, kernel="precomputed").fit(whole[some][:, some], targets, weights)
         return ridge.predict(whole[:, some])
 
-    solution, left_out = kernel._Kernel(points, lonely, rows).solve(rows, labels, counts)
-    assert_allclose(whole[:, rows] @ solution, scores(rows), atol=0.005)
+    ridge = kernel.Kernel(points, lonely, rows).ridge(rows, np.sqrt(counts.mean() / counts)[labels])
+    targets = np.eye(3)[labels]
+    assert_allclose(whole[:, rows] @ ridge.solution(targets), scores(rows), atol=0.005)
     assert_allclose(
-        left_out(np.arange(9)), [scores(np.delete(rows, n))[n] for n in range(9)], atol=0.01
+        ridge.left_out(targets, np.arange(9)),
+        [scores(np.delete(rows, n))[n] for n in range(9)],
+        atol=0.01,
     )
 
 
@@ -50,8 +53,8 @@ def test_the_chance_that_a_label_is_wrong_is_calibrated(share):
 
 
 def test_labels_beyond_those_that_are_fitted_are_judged_too(monkeypatch):
-    monkeypatch.setattr(kernel, "_MOST_CENTRES", 30)
-    monkeypatch.setattr(kernel, "_MOST_FITTED", 90)
+    monkeypatch.setattr(kernel, "MOST_CENTRES", 30)
+    monkeypatch.setattr(kernel, "MOST_FITTED", 90)
     generator, truth = np.random.default_rng(0), np.arange(300) % 3
     features = (4 * np.eye(20)[truth] + generator.normal(0, 0.5, (300, 20))).astype("f4")
     labels = np.where(np.isin(np.arange(300), [4, 250]), 0, truth)

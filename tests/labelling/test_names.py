@@ -88,7 +88,7 @@ def test_training_joins_names_and_some_labels(knowing, capsys):
             '--names={"rows": "rows", "columns": "columns", "plain": ""}',
         ]
     )
-    assert "by cross-validation over 8" in capsys.readouterr().out
+    assert "by cross-validation over 8" in " ".join(capsys.readouterr().out.split())
     found = Predictor("runs").predict(list(knowing)).tolist()
     assert found == [one if one == "plain" else one.title() for one in knowing.values()]
 

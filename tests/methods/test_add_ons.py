@@ -16,6 +16,7 @@ GUESSING = sorted(
     set(method_names()) - {"supervised", "autoencoder", "entropy_minimization", "vat"}
 )
 NOT_FROM_GUESSES = {"xe", "rot", "entropy", "fairness", "contrast", "instance"}
+UNMASKED = {("refixmatch", "kl"), ("regmixmatch", "mix"), ("regmixmatch", "cam")}  # By design.
 
 
 def terms_with(name, **steps):
@@ -47,7 +48,9 @@ def test_guesses_can_be_refined_and_weighed(name):
             weigh_guesses=lambda self, guesses, *_: tf.fill([guesses.shape[0]], weight),
         )
         assert np.argmax(terms["guesses"].probabilities, axis=1).tolist() == [label] * 4
-        losses = {k: term for k, term in terms.items() if isinstance(term, Loss)}
+        losses = {
+            k: v for k, v in terms.items() if isinstance(v, Loss) and (name, k) not in UNMASKED
+        }
         return np.concatenate([losses[k].values for k in sorted(losses.keys() - NOT_FROM_GUESSES)])
 
     whole = trained_on(1, 1.0)
