@@ -78,8 +78,11 @@ def _writes(hlo: str, arguments: int, reads: list[str]) -> dict[str, int]:
 
 
 def _portable(text: str) -> str:
-    """Pure StableHLO. TensorFlow leaves in MHLO's copy, which JAX's CUDA plugin refuses."""
+    """With no MHLO. TensorFlow leaves in its copy, which JAX's CUDA plugin refuses."""
     text = re.sub(r"\bmhlo\.copy\b", "stablehlo.convert", text)  # To the same type.
+    text = re.sub(
+        r"\bmhlo\.erf (\S+) : (tensor<\w+>)", r"chlo.erf \1 : \2 -> \2", text
+    )  # As in JAX.
     if foreign := re.search(r'custom_call|= "?mhlo\.\w+', text):
         raise UserError(f"This step has an op that only this XLA may know: {foreign[0]}.")
     return text

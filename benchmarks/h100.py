@@ -36,6 +36,8 @@ _NETWORKS: dict[str, dict[str, Any]] = {
     "resnet50": {"image_size": 224},
     "dinov2_small": {"image_size": 224},
     "dinov2_base": {"image_size": 224},
+    "vit_base": {"image_size": 224},
+    "siglip_base": {"image_size": 224},
 }
 
 
