@@ -38,15 +38,11 @@ class RegMixMatch(FreeMatch):
         confidence, draws, (count, _) = tf.reduce_max(guesses, axis=1), self.draws, guesses.shape
         unsure = confidence < self.mix_confidence
         images = tf.concat([x.weak, u.strong], axis=0)
-        labels = tf.concat(
-            [self.targets(x), tf.where(unsure[:, None], guesses, harden(guesses))], 0
-        )
+        labels = tf.concat([self.targets(x), _where(unsure, guesses, harden(guesses))], axis=0)
         sure = tf.concat([tf.ones(self.batch, tf.bool), ~unsure], axis=0)
 
         # Semi-supervised RegMixup: the sure images among themselves.
-        first = (
-            0 if sum(self.sizes.class_counts) >= _MANY_LABELS * self.sizes.classes else self.batch
-        )
+        first = self.batch * (sum(self.sizes.class_counts) < _MANY_LABELS * self.sizes.classes)
         partners = first + shuffled_among(sure[first:], draws.uniform("order", sure[first:].shape))
         high = resize_mix(images, labels, partners, draws, "sure", 1.0)
 
@@ -62,10 +58,8 @@ class RegMixMatch(FreeMatch):
             _where(sure[first:], one, tf.concat([one[:-count], other], axis=0))
             for one, other in zip(high, low, strict=True)
         )
-        logits, weights = (
-            self.forward(blends, update_stats=False),
-            tf.cast(sure[first:], tf.float32),
-        )
+        logits = self.forward(blends, update_stats=False)
+        weights = tf.cast(sure[first:], tf.float32)
         mix = tf.reduce_sum(weights * cross_entropy(targets, logits)) / count
         shares = tf.math.divide_no_nan(1 - weights, tf.reduce_sum(1 - weights))[-count:]
         cam = tf.reduce_sum(shares * squared_error(targets, logits)[-count:])

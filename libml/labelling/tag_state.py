@@ -69,9 +69,8 @@ class TagState(State):
         if (said := unpacked(name)).packed() != name:  # It is a plain tag.
             return now(name)
         pairs = sorted(said.marks.items(), key=lambda pair: {False: 0, None: 1, True: 2}[pair[1]])
-        return Said(
-            {now(tag): mark for tag, mark in pairs if now(tag) != NO_CLASS}, said.whole
-        ).packed()
+        marks = {now(tag): mark for tag, mark in pairs if now(tag) != NO_CLASS}
+        return Said(marks, said.whole).packed()
 
     def _name(self, names: dict[str, str]) -> None:
         self._add([name for name in names if name != NO_CLASS], absent=False)
@@ -82,7 +81,7 @@ class TagState(State):
             column = np.where(self._whole & absent, 0, UNLABELED).astype(np.int8)
             self.marks = np.column_stack([self.marks, *[column] * len(new)])
             self.tags += new
-            self.said[(column == UNLABELED)] = UNLABELED
+            self.said[column == UNLABELED] = UNLABELED
             if len(new) == len(self.tags):
                 self._recount()
 

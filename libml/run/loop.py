@@ -79,7 +79,8 @@ class Loop:
         arrays = self._finite_state() if due else {}
         if due and (scores := self.evaluate(self._told_to_stop, step == self.total)):
             self._report(images, due | scores | self.pseudo_labels.scalars())
-            due, save = {}, save or self.folder.at_its_best()
+            self.folder.save_if_best(images, arrays)
+            due = {}
         late = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
         if self._told_to_stop() or save or self.workers.gather([late])[0, 0]:
             self.folder.save(images, arrays or self._finite_state(), pending=due)

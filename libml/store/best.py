@@ -1,14 +1,12 @@
 """A run's best checkpoint by its validation images. The test images never choose."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from libml.core.errors import UserError, explained
-from libml.core.files import replacing
 from libml.store.checkpoints import checkpoint_path, saved_in
 
-BEST = "best"  # The folder, in a run's, that has a copy of it.
+BEST = "best"  # The folder, in a run's, that has it.
 _VALIDATION = "accuracy/valid"
 
 
@@ -18,17 +16,14 @@ def best_report(reports: Sequence[dict[str, float]]) -> dict[str, float] | None:
     return max(judged, key=lambda report: report[_VALIDATION], default=None)
 
 
-def keep_best(run: Path, reports: Sequence[dict[str, float]]) -> None:
-    """Copy that report's checkpoint, and delete any other copy."""
-    if not (report := best_report(reports)):
-        return
-    own, copy = (checkpoint_path(run / name, int(report["images"])) for name in ("tf", BEST))
-    with explained(f"Cannot keep the best checkpoint in {copy.parent}"):
-        if own.exists() and not copy.exists():
-            with own.open("rb") as original, replacing(copy) as file:
-                shutil.copyfileobj(original, file)
-        for other in set(saved_in(copy.parent)) - {copy}:
-            other.unlink()
+def drop_outdone(run: Path, reports: Sequence[dict[str, float]], saved: int) -> None:
+    """Keep the best, and also the best that a run would know if it resumed from `saved` images."""
+    known = [report for report in reports if report["images"] <= saved]
+    kept = filter(None, map(best_report, (reports, known)))
+    paths = {checkpoint_path(run / BEST, int(report["images"])) for report in kept}
+    with explained(f"Cannot delete an old checkpoint in {run / BEST}"):
+        for path in set(saved_in(run / BEST)) - paths:
+            path.unlink()
 
 
 def best_of(run: Path) -> Path:

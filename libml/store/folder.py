@@ -22,7 +22,7 @@ from libml.data.levels import Levels
 from libml.distribute.workers import Workers
 from libml.features.no_class import Rule
 from libml.networks.weights import identity_of
-from libml.store.best import best_report, keep_best
+from libml.store.best import BEST, best_report, drop_outdone
 from libml.store.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
 from libml.store.events import Events
 from libml.store.provenance import with_this_start
@@ -109,6 +109,7 @@ class RunFolder:
         self._workers = workers
         self._events = Events(self.path / "tf")
         self._in_stats = 0  # Reports.
+        self._saved = 0  # The images up to which a checkpoint has the reports.
         if workers.from_chief(experiment.folder_name()) != experiment.folder_name():
             raise UserError("This worker has other settings or other data than the chief.")
 
@@ -155,10 +156,10 @@ class RunFolder:
         self.share_rule(self.rule)
         found = self._workers.from_chief(found)
         self.reports, self.pending = found or ([], {})
+        self._saved = int(self.reports[-1]["images"]) if self.reports else 0
         if self._workers.chief:
-            self._events.drop_after(int(self.reports[-1]["images"]) if self.reports else 0)
-            if self.keeps_best:
-                keep_best(self.path, self.reports)
+            self._events.drop_after(self._saved)
+            drop_outdone(self.path, self.reports, self._saved)
         self.write_stats()
         return bool(found)
 
@@ -173,22 +174,25 @@ class RunFolder:
         if self._workers.chief:
             self._events.add(images, scalars)
 
-    def at_its_best(self) -> bool:
-        """Whether the last report needs a checkpoint, as the best one so far."""
-        return self.keeps_best and best_report(self.reports) is self.reports[-1]
+    def save_if_best(self, images: int, arrays: dict[str, np.ndarray]) -> None:
+        """After a report, and before its `save`."""
+        if (
+            self._workers.chief
+            and self.keeps_best
+            and best_report(self.reports) is self.reports[-1]
+        ):
+            self._write(checkpoint_path(self.path / BEST, images), arrays, {})
+            drop_outdone(self.path, self.reports, self._saved)
 
     def save(self, images: int, arrays: dict[str, np.ndarray], pending: dict[str, float]) -> None:
         """Write a checkpoint, and then delete the oldest ones."""
         if self._workers.chief:
-            path, settings = checkpoint_path(self.path / "tf", images), self._values
-            run = self.experiment
-            fields = run.classes, run.shape, self.reports, pending, run.backbone, run.levels
+            path, self._saved = checkpoint_path(self.path / "tf", images), images
             further = not path.exists() or len(self.reports) > self._in_stats
-            Checkpoint(path, arrays, settings, *fields, self.rule, self.probe()).write()
+            self._write(path, arrays, pending)
             if further:
                 made_headway()
-            if self.keeps_best:
-                keep_best(self.path, self.reports)
+            drop_outdone(self.path, self.reports, self._saved)
             with explained(f"Cannot delete an old checkpoint in {path.parent}"):
                 for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
                     old.unlink()
@@ -199,6 +203,11 @@ class RunFolder:
             write_json(self.path / ACCURACY_FILE, summary(self.reports))
             write_json(self.path / REPORTS_FILE, self.reports)
             self._in_stats = len(self.reports)
+
+    def _write(self, path: Path, arrays: dict[str, np.ndarray], pending: dict[str, float]) -> None:
+        run = self.experiment
+        fields = run.classes, run.shape, self.reports, pending, run.backbone, run.levels
+        Checkpoint(path, arrays, self._values, *fields, self.rule, self.probe()).write()
 
     def _earlier(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The folder's record, if it has one. Refuses a run that this one must not continue."""

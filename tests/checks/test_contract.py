@@ -25,8 +25,20 @@ from libml.step.blocks import CompiledBlock
 METHODS = method_names()
 
 
-@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
-@pytest.mark.parametrize("name", METHODS)
+# These add no state to that of a method whose resuming CI checks.
+STATELESS = {"defixmatch", "entropy_minimization", "ict", "mixup", "pi_model", "refixmatch"}
+STATELESS |= {"regmixmatch", "sequencematch", "supervised", "uda", "vat"}
+LONG = pytest.mark.slow, pytest.mark.long
+
+
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        pytest.param(name, check, marks=LONG * (check is Contract.resumes and name in STATELESS))
+        for name in METHODS
+        for check in CHECKS
+    ],
+)
 def test_the_contract(name, check, tmp_path):
     method, given = load_method(name), {}
     if name != "fixmatch":  # Tracing a strong view takes seconds, and is the same for all methods.

@@ -1,7 +1,6 @@
 """The checkpoint that is best on the validation images."""
 
 import json
-import shutil
 
 import pytest
 from helpers import evaluated
@@ -35,13 +34,24 @@ def test_validation_chooses_it_and_it_outlasts_later_checkpoints(tiny, monkeypat
     assert (model.folder / "best.keras").exists()
 
 
-def test_a_kill_before_the_copy_is_made_up_for(tiny):
-    (model := Supervised(**tiny)).train()
-    wanted = [path.name for path in (model.folder / "best").iterdir()]
-    for name in "best", "stats":
-        shutil.rmtree(model.folder / name)
-    Supervised(**tiny).train()
-    assert [path.name for path in (model.folder / "best").iterdir()] == wanted != []
+def test_a_best_that_a_resumed_run_never_reaches_is_dropped(tiny, monkeypatch):
+    scores = iter([80, 10, 20, 90, RuntimeError("Killed"), 20, 20])
+
+    def scripted(*_):
+        if isinstance(score := next(scores), Exception):
+            raise score
+        return {"accuracy/valid": score, "accuracy/balanced/valid": score}
+
+    monkeypatch.setattr(Evaluator, "__call__", scripted)
+    model = Supervised(**tiny | {"train_kimg": 5, "save_kimg": 3})
+    with pytest.raises(RuntimeError, match="Killed"):
+        model.train()
+    assert [path.stem[-4:] for path in sorted(tiny["train_dir"].glob("*/best/*"))] == [
+        "1024",
+        "4096",
+    ]
+    model.train()
+    assert [path.stem[-4:] for path in (model.folder / "best").iterdir()] == ["1024"]
 
 
 def test_without_validation_images_there_is_none(tiny, capsys):
