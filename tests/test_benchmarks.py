@@ -36,7 +36,7 @@ def without_tensorflow(*arguments):
 @pytest.mark.parametrize(
     ("name", "precision", "tolerance"),
     [
-        ("fixmatch", "float32", 1e-4),
+        pytest.param("fixmatch", "float32", 1e-4, marks=pytest.mark.long),
         pytest.param("temporal_ensembling", "float32", 1e-4, marks=pytest.mark.long),
         ("supervised", "bfloat16", 2e-2),
     ],

@@ -25,16 +25,14 @@ from libml.step.blocks import CompiledBlock
 METHODS = method_names()
 
 
-# These add no state to that of a method whose resuming CI checks.
-STATELESS = {"defixmatch", "entropy_minimization", "ict", "mixup", "pi_model", "refixmatch"}
-STATELESS |= {"regmixmatch", "sequencematch", "supervised", "uda", "vat"}
+RESUMED = {*IN_CI, "freematch", "label_spreading", "simmatch"}  # In CI: each kind of state.
 LONG = pytest.mark.slow, pytest.mark.long
 
 
 @pytest.mark.parametrize(
     ("name", "check"),
     [
-        pytest.param(name, check, marks=LONG * (check is Contract.resumes and name in STATELESS))
+        pytest.param(name, check, marks=LONG * (check is Contract.resumes and name not in RESUMED))
         for name in METHODS
         for check in CHECKS
     ],
@@ -179,7 +177,9 @@ def test_a_shortened_preset_reaches_full_weight(name, monkeypatch):
         long_unless(
             False, "pi_model", {"preset": "laine2017", "image_size": 12, "warmup_pos": 0.05}
         ),
-        ("mean_teacher", {"preset": "tarvainen2017", "image_size": 12, "warmup_pos": 0.05}),
+        long_unless(
+            False, "mean_teacher", {"preset": "tarvainen2017", "image_size": 12, "warmup_pos": 0.05}
+        ),
     ],
     ids=str,
 )

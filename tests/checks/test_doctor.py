@@ -43,6 +43,7 @@ def examined(capsys, *flags):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_this_machine_is_ready():
     with started(FEWLABELS, "doctor") as process:
         status, output = ended(process)

@@ -7,7 +7,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import IN_CI, eager_to_learn, long_unless, only_run
+from helpers import eager_to_learn, long_unless, only_run
 from processes import (
     assert_close_runs,
     ended,
@@ -79,7 +79,7 @@ def run_of(name, train_dir):
     ("name", "devices", "extra"),
     [
         *(
-            long_unless(name in IN_CI and name != "mixmatch", name, 2, {})
+            long_unless(name in ("fixmatch", "temporal_ensembling"), name, 2, {})
             for name in method_names()
             if name not in ON_A_KINK
         ),
@@ -105,7 +105,7 @@ def test_logical_devices_match_one(name, devices, extra, tiny, tmp_path):
     ("name", "extra"),
     [
         *(long_unless(False, name, {}) for name in ON_A_KINK),
-        ("adamatch", {"arch": "lean", "rotation": 1}),
+        long_unless(False, "adamatch", {"arch": "lean", "rotation": 1}),
     ],
     ids=str,
 )
@@ -120,6 +120,7 @@ def test_logical_devices_match_one_with_a_smooth_activation(name, extra, tiny, t
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_mean_only_batch_norm_gives_the_gradients_of_one_device(tiny, tmp_path):
     """By their norm and at fixed weights: so narrow a convlarge is chaotic, on one device too."""
     settings = tiny | FOUR_STEPS | {"arch": "convlarge", "image_size": 12, "lr": 0, "batch": 33}

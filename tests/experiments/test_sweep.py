@@ -148,6 +148,8 @@ def test_a_path_that_the_locale_cannot_spell_is_refused(path):
     assert code == 1 and "cannot spell train_dir" in output
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_stops_on_a_signal_resumes_skips_and_goes_past_a_failure(path, tiny):
     dataset, runs = tiny.pop("dataset"), tiny["train_dir"]
     datasets = ["missing.npz", dataset, dataset.replace(".1@", ".2@")]

@@ -29,6 +29,7 @@ def test_the_real_weights_give_timms_own_features(arch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_finetuning_learns_and_predicts_with_no_need_of_the_weights(tiny, monkeypatch):
     settings = {name: tiny[name] for name in ("dataset", "train_dir")}
     model = Supervised(**settings, preset="finetune", train_kimg=1, batch=32)
