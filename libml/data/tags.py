@@ -77,6 +77,14 @@ def check_tags(tags: Sequence[str]) -> None:
             raise UserError(f"The tag {tag!r} has a semicolon, which stands between two tags.")
 
 
+def marks_for(labels: Sequence[str], known: list[str]) -> tuple[list[str], np.ndarray]:
+    """The known tags, then any others that the labels give, and each label's `row` for all."""
+    said = {label: unpacked(label) for label in set(labels)}
+    tags = known + sorted({tag for one in said.values() for tag in one.present()}.difference(known))
+    rows = {label: one.row(tags) for label, one in said.items()}
+    return tags, np.array([rows[label] for label in labels])
+
+
 def in_letters(labels: Sequence[str]) -> tuple[list[str], list[str]]:
     """All the tags, and for each label a letter for each of them, and one for any further tag."""
     said = {label: unpacked(label) for label in set(labels)}

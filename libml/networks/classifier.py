@@ -130,6 +130,10 @@ class Classifier(Stateful):
         if published := self.description.pretrained:
             self.load_body(published())
 
+    def averaged_head(self) -> list[np.ndarray]:
+        """The last layer's kernel and bias."""
+        return [self.ema[name].numpy() for name in self.head]
+
     def load_head(self, arrays: Iterable[np.ndarray]) -> None:
         """Start the head from these weights, in its own order."""
         for name, array in zip(self.head, arrays, strict=True):

@@ -76,20 +76,29 @@ def _pile(data: Dataset, samples: dict[str, Sample]) -> dict[str, Any]:
     source, (rows, own) = data.source, samples["unlabelled"]
     labeled = samples.get("labelled", Sample(rows[:0], own))  # With names there may be none.
     logits, embeddings, no_class = own
-    predicted, confidence, classes = logits.argmax(axis=1), own.confidence(), []
+    predicted, confidence = logits.argmax(axis=1), own.confidence()
     groups = {n: (predicted == k) & ~no_class for k, n in enumerate(source.classes)}
-    each = min(_VIEWED, _MOST_EXAMPLES // len(groups))  # Of very many classes, only the counts.
-    for name, group in (groups | ({NO_CLASS: no_class} if no_class.any() else {})).items():
-        members = np.flatnonzero(group)
-        members = members[np.argsort(-confidence[members], kind="stable")]
-        some = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
-        examples = [(shown(source, rows[i]), confidence[i]) for i in some]
-        classes.append({"name": name, "count": len(members), "examples": examples})
+    classes = [
+        gallery(source, rows, name, group, confidence, len(groups))
+        for name, group in (groups | ({NO_CLASS: no_class} if no_class.any() else {})).items()
+    ]
     known, some = (spread_out(np.arange(len(r)), n) for r, n in ((labeled.rows, 300), (rows, 1200)))
     labels = np.append(source.labels[labeled.rows[known]], predicted[some])
     points = tsne(np.concatenate([labeled.outputs.embeddings[known], embeddings[some]]), labels)
     drawn = figures.scatter(*points, ringed=len(known)) if points else ""
     return {"images": len(rows), "classes": classes, "map": drawn}
+
+
+def gallery(
+    source: Source, rows: np.ndarray, name: str, given: np.ndarray, sure: np.ndarray, classes: int
+) -> dict[str, Any]:
+    """Of the rows that are `given` one of that many classes, some from surest to least sure."""
+    each = min(_VIEWED, _MOST_EXAMPLES // classes)  # Of very many classes, only the counts.
+    members = np.flatnonzero(given)
+    members = members[np.argsort(-sure[members], kind="stable")]
+    some = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
+    examples = [(shown(source, rows[i]), sure[i]) for i in some]
+    return {"name": name, "count": len(members), "examples": examples}
 
 
 def _galleries(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any] | None:

@@ -8,10 +8,10 @@ from libml.core.rows import spread_out
 from libml.data.dataset import Dataset
 from libml.data.source import CHECK
 from libml.features.probabilities import sigmoid
-from libml.report.findings import shown
+from libml.report.findings import gallery, shown
 from libml.store.saved_run import SavedRun
 
-_MOST_IMAGES, _EACH, _MOST_EXAMPLES, _MISTAKES = 20_000, 10, 600, 16
+_MOST_IMAGES, _MISTAKES = 20_000, 16
 
 
 def tag_findings(saved: SavedRun, data: Dataset) -> dict[str, Any]:
@@ -22,12 +22,8 @@ def tag_findings(saved: SavedRun, data: Dataset) -> dict[str, Any]:
         return sigmoid(saved.of_rows(source, rows, saved.cache_dir).logits)
 
     if len(rows := spread_out(data.never_labeled, _MOST_IMAGES)):
-        each, tags = min(_EACH, _MOST_EXAMPLES // len(saved.classes)), []
-        for name, own in zip(saved.classes, chances(rows).T, strict=True):
-            members = np.argsort(-own, kind="stable")[: (own > 0.5).sum()]
-            some = members[np.linspace(0, len(members) - 1, min(len(members), each), dtype=int)]
-            examples = [(shown(source, rows[i]), own[i]) for i in some]
-            tags.append({"name": name, "count": len(members), "examples": examples})
+        pairs, count = zip(saved.classes, chances(rows).T, strict=True), len(saved.classes)
+        tags = [gallery(source, rows, name, own > 0.5, own, count) for name, own in pairs]
         found["pile"] = {"images": len(rows), "classes": tags}
     part = next((name for name in ("test", "validation") if name in data.parts()), "")
     if part and source.classes == saved.classes:

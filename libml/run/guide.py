@@ -60,7 +60,7 @@ class Guidance:
         cls, classifier: Classifier, features: Dataset, settings: StartSettings, pools: Pools
     ) -> Guidance:
         """From the guide's trained last layer and its data."""
-        head, chosen = _head(classifier), None
+        head, chosen = classifier.averaged_head(), None
         if (workers := join_workers()).chief:
             pool = pools.of(classifier, features)
             trust, suited = settings.trust, settings.fall_back and _summary_suits(pool)
@@ -81,7 +81,7 @@ class Guidance:
             adapted = embeddings_of(classifier, data.source.train_images, rows)
             models = (
                 (self.features.source.train_images[rows], self.head),
-                (adapted, _head(classifier)),
+                (adapted, classifier.averaged_head()),
             )
             own, other = (
                 (points @ kernel + bias).argmax(axis=1) == data.source.train_labels[rows]
@@ -167,18 +167,14 @@ class Guide:
         the chief has what was `learnt`.
         """
         classifier.averaged()
-        head = _head(self._trainer.rehearse(learnt, learnt.labeled[:0], pools)) if learnt else []
-        _load_chiefs_head(classifier, head)
+        fitted = self._trainer.rehearse(learnt, learnt.labeled[:0], pools) if learnt else None
+        _load_chiefs_head(classifier, fitted.averaged_head() if fitted else [])
 
     def without(self, hidden: np.ndarray) -> Guidance:
         """What it would be if those images had no labels."""
         features, pools = self._trainer.load(), self._trainer.pools
         classifier = self._trainer.rehearse(features, hidden, pools)
         return Guidance.of(classifier, features.hiding(hidden), self._settings, pools)
-
-
-def _head(classifier: Classifier) -> list[np.ndarray]:
-    return [classifier.ema[name].numpy() for name in classifier.head]
 
 
 def _load_chiefs_head(classifier: Classifier, head: list[np.ndarray]) -> None:

@@ -47,5 +47,5 @@ def cross_validated(
 
 
 def _logits(classifier: Classifier, features: np.ndarray) -> np.ndarray:
-    kernel, bias = (classifier.ema[name].numpy() for name in classifier.head)
+    kernel, bias = classifier.averaged_head()
     return features @ kernel + bias

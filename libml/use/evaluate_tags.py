@@ -9,7 +9,7 @@ import numpy as np
 from libml.core.console import warn
 from libml.core.errors import UserError
 from libml.data.dataset import Dataset
-from libml.data.tags import unpacked
+from libml.data.tags import marks_for
 from libml.features.probabilities import NEVER
 from libml.features.tag_scores import TagScore, scored
 from libml.store.records import RUN_FILE
@@ -41,11 +41,10 @@ def evaluate_tags(run: SavedRun, flags: Mapping[str, Any], labelled: str) -> Non
 def scores_of(run: SavedRun, data: Dataset, rows: np.ndarray, cache_dir: str) -> list[TagScore]:
     """Of the run's tags, and then of any others that those images have."""
     answers = data.answers()
-    said = [unpacked(answers[row]) for row in rows]
-    others = sorted({tag for one in said for tag in one.present()}.difference(run.classes))
-    logits, tags = run.of_rows(data.source, rows, cache_dir).logits, run.classes + others
-    logits = np.pad(logits, [(0, 0), (0, len(others))], constant_values=NEVER)
-    return scored(tags, np.array([one.row(tags) for one in said]), logits)
+    tags, marks = marks_for([answers[row] for row in rows], run.classes)
+    logits = run.of_rows(data.source, rows, cache_dir).logits
+    logits = np.pad(logits, [(0, 0), (0, len(tags) - len(run.classes))], constant_values=NEVER)
+    return scored(tags, marks, logits)
 
 
 def _keep(found: TagEvaluation, run: Path, name: str) -> None:

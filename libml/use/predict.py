@@ -20,7 +20,7 @@ from libml.data.pictures import listed
 from libml.data.readers.columns import LABELS_HEADER
 from libml.data.source import MODEL, NO_CLASS, PERSON
 from libml.data.tag_rows import TagRows
-from libml.data.tags import unpacked
+from libml.data.tags import marks_for
 from libml.features.probabilities import sigmoid, softmax
 from libml.store.records import warn_if_unfinished
 from libml.store.saved_run import Outputs, SavedRun
@@ -137,12 +137,9 @@ def _of_classes(
 
 def _of_tags(run: SavedRun, paths: list[str], outputs: Outputs, answers: np.ndarray) -> _Rows:
     """A person may have given a tag that the run does not know."""
-    said = {label: unpacked(label) for label in set(answers)}
-    others = sorted({tag for one in said.values() for tag in one.present()}.difference(run.classes))
-    tags, chances = run.classes + others, sigmoid(outputs.logits.astype(float))
-    by_label = {label: one.row(tags) for label, one in said.items()}
-    marks = np.array([by_label[label] for label in answers])
-    rows = TagRows(tags, np.pad(chances, [(0, 0), (0, len(others))]), marks)
+    tags, marks = marks_for(answers.tolist(), run.classes)
+    chances = sigmoid(outputs.logits.astype(float))
+    rows = TagRows(tags, np.pad(chances, [(0, 0), (0, len(tags) - len(run.classes))]), marks)
     every = range(len(paths))
     labelled = rows.labelled(paths, every), rows.copies(paths, every)
     return _Rows(*labelled, rows.confidence(), chances, rows.said())
