@@ -355,4 +355,5 @@ def _guide_of(model: Model, name: str) -> Trainer:
     method = load_method(name)
     flags = map(schema_of(method).base_flag, ("preset", "frozen", "dropout", "lora", "patches"))
     own = method.defaults("frozen") | {"preset": "frozen"}
-    return trainer_of(model.companion(method, **{flag: own[flag] for flag in flags}))
+    fitting = configuration_of(model).shared_with(schema_of(method), ("turn", "self_train"))
+    return trainer_of(model.companion(method, **{flag: own[flag] for flag in flags}, **fitting))

@@ -69,9 +69,10 @@ class AugmentSettings(Settings):
     ] = 0.0
     turn: Annotated[
         bool,
-        "Random quarter turns, for images with no up: satellite, microscope.",
+        "For images with no up: satellite, microscope. Steps get random quarter turns, and a last "
+        "layer on frozen features discounts what a turn changes.",
         _SHIFTS,
-        _IMAGES,
+        OnlyWith(("frozen", "class_sizes"), (False, "found")),
     ] = False
     adepth: Annotated[int, "CTAugment: ops per image.", Range(1, 8), _LEARNS, _IMAGES] = 2
     ath: Annotated[

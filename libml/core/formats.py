@@ -41,7 +41,7 @@ CHANGES = [
         new_settings={"class_sizes": "equal", "abstain": False, "no_class": "", "quantize": False}
         | {"reading": "format2", "split_column": "", "missing": "auto", "one_label": False}
         | {"unlisted": None, "subfolders": "auto", "fall_back": False, "reviewed": False}
-        | {"tags": False, "names": "", "names_weights": "", "clip_norm": 0.0},
+        | {"tags": False, "names": "", "names_weights": "", "clip_norm": 0.0, "self_train": 0},
         former_defaults={"fit": "crop", "class_sizes": "equal", "abstain": False}
         | {"imbalance": "no", "balance_classes": False, "fall_back": False},
     ),

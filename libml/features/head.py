@@ -16,14 +16,32 @@ _SURE_OF_A_TAG = 0.03
 _FACTORS, _SPREAD_OF_FACTORS = np.exp(np.linspace(-0.5, 1.5, 9)), 0.6
 
 
-def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
+def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray, further: int = 0) -> Head:
     """A ridge regression from the main axes of the whole embedding to the guesses.
+
+    It is right more often than they are, so each `further` fit goes by the last one's guesses.
+    Labels stay, and so do guesses with all classes equal. Agreeing with itself proves nothing, so
+    the last fit is as sure as the first.
+    """
+    mean, axes, points = _placed(space)
+    guesses = np.array(guesses, np.float32)
+    free = (labels == UNLABELED) & (np.ptp(guesses, axis=1) > 0)
+    kernel, accuracy = _fit(points, labels, guesses)
+    for _ in range(further):
+        guesses[free] = softmax(points[free] @ kernel.astype(np.float32))
+        kernel, _ = _fit(points, labels, guesses, accuracy)
+    return Head.through(mean, axes, kernel[:-1], kernel[-1])
+
+
+def _fit(
+    points: np.ndarray, labels: np.ndarray, guesses: np.ndarray, accuracy: float | None = None
+) -> tuple[np.ndarray, float]:
+    """The kernel, and its mean confidence: the `accuracy`, or else what the guesses expect.
 
     Surer guesses count for more, and those with all classes equal for nothing. Rare classes count
     as much as common ones, or the fit would smooth them away; their sizes are in the guesses.
     """
-    mean, axes, points = _placed(space)
-    known, targets = labels != UNLABELED, np.asarray(guesses, np.float32) ** _SHARPNESS
+    known, targets = labels != UNLABELED, guesses**_SHARPNESS
     targets /= targets.sum(axis=1, keepdims=True).clip(1e-30)
     weights = np.ptp(targets, axis=1) * np.where(known, _LABEL_WEIGHT, 1).astype(np.float32)
     weights *= targets @ (1 / (1e-6 + (weights > 0) @ targets))
@@ -36,10 +54,10 @@ def fit_head(space: Space, labels: np.ndarray, guesses: np.ndarray) -> Head:
     leverage = np.einsum("ij,ij,i->i", points[rows] @ inverse, points[rows], weights[rows])
     leverage = (leverage * np.where(known[rows], 1, _AS_NEW))[:, None]
     scores = (points[rows] @ kernel - leverage * targets[rows]) / (1 - leverage)
-    right = guesses[rows, scores.argmax(axis=1)]
-    accuracy = (right.sum() + 0.5) / (len(rows) + 1) * (1 - _unseen(labels[known]))
-    kernel *= _sharpening(scores, accuracy) if len(rows) else _USUAL_FACTOR
-    return Head.through(mean, axes, kernel[:-1], kernel[-1])
+    if accuracy is None:
+        right = guesses[rows, scores.argmax(axis=1)]
+        accuracy = (right.sum() + 0.5) / (len(rows) + 1) * (1 - _unseen(labels[known]))
+    return kernel * (_sharpening(scores, accuracy) if len(rows) else _USUAL_FACTOR), accuracy
 
 
 def fit_tag_head(space: Space, marks: np.ndarray, chances: np.ndarray) -> Head:

@@ -39,11 +39,16 @@ class Space:
         rows: np.ndarray,
         descriptions: Descriptions,
         folder: Callable[[], Path] | None = None,
+        discount: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        """The images are those `rows` of the features. What is computed is kept in the `folder`."""
+        """The images are those `rows` of the features. What is computed is kept in the `folder`.
+
+        Points, links and axes are those of the features under the `discount`, which is symmetric.
+        """
         self._features, self._rows = functools.cache(features), rows
         self._folder = functools.cache(folder) if folder else None
         self.descriptions = descriptions
+        self._discount = discount or (lambda features: features)
         self._brief = np.float16 if len(rows) > _MOST_IN_32_BITS else np.float32
         self._kept: dict[str, list[np.ndarray]] = {}
         self._latest: dict[str, np.ndarray] = {}  # Those of all would take too much memory.
@@ -132,12 +137,14 @@ class Space:
         def compute() -> Iterable[np.ndarray]:
             parts = self.parts(self.sample())
             parts -= (mean := parts.mean(axis=0))
+            parts = self._discount(parts)
             scales = np.maximum(np.einsum("ijk,ijk->j", parts, parts), 1e-12) ** -0.5
             parts *= scales[:, None]
             centred = parts.reshape(len(parts), -1)
             axes = principal_axes(centred.T @ centred, count, whitening)
             length = max(float(np.linalg.norm(centred @ axes)) / math.sqrt(len(parts)), 1e-12)
-            return mean.ravel(), np.repeat(scales, parts.shape[2])[:, None] * axes / length
+            axes = np.repeat(scales, parts.shape[2])[:, None] * axes / length
+            return mean.ravel(), self._discount(axes.T).T
 
         return self.kept(f"axes {count} {whitening}", compute)
 
@@ -158,7 +165,7 @@ class Space:
     @functools.cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each part, and the scatter of the centred parts at length 1."""
-        parts = self.parts(self.sample())
+        parts = self._discount(self.parts(self.sample()))
         parts -= (means := parts.mean(axis=0))
         joined = unit(parts).reshape(len(parts), -1)
         return means, joined.T @ joined
@@ -178,6 +185,7 @@ class Space:
         axes = principal_axes(scatter[np.ix_(columns, columns)], _COMPONENTS, whitening)
 
         def points(parts: np.ndarray) -> np.ndarray:
-            return unit(unit(parts[:, chosen] - means[chosen]).reshape(len(parts), -1) @ axes)
+            centred = self._discount(parts)[:, chosen] - means[chosen]
+            return unit(unit(centred).reshape(len(parts), -1) @ axes)
 
         return self.mapped(points)

@@ -14,10 +14,11 @@ from libml.core.state import variables_in
 from libml.data.dataset import Dataset
 from libml.data.source import CHECK
 from libml.distribute.workers import join_workers
+from libml.features.cache import Images
 from libml.features.no_class import Rule
 from libml.features.pool import Pool
 from libml.networks.classifier import Classifier
-from libml.networks.embedding import embeddings_of
+from libml.networks.embedding import embedded, embedder, embeddings_of
 from libml.run.evaluation import outcome
 from libml.run.pools import Pools
 from libml.run.settings import StartSettings
@@ -40,6 +41,8 @@ class FrozenRun(Protocol):
     def build(self, data: Dataset) -> Step: ...
 
     def uses_the_pool(self) -> bool: ...
+
+    def discounts_turns(self) -> bool: ...
 
     def rehearse(self, data: Dataset, hidden: np.ndarray, pools: Pools) -> Classifier: ...
 
@@ -142,6 +145,8 @@ class Guide:
         learnt = None
         if chief and (settings.refit or with_rule):
             learnt = self._learnt(classifier, data, with_rule)
+        if chief and settings.refit and self._trainer.discounts_turns():
+            _discount_turns(pools, classifier, data, self._trainer.uses_the_pool())
         if settings.refit:
             self._refit(classifier, learnt, pools)
         if settings.fall_back and (start := guidance or self.guidance).beats(classifier, data):
@@ -175,6 +180,16 @@ class Guide:
         features, pools = self._trainer.load(), self._trainer.pools
         classifier = self._trainer.rehearse(features, hidden, pools)
         return Guidance.of(classifier, features.hiding(hidden), self._settings, pools)
+
+
+def _discount_turns(pools: Pools, classifier: Classifier, data: Dataset, with_pool: bool) -> None:
+    """As the averaged weights see turns."""
+    network = embedder(classifier, exact=False)
+
+    def embed(keys: np.ndarray, images: Images) -> np.ndarray:
+        return np.stack(list(embedded(network, data.shape, images(np.arange(len(keys))))))
+
+    pools.discount_turns(data, with_pool, embed, classifier.description.descriptions)
 
 
 def _load_chiefs_head(classifier: Classifier, head: list[np.ndarray]) -> None:

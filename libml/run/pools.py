@@ -1,16 +1,19 @@
 """A run's training images as the feature layer takes them."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
-from libml.features.cache import FeatureCache
+from libml.features.cache import FeatureCache, Images
+from libml.features.descriptions import Descriptions, part_count
 from libml.features.names import guesses
 from libml.features.pool import Pool
 from libml.features.space import Space
+from libml.features.turning import Discount
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import embeddings_of
 from libml.networks.siglip import Siglip
@@ -30,8 +33,23 @@ class Pools:
     def __init__(self) -> None:
         self.cache: FeatureCache | None = None  # That of the features; it keeps graphs too.
         self.siglip: Siglip | None = None  # With --names.
+        self.discount: Discount | None = None  # With --turn.
         self._spaces: dict[bytes, Space] = {}
         self._named: dict[bytes, np.ndarray] = {}
+
+    def discount_turns(
+        self,
+        data: Dataset,
+        with_pool: bool,
+        embed: Callable[[np.ndarray, Images], np.ndarray],
+        descriptions: Descriptions,
+    ) -> None:
+        """From the labelled images, and if a method uses them, the unlabelled ones too."""
+        rows = data.in_order(
+            np.union1d(data.labeled, data.unlabeled) if with_pool else data.labeled
+        )
+        parts = part_count(descriptions)
+        self.discount = Discount.of(data.source.keyed, rows, data.shape, embed, parts)
 
     def of(self, classifier: Classifier, data: Dataset) -> Pool:
         """The images as the classifier sees them when they are first asked for."""
@@ -56,6 +74,7 @@ class Pools:
         if data.shape != (classifier.embedding_size,):
             embed = functools.partial(embeddings_of, classifier, examples, index)
             return Space(embed, np.arange(len(index)), descriptions)
-        keys = data.source.keys[index]
+        keys, discount = data.source.keys[index], self.discount
+        keys = np.append(keys, discount.keys) if discount else keys
         folder = functools.partial(self.cache.space_folder, keys) if self.cache else None
-        return Space(lambda: examples, index, descriptions, folder)
+        return Space(lambda: examples, index, descriptions, folder, discount)

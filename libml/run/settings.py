@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from libml.core.errors import UserError
-from libml.core.fields import BY_CONTENTS, UNHASHED, OnlyWith, Range
+from libml.core.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWith, Range
 from libml.core.presets import PresetSettings
 from libml.core.settings import Group, Settings
 from libml.data.loading import DataSettings
@@ -42,6 +42,14 @@ class StartSettings(Settings):
         "At the end, let the guide fit the last layer again, on the features that were learnt.",
         OnlyWith("guide"),
     ] = True
+    self_train: Annotated[
+        int,
+        "Further fits of a last layer that is fitted to guesses, each to the last fit's own.",
+        Range(0, 100),
+        FROZEN_OR_GUIDED,
+        OnlyWith("class_sizes", ("found",)),
+        OnlyWith("tags", (False,)),
+    ] = 0
     fall_back: Annotated[
         bool,
         "End on the guide's model if that is the better one, by the validation images or else by "

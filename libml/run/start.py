@@ -14,6 +14,7 @@ from libml.data.dataset import Dataset
 from libml.features.head import fit_head, fit_tag_head
 from libml.features.pool import Pool
 from libml.features.regression import MOST_FITTED, fit_equal_classes, fit_labels
+from libml.features.turning import Discount
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import embeddings_of
 from libml.run.guide import Guidance
@@ -57,21 +58,25 @@ def start(
         classifier.load_head(guidance.head)
     elif guesses is None:
         if pretrained:
-            fit_to_labels(classifier, data, equal)
+            fit_to_labels(classifier, data, equal, pools.discount)
     elif pretrained and equal:
         classifier.load_head(fit_equal_classes(pool.space, guesses))
     elif pretrained:
-        classifier.load_head(fit_head(pool.space, pool.labels, guesses))
+        classifier.load_head(fit_head(pool.space, pool.labels, guesses, settings.start.self_train))
     elif not classifier.description.own:
         warn("The guesses come from an untrained network, and are poor. Try --preset=frozen.")
     return None if guesses is None else (pool.index, guesses)
 
 
-def fit_to_labels(classifier: Classifier, data: Dataset, equal: bool) -> None:
+def fit_to_labels(
+    classifier: Classifier, data: Dataset, equal: bool, discount: Discount | None
+) -> None:
     """Fit the last layer to some labelled images of each class."""
     classes, rows = len(data.source.classes), data.in_order(data.labeled)
     if share := (_MOST_IMAGES if classifier.form.is_image else MOST_FITTED) // classes:
         rows = rows[each_class(data.source.train_labels[rows], share)]
         embeddings = embeddings_of(classifier, data.source.train_images, rows)
         labels, descriptions = data.source.train_labels[rows], classifier.description.descriptions
-        classifier.load_head(fit_labels(embeddings, labels, classes, descriptions, equal))
+        shrunk = discount or np.asarray
+        kernel, bias = fit_labels(shrunk(embeddings), labels, classes, descriptions, equal)
+        classifier.load_head([shrunk(kernel.T).T, bias])

@@ -258,12 +258,20 @@ class Trainer:
             return None
         return self._guide.finish(step.classifier, data, with_rule, guidance)
 
+    def discounts_turns(self) -> bool:
+        """Whether a last layer that is fitted directly allows for turned images."""
+        return self.settings.step.augment.turn and self.settings.data.class_sizes != "equal"
+
     def _examples(self, data: Dataset) -> Dataset:
         network, cache_dir = self.settings.network, self.settings.data.cache_dir
         if not network.frozen:
             return data
         cache = FeatureCache(Backbone(network, data.shape, cache_dir), cache_dir)
         self.pools.cache = cache
+        if self.discounts_turns() and not self.pools.discount:
+            self.pools.discount_turns(
+                data, self.uses_the_pool(), cache.features, network.descriptions()
+            )
         if data.source.texts:
             every = np.arange(len(data.source.keys))
             self.pools.siglip = Siglip(data.source, every, self.settings.data, network.quantize)

@@ -105,3 +105,31 @@ def test_sizes_are_evened_out_only_where_chance_could_explain_them():
     assert_allclose(found(80, 100, 120), [100] * 3)
     assert_allclose(found(900, 90, 30), [900, 90, 30])
     assert found(*[200] * 30, 20)[-1] == pytest.approx(20)
+
+
+def poor_guesses():
+    """A pile whose guesses are right only in part, and depend on the features where they err."""
+    features, truth = blobs([400] * 3, spread=0.7)
+    pool = pool_of(features, truth, first_of_each(truth, 2))
+    centres = np.array([features[pool.labels == label].mean(axis=0) for label in range(3)])
+    return pool, softmax(0.4 * features @ centres.T - 0.2 * np.square(centres).sum(axis=1)), truth
+
+
+def chances_after(further, pool, given):
+    kernel, bias = fit_head(pool.space, pool.labels, given, further)
+    return softmax(pool.embeddings @ kernel + bias)
+
+
+def test_further_fits_mend_guesses_and_grow_no_surer():
+    pool, given, truth = poor_guesses()
+    once, often = (chances_after(further, pool, given) for further in (0, 8))
+    assert np.mean(often.argmax(axis=1) == truth) > np.mean(once.argmax(axis=1) == truth) + 0.05
+    assert often.max(axis=1).mean() == pytest.approx(once.max(axis=1).mean(), abs=0.02)
+
+
+def test_further_fits_teach_nothing_by_strays_and_leave_the_guesses_alone():
+    pool, given, truth = poor_guesses()
+    given = np.where(pool.labels[:, None] < 0, 1 / 3, np.eye(3)[truth]).astype("f4")
+    before = given.copy()
+    assert_allclose(chances_after(3, pool, given), chances_after(0, pool, given), atol=1e-6)
+    assert_array_equal(given, before)

@@ -42,10 +42,13 @@ def adapt(data):
     return data | short | {"preset": "adapt", "fall_back": False}
 
 
-@pytest.mark.parametrize(("method", "guide"), [(FixMatch, LabelSpreading), (Supervised,) * 2])
-def test_it_starts_as_the_frozen_run_that_a_user_would_make(method, guide, data, adapt):
-    (frozen := guide(**data, preset="frozen")).train()
-    model, _ = prepared(method, **adapt)
+@pytest.mark.parametrize(
+    ("method", "guide", "both"),
+    [(FixMatch, LabelSpreading, {"turn": True, "self_train": 2}), (Supervised, Supervised, {})],
+)
+def test_it_starts_as_the_frozen_run_that_a_user_would_make(method, guide, both, data, adapt):
+    (frozen := guide(**data, **both, preset="frozen")).train()
+    model, _ = prepared(method, **adapt, **both)
     assert list(Path("experiments").iterdir()) == [frozen.folder]
     logits = model.classifier(model.classifier.form.plain(IMAGES), ema=True).logits
     assert_allclose(

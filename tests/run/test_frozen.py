@@ -218,3 +218,29 @@ def test_the_benchmarks_model_is_the_commands(frozen):
     labels, confidence = contenders.ours(pool, predictor.embeddings(images))
     assert_array_equal(labels, predictor.predict(images))
     assert_allclose(confidence, predictor.probabilities(images).max(axis=1) * (labels >= 0), 1e-4)
+
+
+@pytest.mark.parametrize("method", [Supervised, LabelSpreading])
+def test_with_turn_a_turned_image_gets_more_nearly_the_same_answer(method, frozen, passed):
+    def change(**more):
+        (model := method(**frozen, **more)).train()
+        predictor, images = Predictor(model.folder), DATA["x_test"]
+        upright, turned = map(predictor.probabilities, (images, np.rot90(images, 1, (1, 2))))
+        return np.abs(upright - turned).mean()
+
+    assert change(turn=True) < 0.8 * change()
+
+
+def test_turned_copies_are_cached_and_the_baseline_turns_only_labelled_images(frozen, passed):
+    cached(frozen, turn=True)
+    assert sum(passed) == 120 + 3 * 12
+    for _ in range(2):
+        trainer_of(LabelSpreading(**frozen, turn=True)).load()
+        assert sum(passed) == 120 + 3 * 90
+
+
+def test_the_model_of_equal_classes_ignores_turn_and_self_train(frozen, capsys):
+    (plain := LabelSpreading(**frozen, class_sizes="equal")).train()
+    (other := LabelSpreading(**frozen, class_sizes="equal", turn=True, self_train=2)).train()
+    assert other.folder == plain.folder
+    assert "".join(capsys.readouterr()).count("has no effect with") == 2
