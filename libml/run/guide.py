@@ -21,7 +21,7 @@ from libml.networks.classifier import Classifier
 from libml.networks.embedding import embedded, embedder, embeddings_of
 from libml.run.evaluation import outcome
 from libml.run.pools import Pools
-from libml.run.settings import StartSettings
+from libml.run.settings import RunSettings, StartSettings
 from libml.step.step import Step
 from libml.store.checkpoints import Checkpoint
 from libml.store.folder import RunFolder
@@ -33,6 +33,7 @@ class FrozenRun(Protocol):
     """What a guide needs of its trainer."""
 
     pools: Pools
+    settings: RunSettings
 
     def load(self) -> Dataset: ...
 
@@ -41,8 +42,6 @@ class FrozenRun(Protocol):
     def build(self, data: Dataset) -> Step: ...
 
     def uses_the_pool(self) -> bool: ...
-
-    def discounts_turns(self) -> bool: ...
 
     def rehearse(self, data: Dataset, hidden: np.ndarray, pools: Pools) -> Classifier: ...
 
@@ -145,7 +144,7 @@ class Guide:
         learnt = None
         if chief and (settings.refit or with_rule):
             learnt = self._learnt(classifier, data, with_rule)
-        if chief and settings.refit and self._trainer.discounts_turns():
+        if chief and settings.refit and self._trainer.settings.discounts_turns:
             _discount_turns(pools, classifier, data, self._trainer.uses_the_pool())
         if settings.refit:
             self._refit(classifier, learnt, pools)

@@ -14,9 +14,11 @@ from libml.features.names import guesses
 from libml.features.pool import Pool
 from libml.features.space import Space
 from libml.features.turning import Discount
+from libml.networks.backbone import Backbone
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import embeddings_of
-from libml.networks.siglip import Siglip
+from libml.networks.siglip import Siglip, fetch_siglip
+from libml.run.settings import RunSettings
 
 
 def as_features(data: Dataset, cache: FeatureCache) -> Dataset:
@@ -36,6 +38,19 @@ class Pools:
         self.discount: Discount | None = None  # With --turn.
         self._spaces: dict[bytes, Space] = {}
         self._named: dict[bytes, np.ndarray] = {}
+
+    def of_features(self, data: Dataset, settings: RunSettings, with_pool: bool) -> Dataset:
+        """The data as a frozen run takes it. From here on, pools are of those features."""
+        network, cache_dir = settings.network, settings.data.cache_dir
+        cache = self.cache = FeatureCache(Backbone(network, data.shape, cache_dir), cache_dir)
+        if data.source.texts:
+            every = np.arange(len(data.source.keys))
+            self.siglip = Siglip(data.source, every, settings.data, network.quantize)
+            fetch_siglip(settings.data.names_weights)  # Before any long work.
+        features = as_features(data, cache)
+        if settings.discounts_turns and not self.discount:
+            self.discount_turns(data, with_pool, cache.features, network.descriptions())
+        return features
 
     def discount_turns(
         self,

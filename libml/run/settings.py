@@ -109,6 +109,11 @@ class RunSettings(Group):
         return self.step.classifier.network
 
     @property
+    def discounts_turns(self) -> bool:
+        """Whether a last layer that is fitted directly allows for turned images."""
+        return self.step.augment.turn and self.data.class_sizes != "equal"
+
+    @property
     def sides(self) -> tuple[int, ...]:
         """The image sides that suit it."""
         return self.network.sides()

@@ -25,11 +25,8 @@ from libml.data.source import CHECK
 from libml.data.walk import JPEG
 from libml.distribute.devices import Devices, uses_xla
 from libml.distribute.workers import Workers, join_workers
-from libml.features.cache import FeatureCache
 from libml.features.no_class import Rule
-from libml.networks.backbone import Backbone
 from libml.networks.classifier import Classifier
-from libml.networks.siglip import Siglip, fetch_siglip
 from libml.networks.trust import probe, vouch_for
 from libml.networks.weights import backbone_of, refuse_further_parts, remember_place
 from libml.run.defaults import is_uneven, settled
@@ -38,7 +35,7 @@ from libml.run.evaluation import Evaluator, outcome, summed_up
 from libml.run.guide import Guidance, Guide
 from libml.run.introduction import introduce_data, introduce_training
 from libml.run.loop import Loop
-from libml.run.pools import Pools, as_features
+from libml.run.pools import Pools
 from libml.run.pseudo_labels import PseudoLabelReport
 from libml.run.settings import RunSettings
 from libml.run.start import Guessing, start
@@ -258,25 +255,9 @@ class Trainer:
             return None
         return self._guide.finish(step.classifier, data, with_rule, guidance)
 
-    def discounts_turns(self) -> bool:
-        """Whether a last layer that is fitted directly allows for turned images."""
-        return self.settings.step.augment.turn and self.settings.data.class_sizes != "equal"
-
     def _examples(self, data: Dataset) -> Dataset:
-        network, cache_dir = self.settings.network, self.settings.data.cache_dir
-        if not network.frozen:
-            return data
-        cache = FeatureCache(Backbone(network, data.shape, cache_dir), cache_dir)
-        self.pools.cache = cache
-        if self.discounts_turns() and not self.pools.discount:
-            self.pools.discount_turns(
-                data, self.uses_the_pool(), cache.features, network.descriptions()
-            )
-        if data.source.texts:
-            every = np.arange(len(data.source.keys))
-            self.pools.siglip = Siglip(data.source, every, self.settings.data, network.quantize)
-            fetch_siglip(self.settings.data.names_weights)  # Before any long work.
-        return as_features(data, cache)
+        frozen = self.settings.network.frozen
+        return self.pools.of_features(data, self.settings, self.uses_the_pool()) if frozen else data
 
     def _train(self, step: Step, data: Dataset, folder: RunFolder, workers: Workers) -> None:
         devices = Devices(self.settings.devices, step.classifier.feature_type, workers)

@@ -28,6 +28,7 @@ RUN_FILE = Path("args/run.json")
 ARGS_FILE = Path("args/args.json")
 LABELED_FILE = Path("args/labeled.json")
 ACCURACY_FILE = Path("stats/accuracy.json")
+NO_TEST = "no test images"
 REPORTS_FILE = Path("stats/reports.json")
 MAP = "mean_average_precision"  # With tags, reports have this in place of the accuracy.
 
@@ -66,7 +67,7 @@ def status(run: dict[str, Any], reports: list[dict[str, float]]) -> str:
         return "no report yet"
     if not finished(run, reports):
         return "unfinished"
-    return "" if summary(reports) else "no test images"
+    return "" if summary(reports) else NO_TEST
 
 
 def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
