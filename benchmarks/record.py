@@ -4,7 +4,7 @@ python -m benchmarks.record runs/NAME.toml [DIR] [--outputs]
 
 Run it on the machine that trained them, before their folders are copied: a run's minutes reach from
 its start to the time of its last report's file. Runs that are not under DIR keep their entries.
-Long-tailed runs get their balanced accuracy.
+Long-tailed runs get their balanced accuracy, and runs with no test set that on validation images.
 --outputs adds the entropy and the t-SNE of each network's outputs.
 """
 
@@ -23,10 +23,11 @@ from libml.experiments.table import gather
 from libml.report.findings import mean_entropy, outputs_by_part, tsne
 from libml.report.runs import StoredRun
 from libml.run.evaluation import tag
-from libml.store.records import REPORTS_FILE
+from libml.store.records import NO_TEST, REPORTS_FILE
 from libml.store.saved_run import SavedRun
 
 RESULTS = Path(__file__).parents[1] / "results"
+DONE = "", NO_TEST  # The statuses of finished runs.
 
 
 def record(sweep: Path, folders: list[Path], outputs: bool, results: Path = RESULTS) -> None:
@@ -38,7 +39,8 @@ def record(sweep: Path, folders: list[Path], outputs: bool, results: Path = RESU
         command, planned = run.command(), functools.cache(run.planned)
         entries[command] = earlier.get(command)
         for result in found:
-            if result.folder and not result.status and planned(result.uneven).is_done_by(result):
+            done = result.status in DONE and planned(result.uneven).is_done_by(result)
+            if result.folder and done:
                 trained = StoredRun.read(result.folder)
                 entries[command] = _entry(trained) | (_outputs(trained) if outputs else {})
     write_json(path, entries)
@@ -49,7 +51,8 @@ def _entry(run: StoredRun) -> dict[str, Any]:
     began = datetime.datetime.fromisoformat(start["time"]).timestamp()
     minutes = ((run.folder / REPORTS_FILE).stat().st_mtime - began) / 60
     library = f"TensorFlow {start['packages']['tensorflow']}"
-    measure = tag("test", "balanced" if run.settings["long_tail"] else "")
+    part = "test" if tag("test", "") in run.reports[-1] else "validation"
+    measure = tag(part, "balanced" if run.settings["long_tail"] else "")
     return {
         "accuracy": " ".join(f"{report[measure]:.2f}" for report in run.reports),
         "steps": run.record["images"] // run.settings["batch"],

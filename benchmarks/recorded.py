@@ -44,7 +44,8 @@ def experiments(name: str) -> list[Experiment]:
     recorded = read_json(path) if path.exists() else {}
     for run in read_sweep(ROOT / f"runs/{name}.toml", []):
         planned = run.planned()
-        flags = tuple(as_flags(planned.shown or {}))
+        size = {name: value for name, value in run.settings.items() if name == "image_size"}
+        flags = tuple(as_flags(size | (planned.shown or {})))
         groups[planned.method, planned.dataset, flags].append((run, planned))
     rows = []
     for (method, _, flags), runs in groups.items():
@@ -61,8 +62,13 @@ def experiments(name: str) -> list[Experiment]:
     return rows
 
 
-def by_method(name: str, datasets: list[str], splits: int) -> dict[str, list[list[float]]]:
-    """The final accuracies of each method that has the first splits, with scikit-learn's first."""
+def by_method(
+    name: str, datasets: list[str], splits: int, by_flags: bool = False
+) -> dict[str, list[list[float]]]:
+    """The final accuracies of each method that has the first splits, with scikit-learn's first.
+
+    A method has a row for each preset, or with `by_flags` for each of its labels.
+    """
     rows = collections.defaultdict[str, list[list[float]]](lambda: [[] for _ in datasets])
     baselines = read_json(RESULTS / f"baselines/{name}.json")
     for column, dataset in enumerate(datasets):
@@ -71,8 +77,8 @@ def by_method(name: str, datasets: list[str], splits: int) -> dict[str, list[lis
                 rows[f"scikit-learn on {features}"][column].append(score)
         for row in experiments(name):
             if row.first.dataset == dataset and len(row.splits) >= splits:
-                preset = (row.first.shown or {})["preset"]
-                rows[f"`{row.first.method} --preset={preset}`"][column] = row.finals()[:splits]
+                with_preset = f"{row.first.method} --preset={(row.first.shown or {})['preset']}"
+                rows[f"`{row.label if by_flags else with_preset}`"][column] = row.finals()[:splits]
     return rows
 
 

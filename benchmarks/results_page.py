@@ -35,10 +35,12 @@ def table(name: str) -> str:
     )
 
 
-def across(name: str, datasets: list[str], splits: int, mean: bool = False) -> str:
+def across(
+    name: str, datasets: list[str], splits: int, mean: bool = False, by_flags: bool = False
+) -> str:
     """Those as a table, and if asked their mean over the data sets."""
     lines = []
-    for label, cells in by_method(name, datasets, splits).items():
+    for label, cells in by_method(name, datasets, splits, by_flags).items():
         overall = f"{statistics.fmean(map(statistics.fmean, cells)):.1f}" if all(cells) else ""
         lines.append([label, *map(_spread, cells), *[overall] * mean])
     return markdown(["Method", *(f"`{dataset}`" for dataset in datasets), *["Mean"] * mean], lines)

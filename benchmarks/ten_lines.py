@@ -1,12 +1,12 @@
 """What a user would do without fewlabels: scikit-learn's logistic regression on DINOv2's features.
 
-python -m benchmarks.ten_lines [DIR]
+python -m benchmarks.ten_lines runs/NAME.toml [DIR]
 
-It uses the features and the labels of each finished `supervised` run of runs/own_images.toml, and
-notes the test accuracies in results/baselines/own_images.json.
+It uses the features and the labels of each finished `supervised` run of the sweep, and notes
+the accuracies in results/baselines/NAME.json: on the test images, or else on the validation images.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.record import RESULTS
+from benchmarks.record import DONE, RESULTS
 from libml.core.console import muted
 from libml.core.errors import UserError, as_command
 from libml.core.files import read_json, write_json
@@ -27,28 +27,29 @@ from libml.networks.settings import NetworkSettings
 from libml.report.runs import StoredRun
 from libml.run.pools import as_features
 
-BASELINES = RESULTS / "baselines/own_images.json"
 _CLASS_TOKEN = 384
 
 
 def accuracies(data: Dataset) -> dict[str, float]:
     """With scikit-learn's defaults. The whole embedding's parts differ in scale."""
-    source, scores = data.source, {}
+    source, scores, parts = data.source, {}, data.parts()
+    images, labels, rows = parts["test" if "test" in parts else "validation"]
     for name, width, model in [
         ("the class token", _CLASS_TOKEN, LogisticRegression()),
         ("all blocks", None, make_pipeline(StandardScaler(), LogisticRegression())),
     ]:
         model.fit(source.train_images[data.labeled, :width], source.train_labels[data.labeled])
-        right = model.predict(source.test_images[:, :width]) == source.test_labels
+        right = model.predict(images[rows, :width]) == labels[rows]
         scores[name] = round(100 * float(np.mean(right)), 2)
     return scores
 
 
-def main(folders: list[Path]) -> None:
+def main(sweep: Path, folders: list[Path]) -> None:
     """Runs that are not under the folders keep their entries."""
-    entries = read_json(BASELINES) if BASELINES.exists() else {}
-    for result in gather(folders, read_sweep(RESULTS.parent / "runs/own_images.toml", [])):
-        if result.folder and not result.status and result.method == "supervised":
+    path = RESULTS / f"baselines/{sweep.stem}.json"
+    entries = read_json(path) if path.exists() else {}
+    for result in gather(folders, read_sweep(sweep, [])):
+        if result.folder and result.status in DONE and result.method == "supervised":
             run = StoredRun.read(result.folder)
             with muted():
                 network, cache_dir = NetworkSettings.of(run.settings), run.settings["cache_dir"]
@@ -57,9 +58,12 @@ def main(folders: list[Path]) -> None:
                 cache = FeatureCache(Backbone(network, images.shape, cache_dir), cache_dir)
                 data = as_features(images, cache)
             entries.setdefault(result.dataset, {})[str(result.split)] = accuracies(data)
-    write_json(BASELINES, entries)
+    write_json(path, entries)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("sweep", type=Path)
+    parser.add_argument("folders", type=Path, nargs="*")
     with as_command():
-        main(list(map(Path, sys.argv[1:])))
+        main(**vars(parser.parse_args()))

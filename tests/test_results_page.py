@@ -83,12 +83,15 @@ def test_the_readmes_figures_are_the_pages():
         return results_page.mean(name, "supervised"), results_page.mean(name, label)
 
     tiles = json.loads((PILES / "commands.json").read_text())["tiles, 0, test images"]
+    eurosat = results_page.by_method("unlike_photos", ["eurosat_27k@40-0"], 3, by_flags=True)
+    three_flags = "label_spreading --image_size=224 --self_train=8 --turn"
     wanted = [
         on_own_images(own, 5, "`label_spreading --preset=frozen`"),
         (
             max(one["accuracy"] for name, one in tiles.items() if name != OURS),
             tiles[OURS]["accuracy"],
         ),
+        (np.mean(eurosat["scikit-learn on all blocks"]), np.mean(eurosat[f"`{three_flags}`"])),
         of("mnist_40", "adamatch"),
         of("cifar10_250", "remixmatch"),
         of("mnist_long_tail", "fixmatch --abc_confidence=0.6 --balance_classes --imbalance=abc"),
