@@ -9,7 +9,7 @@ from typing import Annotated
 from libml.core.errors import UserError
 from libml.core.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWith, Range
 from libml.core.presets import PresetSettings
-from libml.core.settings import Group, Settings
+from libml.core.settings import Group, Settings, in_force
 from libml.data.loading import DataSettings
 from libml.distribute.devices import DeviceSettings
 from libml.networks.settings import NetworkSettings
@@ -111,7 +111,8 @@ class RunSettings(Group):
     @property
     def discounts_turns(self) -> bool:
         """Whether a last layer that is fitted directly allows for turned images."""
-        return self.step.augment.turn and self.data.class_sizes != "equal"
+        turn = in_force((augment := self.step.augment).fields(), vars(augment)).get("turn", False)
+        return turn and self.data.class_sizes != "equal"
 
     @property
     def sides(self) -> tuple[int, ...]:

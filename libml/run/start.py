@@ -62,14 +62,15 @@ def start(
     elif pretrained and equal:
         classifier.load_head(fit_equal_classes(pool.space, guesses))
     elif pretrained:
-        classifier.load_head(fit_head(pool.space, pool.labels, guesses, settings.start.self_train))
+        further = settings.start.self_train if settings.network.frozen else 0
+        classifier.load_head(fit_head(pool.space, pool.labels, guesses, further))
     elif not classifier.description.own:
         warn("The guesses come from an untrained network, and are poor. Try --preset=frozen.")
     return None if guesses is None else (pool.index, guesses)
 
 
 def fit_to_labels(
-    classifier: Classifier, data: Dataset, equal: bool, discount: Discount | None
+    classifier: Classifier, data: Dataset, equal: bool, discount: Discount | None = None
 ) -> None:
     """Fit the last layer to some labelled images of each class."""
     classes, rows = len(data.source.classes), data.in_order(data.labeled)

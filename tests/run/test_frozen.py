@@ -239,6 +239,15 @@ def test_turned_copies_are_cached_and_the_baseline_turns_only_labelled_images(fr
         assert sum(passed) == 120 + 3 * 90
 
 
+@pytest.mark.parametrize("others", [{}, {"augment": "x.x"}, {"class_sizes": "equal"}])
+def test_turn_acts_on_features_just_when_it_names_the_folder(frozen, others):
+    trainer = trainer_of(LabelSpreading(**frozen, **others, turn=True))
+    trainer.load()
+    assert (
+        bool(trainer.pools.discount) == ("turn" in trainer.configuration.identity()) != bool(others)
+    )
+
+
 def test_the_model_of_equal_classes_ignores_turn_and_self_train(frozen, capsys):
     (plain := LabelSpreading(**frozen, class_sizes="equal")).train()
     (other := LabelSpreading(**frozen, class_sizes="equal", turn=True, self_train=2)).train()
