@@ -4,7 +4,7 @@ python -m benchmarks.record runs/NAME.toml [DIR] [--outputs]
 
 Run it on the machine that trained them, before their folders are copied: a run's minutes reach from
 its start to the time of its last report's file. Runs that are not under DIR keep their entries.
-Long-tailed runs get their balanced accuracy, and runs with no test set that on validation images.
+Long-tailed runs get their balanced accuracy. Runs with no test set are scored on validation images.
 --outputs adds the entropy and the t-SNE of each network's outputs.
 """
 

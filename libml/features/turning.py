@@ -1,6 +1,6 @@
 """`--turn` for a last layer: the directions that a turn moves features in count for less.
 
-A pretrained network tells a field's rows from the same rows turned, and so would the graphs. The
+A pretrained network gives a turned image other features, so the graphs split up its class. The
 remedy is within-class covariance normalisation (Hatch et al., 2006), with an image and its turned
 copies as a class. It is linear and folds into the last layer, so a new image still takes one pass.
 """
