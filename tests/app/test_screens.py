@@ -174,12 +174,16 @@ def test_a_lost_server_is_reported_and_a_change_is_saved_only_once_it_is_on_disk
     with app("t.csv") as address:
         page.goto(address)
         look(page)
-        page.route("**/act", lambda route: route.abort())
+        # Not `page.route`: Chromium can miss or lose a request while that goes on or off.
+        page.evaluate(
+            """() => { const real = fetch; window.cut = true; window.fetch = (route, how) =>
+            cut && route === "act" ? Promise.reject(new TypeError()) : real(route, how); }"""
+        )
         page.keyboard.type("a\n")
         expect(page.locator("#alarm")).to_contain_text("Your last change is not saved yet")
         page.keyboard.type("1")
         assert page.inner_text("#saved") != "Saved" and not recorded()
-        page.unroute("**/act")
+        page.evaluate("() => { cut = false; }")
         expect(page.locator("#saved")).to_have_text("Saved")
         assert len(recorded()) == len(said(page)) == 1
     expect(page.locator("#alarm")).to_contain_text("Everything that you did is saved")
