@@ -31,7 +31,7 @@ test: install
 test-slow: install .venv/replay/installed
 	$(PYTEST) -m 'slow and not long'
 
-test-long: install
+test-long: install .venv/replay/installed
 	$(PYTEST) -m long
 
 test-slurm: install

@@ -21,7 +21,7 @@ from libml.model import configuration_of, trainer_of
 
 SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
 # Between them: CTAugment, a per-example table, a teacher, blends, and a gradient for the images.
-IN_CI = "fixmatch", "temporal_ensembling", "mean_teacher", "mixmatch", "vat"
+IN_CI = "fixmatch", "temporal_ensembling", "mean_teacher"
 
 
 def long_unless(in_ci, *values):

@@ -73,6 +73,7 @@ def test_a_replay_in_two_commands_ends_as_the_product_does(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_gpu_plan_goes_on_where_it_stopped_even_on_another_machine(tiny, tmp_path, monkeypatch):
     plan = {name: gpu.RUNS[name] for name in ("pseudo_label", "reference")}
     monkeypatch.setattr(gpu, "RUNS", plan)

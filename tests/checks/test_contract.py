@@ -25,7 +25,8 @@ from libml.step.blocks import CompiledBlock
 METHODS = method_names()
 
 
-RESUMED = {*IN_CI, "freematch", "label_spreading", "simmatch"}  # In CI: each kind of state.
+# In CI: each kind of state.
+RESUMED = {*IN_CI, "freematch", "label_spreading", "mixmatch", "simmatch", "vat"}
 LONG = pytest.mark.slow, pytest.mark.long
 
 
@@ -169,7 +170,9 @@ def test_a_shortened_preset_reaches_full_weight(name, monkeypatch):
     [
         *(long_unless(name in IN_CI, name, {}) for name in METHODS),
         long_unless(False, "pi_model", {"arch": "shake", "scales": 2, "dropout": 0.3}),
-        ("supervised", {"arch": "cnn13", "image_size": 12, "whiten": True, "mixup": True}),
+        long_unless(
+            False, "supervised", {"arch": "cnn13", "image_size": 12, "whiten": True, "mixup": True}
+        ),
         (
             "pseudo_label",
             {"preset": "lee2013", "previous_epoch": True, "lr": 0.1, "warmup_start": 0},

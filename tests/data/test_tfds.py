@@ -91,6 +91,7 @@ def test_a_failed_download_leaves_no_cache(mirror, tmp_path, content):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_fashion_mnist_comes_in_its_original_order(mirror):
     def idx(name, header):
         return np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8)[header:]

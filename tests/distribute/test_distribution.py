@@ -79,7 +79,7 @@ def run_of(name, train_dir):
     ("name", "devices", "extra"),
     [
         *(
-            long_unless(name in ("fixmatch", "temporal_ensembling"), name, 2, {})
+            long_unless(name == "temporal_ensembling", name, 2, {})
             for name in method_names()
             if name not in ON_A_KINK
         ),
@@ -159,7 +159,11 @@ def test_every_replica_gets_its_share_of_each_view():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "extra"),
-    [("flexmatch", {}), ("vat", {}), ("pseudo_label", {"arch": "mlp", "pretrain": True})],
+    [
+        ("flexmatch", {}),
+        long_unless(False, "vat", {}),
+        ("pseudo_label", {"arch": "mlp", "pretrain": True}),
+    ],
     ids=str,
 )
 def test_two_workers_match_one_device_and_only_the_chief_writes(name, extra, tiny, tmp_path):
@@ -190,7 +194,9 @@ def test_workers_stop_together_and_resume_to_the_same_bits(tiny, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("lost", "number"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (1, signal.SIGSTOP)], ids=str
+    ("lost", "number"),
+    [(0, signal.SIGKILL), long_unless(False, 1, signal.SIGKILL), (1, signal.SIGSTOP)],
+    ids=str,
 )
 def test_when_a_worker_is_lost_the_other_exits_and_one_process_resumes(lost, number, tiny, capsys):
     settings, runs = tiny | {"train_kimg": 20}, tiny["train_dir"]
