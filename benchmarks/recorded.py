@@ -39,7 +39,7 @@ class Experiment:
 
 @functools.cache
 def experiments(name: str) -> list[Experiment]:
-    """Those of runs/NAME.toml, each labelled by the flags that its method's others lack."""
+    """Those of runs/NAME.toml, labelled by --pretrain and the flags that tell them apart."""
     path, groups = RESULTS / f"{name}.json", collections.defaultdict(list)
     recorded = read_json(path) if path.exists() else {}
     for run in read_sweep(ROOT / f"runs/{name}.toml", []):
@@ -51,7 +51,9 @@ def experiments(name: str) -> list[Experiment]:
     for (method, _, flags), runs in groups.items():
         others = [key[2] for key in groups if key[0] == method]
         own = [
-            flag for flag in flags if "warmup" not in flag and any(flag not in o for o in others)
+            flag
+            for flag in flags
+            if flag == "--pretrain" or ("warmup" not in flag and any(flag not in o for o in others))
         ]
         entries = [entry for run, _ in runs if (entry := recorded.get(run.command()))]
         (run, first), splits = runs[0], [planned.split for _, planned in runs]

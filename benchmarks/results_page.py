@@ -21,16 +21,24 @@ from libml.experiments import published
 PAGES = {"page": ROOT / "docs/results.md", "figures": ROOT / "benchmarks/figures.md"}
 
 
-def table(name: str) -> str:
-    """A recipe's command, its results, and the hardware."""
-    rows = experiments(name)
+def table(*names: str) -> str:
+    """The commands of those recipes, their results, and the hardware."""
+    rows = [row for name in names for row in experiments(name)]
+    datasets = list(dict.fromkeys(row.first.dataset for row in rows))
     hardware = sorted({entry["hardware"] for row in rows for entry in row.entries})
     cells = [_cells(row, with_cores=len(hardware) > 1) for row in rows]
+    if len(datasets) > 1:
+        cells = [
+            {"Data": f"`{dataset}`"} | own
+            for dataset in datasets
+            for row, own in zip(rows, cells, strict=True)
+            if row.first.dataset == dataset
+        ]
     heads = [head for head in cells[0] if any(row[head] for row in cells)]
     return "\n".join(
-        [f"```sh\nfewlabels sweep runs/{name}.toml\n```\n"]
-        + [markdown(heads, ([row[head] for head in heads] for row in cells))]
-        + [f"\nData: `{rows[0].first.dataset}`."]
+        ["```sh", *(f"fewlabels sweep runs/{name}.toml" for name in names), "```", ""]
+        + [markdown(heads, ([row[head] for head in heads] for row in cells)), ""]
+        + [f"Data: `{datasets[0]}`."] * (len(datasets) == 1)
         + [f"Hardware: {machine}." for machine in hardware]
     )
 
