@@ -20,7 +20,7 @@ from libml.data.source import Source
 from libml.model import configuration_of, trainer_of
 
 SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
-# Between them: CTAugment, a per-example table, a teacher, blends, and a gradient for the images.
+# Between them: CTAugment, a per-example table, and a teacher.
 IN_CI = "fixmatch", "temporal_ensembling", "mean_teacher"
 
 
