@@ -151,8 +151,9 @@ def tags(pile):
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on the PATH")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=30_000)  # Like every other wait. A busy machine can need over 5 s.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 

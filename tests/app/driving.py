@@ -30,7 +30,7 @@ def recorded():
 
 def look(page):
     """A person takes this long, and the page does not confirm what nobody can have seen."""
-    page.wait_for_function("() => !window.isIdle || isIdle()")
+    page.wait_for_function("() => document.getElementById('grid') && (window.isIdle?.() ?? true)")
     page.wait_for_timeout(380)
 
 

@@ -1,5 +1,8 @@
 """The page of `suggest --page`, from one round to the next."""
 
+import contextlib
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,6 +48,25 @@ def test_a_page_made_again_keeps_every_unsaved_answer(pile, page):
     assert len(said(page)) == 3 and labels(saved(page)) == answers
 
 
+@pytest.mark.long
+def test_answers_last_when_the_page_runs_before_the_browser_has_registered_it(pile, browser):
+    """As on a busy machine: all shares one core, and the thread that takes messages comes last."""
+    with browser.browser_type.launch(executable_path=shutil.which("chromium")) as own:
+        made(page := own.new_page(), "pile", 20)
+        processes = own.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+        for process in processes:
+            for thread in Path(f"/proc/{process['id']}/task").iterdir():
+                with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # It has ended.
+                    os.sched_setaffinity(int(thread.name), [min(os.sched_getaffinity(0))])
+                    if process["type"] == "browser" and "IOThread" in (thread / "comm").read_text():
+                        os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+        for count in range(20):
+            page.reload()
+            page.wait_for_selector(".cursor")
+            assert len(said(page)) == count
+            page.keyboard.type("rose\n")
+
+
 def test_any_name_that_the_page_takes_lasts_through_rounds_with_its_key(pile, page):
     made(page, "pile", 9)
     for name in (typed := ["zebra", "#N/A", "NA", "-1", "a, b", "a", "=1.0"]):
@@ -58,6 +80,7 @@ def test_any_name_that_the_page_takes_lasts_through_rounds_with_its_key(pile, pa
     assert classes(page) == keys and list(keys) == typed and labels("two.csv") == answers
     page.evaluate("localStorage.clear()")  # As in another browser.
     page.reload()
+    look(page)
     assert classes(page) == keys
     edit(page, "zebra")
     page.keyboard.type("horse\n")

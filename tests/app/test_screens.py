@@ -69,7 +69,7 @@ def test_work_begins_before_the_first_pass_ends_and_never_waits_for_the_model(
     fits.set()
     with app(opening=True) as address:
         page.goto(address)
-        expect(page.locator("#advice")).to_contain_text("the 100 that are ready", timeout=30_000)
+        expect(page.locator("#advice")).to_contain_text("the 100 that are ready")
         look(page)
         first = names(page)
         fits.clear()
@@ -98,9 +98,7 @@ def test_subfolders_are_asked_about_and_labels_open_for_review(pile, truth, page
     with app("sorted", opening=True) as address:
         page.goto(address)
         page.click("text=Yes, take them as labels")
-        expect(page.locator(".remark")).to_have_text(
-            [re.compile(r"[5-9]\d% likely")] * 2, timeout=30_000
-        )
+        expect(page.locator(".remark")).to_have_text([re.compile(r"[5-9]\d% likely")] * 2)
         assert sorted(names(page)) == ["000.png", "001.png"] and not said(page)
         look(page)
         page.click(".other >> nth=0")
@@ -161,8 +159,11 @@ def test_only_what_has_been_in_sight_is_confirmed(pile, page):
         page.click("#size")
         page.click("#size")
         look(page)
-        page.keyboard.press("Shift+Enter")
-        page.keyboard.press("Shift+Enter")  # Too soon for what has just scrolled into view.
+        # The second comes too soon for what has just scrolled into view.
+        page.evaluate(
+            """() => [1, 2].forEach(() => document.body.dispatchEvent(
+            new KeyboardEvent("keydown", {key: "Enter", shiftKey: true, bubbles: true})))"""
+        )
         look(page)
         assert (
             names(page) == first and 0 < len(said(page)) < len(first) / 2 and len(recorded()) == 2

@@ -5,6 +5,13 @@ export class Journal {
   problem = "";
   #unstored = new Map();
 
+  // Chromium silently gives a page an empty storage that keeps nothing, if it asks before the browser
+  // has registered it (DOMStorageContextWrapper::IsRequestValid). Locks answer only after that.
+  static async open(work, changed) {
+    await Promise.allSettled([navigator.locks?.query()]);
+    return new Journal(work, changed);
+  }
+
   constructor(work, changed) {
     this.work = work;
     this.prefix = `fewlabels ${work.pile} `;

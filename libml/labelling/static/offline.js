@@ -10,7 +10,7 @@ import {Palette} from "./palette.js";
 
 const work = JSON.parse($("work").textContent);
 const cards = new Map(work.cards.map(card => [card.id, card]));
-const journal = new Journal(work, () => draw());
+const journal = await Journal.open(work, () => draw());
 let known = journal.read(), shownNames = null, unsaved = false;
 
 const board = new Board($("board"), {picture: id => work.pictures[id], answer, changed});
