@@ -8,11 +8,12 @@ from typing import NamedTuple
 from libml.core.errors import UserError
 from libml.data.readers.column import Column, key_of, named
 from libml.data.readers.flags import ReadingFlags
-from libml.data.readers.labels import MISSING, Refuse, meanings, several
+from libml.data.readers.labels import Refuse, meanings, several
 from libml.data.readers.parts import splits_in
 from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import at, read_sheet
 from libml.data.readers.tag_cells import from_columns, from_lists, from_our_rows, has_marks
+from libml.data.readers.unconfirmed import CONFIRMED, unconfirmed
 from libml.data.source import MODEL, PERSON
 from libml.data.tags import parted
 from libml.data.walk import is_picture
@@ -20,7 +21,6 @@ from libml.data.walk import is_picture
 OWN_HEADER = "path", "label", "split", "guess"  # As `suggest` writes it.
 AS_TYPED = "as_typed"  # Its column, if needed, for labels that are classes whatever they look like.
 LABELS_HEADER = "path", "label", "confidence", "source"  # As `predict` and a pile write it.
-_PROBABILITY = r"0([.,][0-9]+)?|1([.,]0+)?|[0-9.,]+[eE](-[0-9]+|\+0+)|[0-9.,]+ ?%"
 # The names path and label win over these, and the first pattern of paths over the second.
 _PATHS = "(image|img|picture|photo|file)(file)?(name|path|id)?", "id|name"
 _FOLDERS = "relativepath|(sub|image|file)?(folder|directory|dir)(name|path)?"
@@ -30,12 +30,6 @@ _NOT_LABELS = (
     "|pred|predict(ed|ion).*"
 )
 _SAID = r"said\(.*\)"
-_STATES = ".*(status|state|source|method)"
-_UNCONFIRMED = (
-    "predicted|prediction|suggested|dubious|pending|auto|automatic|model|machine"
-    "|(un|not)(confirmed|verified|reviewed|validated)"
-)
-_CONFIRMED = "(is|human|manually)?(confirmed|verified|reviewed|validated)"
 
 
 class Record(NamedTuple):
@@ -237,7 +231,7 @@ class Table:
             final = [one != MODEL or self._flags.reviewed for one in sources]
             return from_our_rows(columns[0].cells, final, said)
         others = [one for one in self._free if one not in self._consulted]
-        others = [one for one in others if not one.is_called(f"{_NOT_LABELS}|{_CONFIRMED}")]
+        others = [one for one in others if not one.is_called(f"{_NOT_LABELS}|{CONFIRMED}")]
         marked = columns if given else list(filter(has_marks, others))
         lists = [one for one in columns or others * (len(others) == 1) if not has_marks(one)]
         if len(marked) > 1 and (given or not any(one.is_called("tags|labels") for one in lists)):
@@ -298,20 +292,6 @@ class Table:
         """The user's columns in a table of `suggest` have had their say when it was written."""
         yield [one == MODEL for one in sources], f"Otherwise set source to {PERSON} where you have."
         for column in () if self.is_own else self._free:
-            if column.is_called(_STATES):
-                marks = [bool(re.fullmatch(_UNCONFIRMED, key_of(cell))) for cell in column.cells]
-            elif column.is_called(_CONFIRMED) and not column.odd_mark():
-                marks = [not mark for mark in column.marks()]
-            elif column.is_called("confidence"):
-                marks = _with_a_probability(column.cells)
-            else:
-                continue
-            self._consulted += [column] * any(marks)
-            yield marks, f"The column {column.name} marks them."
-
-
-def _with_a_probability(cells: list[str]) -> list[bool]:
-    """The filled cells, if most are such. A person's confidence is rather a word or a mark."""
-    filled = [bool(cell) and not re.fullmatch(MISSING, cell) for cell in cells]
-    most = 2 * sum(bool(re.fullmatch(_PROBABILITY, cell)) for cell in cells) > sum(filled)
-    return [one and most for one in filled]
+            if any(marks := unconfirmed(column)):
+                self._consulted.append(column)
+                yield marks, f"The column {column.name} marks them."
