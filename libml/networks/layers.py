@@ -117,33 +117,24 @@ def in_colour(images: tf.Tensor) -> tf.Tensor:
 
 
 def with_head(
-    images: tf.Tensor,
-    features: tf.Tensor,
-    classes: int,
-    dropout: float,
-    initializer: str,
-    maps: tf.Tensor | None = None,
+    images: tf.Tensor, features: tf.Tensor, classes: int, dropout: float, initializer: str
 ) -> Network:
-    """The network that ends in a dense layer on the features.
-
-    Feature maps are pooled first. If the features are a vector, give the last feature `maps` too.
-    """
-    pool = keras.layers.GlobalAveragePooling2D(name="pool")
-    unpooled = features if maps is None else None
-    maps, embedding = (features, pool(features)) if maps is None else (maps, features)
+    """The network that ends in a dense layer on the features. Feature maps are pooled first."""
+    maps = features if len(features.shape) == 4 else None
+    embedding = features if maps is None else keras.layers.GlobalAveragePooling2D(name="pool")(maps)
     kept = Dropout(dropout, name="dropout")(embedding)  # Layers take their seeds in this order.
     head = keras.layers.Dense(classes, kernel_initializer=initializer, name="dense")
     network = described(keras.Model(images, [head(kept), embedding]), head, maps)
-    return dataclasses.replace(network, maps=unpooled)
+    return dataclasses.replace(network, maps=maps)
 
 
-def described(model: keras.Model, head: keras.Layer, maps: tf.Tensor) -> Network:
-    """A network whose kernels decay, and whose layers may be 16-bit as far as `maps`."""
+def described(model: keras.Model, head: keras.Layer, maps: tf.Tensor | None) -> Network:
+    """A network whose kernels decay, and whose layers may be 16-bit as far as `maps`, if any."""
     return Network(
         model=model,
         head=head.weights,
         decayed=[layer.kernel for layer in model.layers if hasattr(layer, "kernel")],
-        sixteen_bit=keras.Model(model.input, maps).layers,
+        sixteen_bit=() if maps is None else keras.Model(model.input, maps).layers,
     )
 
 

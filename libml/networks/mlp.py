@@ -13,9 +13,9 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
     """The network, with new weights."""
     images = keras.Input(shape, name="images")
     # Back to [0, 1]: the paper's high rate relies on a background of zeros.
-    maps = keras.layers.Rescaling(0.5, 0.5)(images)
-    pixels = keras.layers.Flatten()(maps)
+    pixels = keras.layers.Rescaling(0.5, 0.5)(images)
+    pixels = keras.layers.Flatten()(pixels)
     if settings.input_dropout:
         pixels = Dropout(settings.input_dropout, name="input_dropout")(pixels)
     hidden = keras.layers.Dense(settings.hidden, "relu", name="hidden")(pixels)
-    return with_head(images, hidden, classes, settings.dropout, "glorot_uniform", maps)
+    return with_head(images, hidden, classes, settings.dropout, "glorot_uniform")

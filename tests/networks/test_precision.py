@@ -87,6 +87,15 @@ def test_a_cpu_with_bfloat16_is_pointed_out(flags, settings, told, tmp_path, mon
     assert model.classifier.feature_type == "float32"
 
 
+@pytest.mark.parametrize("precision", HALVES)
+def test_a_network_without_feature_maps_stays_in_float32(precision):
+    exact, asked = (
+        built(Supervised, SHAPE, arch="mlp", hidden=16, precision=p) for p in ("float32", precision)
+    )
+    assert_array_equal(gradient(asked), gradient(exact))
+    assert asked.classifier.feature_type == "float32"
+
+
 def test_evaluation_is_in_float32():
     model = built(Supervised, SHAPE, **SMALL, precision="bfloat16")
     predict = compiled_predict(model.classifier, IMAGES.shape, xla=False)
