@@ -13,6 +13,7 @@ from libml.core.fields import UNHASHED
 from libml.core.hardware import capabilities, cpu_has_bfloat16
 from libml.core.settings import Settings
 from libml.networks.network import Network
+from libml.networks.settings import CONVOLUTIONAL
 
 _LARGE_NETWORK = 1_000_000  # Weights in 16-bit layers. The gain is measured only above this.
 
@@ -24,6 +25,7 @@ class PrecisionSettings(Settings):
         Literal["auto", "float32", "bfloat16", "float16"],
         "The type of feature maps in training. auto is 16-bit on GPUs with units for it.",
         UNHASHED,
+        CONVOLUTIONAL,
     ] = "auto"
 
 

@@ -44,7 +44,7 @@ def data_name(run):
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_a_sweep_has_as_many_runs_as_its_cost_says(path):
-    (stated,) = re.findall(r"^# Cost: (\d+) runs", path.read_text(), re.MULTILINE)
+    (stated,) = re.findall(r"^# Cost: (\d+) runs?\b", path.read_text(), re.MULTILINE)
     assert len(runs_of(path)) == int(stated)
 
 

@@ -88,12 +88,13 @@ def test_a_cpu_with_bfloat16_is_pointed_out(flags, settings, told, tmp_path, mon
 
 
 @pytest.mark.parametrize("precision", HALVES)
-def test_a_network_without_feature_maps_stays_in_float32(precision):
+def test_a_network_without_feature_maps_stays_in_float32(precision, capsys):
     exact, asked = (
         built(Supervised, SHAPE, arch="mlp", hidden=16, precision=p) for p in ("float32", precision)
     )
     assert_array_equal(gradient(asked), gradient(exact))
     assert asked.classifier.feature_type == "float32"
+    assert "--precision has no effect with --arch=mlp" in capsys.readouterr().out
 
 
 def test_evaluation_is_in_float32():
