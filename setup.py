@@ -55,6 +55,7 @@ setup(
         "heic": ["pillow-heif"],
         "onnx": ["tf2onnx>=1.17"],
         "test": [
+            "hypothesis",
             "onnxruntime",
             "pillow-heif",
             "playwright",

@@ -19,7 +19,7 @@ _LAPTOP: ViewportSize = {
 }  # What a browser leaves of a 1440x900 screen.
 _TILES = """() => [...document.querySelectorAll(".tile:not(.done)")].map(tile => ({
   id: tile.id, name: tile.querySelector("img").alt,
-  guess: tile.closest(".group").querySelector("button.head")?.textContent,
+  guess: tile.closest(".group:has(button.head)")?.ariaLabel,
   other: tile.querySelector(".other")?.title.replace("This one is ", "")}))"""
 _LOADED = '() => [...document.querySelectorAll(".tile img")].every(image => image.naturalWidth)'
 
@@ -87,9 +87,9 @@ class User:
             self.click(f".pick >> nth={names.index(label)}")
             return
         self.page.keyboard.type(label)
-        if self.page.input_value("#name") != label:  # A longer one is offered.
-            self.press("Backspace")
         self.press("Enter")
+        if self.page.locator("dialog").count():  # It is like a name that is there.
+            self.click("dialog >> text=New class")
 
     def go_on(self) -> None:
         """Confirm the rest. A page that is longer than the screen takes several clicks."""

@@ -58,6 +58,7 @@ def add_commands(add: Callable[..., Parser]) -> None:
     flag("--noopen", action="store_true", help="only print the address, and open no browser")
     flag = command(_suggest, *SETTINGS, "seed").add_argument
     flag("dataset", metavar="DATA", help="as --dataset, or images with no labels")
+    flag("--folder", type=_path, help="the pile that keeps the answers; default: as for label")
     flag("--count", type=int, required=True, help="how many to label next")
     flag("--output", type=_path, required=True, help="a .csv file, which is the next DATA")
     flag("--page", type=_path, help="an .html file to label them in")
@@ -99,7 +100,8 @@ def _label(given: Arguments) -> None:
 def _suggest(given: Arguments) -> None:
     """pick the images most worth labelling"""
     page = _output(given, "page", ".html", ".htm") if given.page else None
-    suggest(_settings(given), given.count, given.random, _output(given, "output", ".csv"), page)
+    table = _output(given, "output", ".csv")
+    suggest(_settings(given), given.folder, given.count, given.random, table, page)
 
 
 def _inspect(given: Arguments) -> None:

@@ -2,28 +2,29 @@
 
 from pathlib import Path
 
+from libml.core.console import note
 from libml.core.errors import UserError
-from libml.data.class_folders import Labelled, check_target, copy_into
+from libml.data.class_folders import Labelled, check_target, copy_into, move_out
 from libml.data.source import MODEL, PERSON
+from libml.labelling.identities import first_ids
 from libml.labelling.place import KEPT, Place
 from libml.labelling.state import State
-from libml.labelling.tables import LABELS
 from libml.labelling.tag_state import TagState
 from libml.labelling.tag_view import TagView
 from libml.labelling.view import View
 from libml.labelling.work import Work
+from libml.labelling.written import LABELS
 from libml.model import load_method
 
-RUNS = "model"  # In the pile's folder.
+RUNS, REMOVED = "model", "removed"  # In the pile's folder.
 
 
 def labelled(work: Work, view: View) -> list[Labelled]:
     """A row for each path."""
-    images, sources = work.images, (MODEL, PERSON)
-    rows = (one[images.of_path].tolist() for one in (view.labels, view.answered))
+    labels, answered = view.labels.tolist(), view.answered.tolist()
     return [
-        Labelled(path, view.names[label], sources[answered])
-        for path, label, answered in zip(images.paths, *rows, strict=True)
+        Labelled(path, view.names[labels[image]], PERSON if answered[image] else MODEL)
+        for path, image in work.images.paths(view.state.drops_copies).items()
     ]
 
 
@@ -31,10 +32,25 @@ def copied(place: Place, work: Work, target: Path) -> None:
     """Copy the images into a subfolder of the target for each class."""
     check_target(target, [place.images])
     if isinstance(view := work.view(), TagView):
-        rows = view.rows.copies(work.images.paths, work.images.of_path)
+        paths = work.images.paths(view.state.drops_copies)
+        rows = view.rows.copies(list(paths), paths.values())
     else:
         rows = labelled(work, view)
-    copy_into(target, rows, place.flags.get("cache_dir", ""))
+    left = copy_into(target, rows, place.flags.get("cache_dir", ""))
+    # Such a copy may be the last one of its picture, so it is not deleted. A folder outside the
+    # pile's own may also hold the copies of other piles.
+    had, is_own = first_ids(work.record.events), target.resolve().parent == place.folder.resolve()
+    if gone := [name for name, own in left.items() if is_own or own in had]:
+        removed = beside_images(place, REMOVED)
+        move_out(target, gone, removed)
+        note(f"{len(gone):,} copies of files that have left the pile were moved to {removed}.")
+
+
+def beside_images(place: Place, name: str) -> Path:
+    """A folder for copies in the pile's folder, unless they would join its images there."""
+    if place.folder.resolve().is_relative_to(place.images):
+        return place.images.with_name(f"{place.images.name}_{name}")
+    return place.folder / name
 
 
 def can_train(state: State) -> bool:

@@ -10,10 +10,10 @@ from typing import Any
 
 from libml.core.errors import UserError
 from libml.data.class_names import class_name
-from libml.data.tags import parted
+from libml.data.tags import Label, parted
 from libml.finishing import copied, labelled, trained
 from libml.labelling import measures
-from libml.labelling.opening import open_pile
+from libml.labelling.opening import pile_reader, read_pile
 from libml.labelling.place import Place
 
 Given = str | os.PathLike[str]
@@ -26,7 +26,8 @@ class Pile:
     def __init__(self, images: Given, folder: Given | None = None, **settings: Any) -> None:
         """`images` is a folder or any `--dataset`. The settings are flags, such as `image_size`."""
         self._place = Place(images, folder, settings)
-        self._work = self._place.work(open_pile(self._place.flags, pool_needed=True, lenient=True))
+        name, reader = pile_reader(self._place.flags, pool_needed=True, lenient=True)
+        self._work = self._place.work(read_pile(name, reader, self._place.flags), reader)
         self.folder = self._place.folder
         self._asked, self._passed_over = list[int](), set[int]()
 
@@ -64,7 +65,8 @@ class Pile:
     def labels(self) -> list[dict[str, Any]]:
         """For each image: its `path`, `label`, `confidence` and `source`. Tags are a list."""
         view, read = self._work.view(), parted if self._place.tags else str
-        confidence = view.confidence[self._work.images.of_path].tolist()
+        images = self._work.images.paths(view.state.drops_copies).values()
+        confidence = view.confidence[list(images)].tolist()
         return [
             {"path": path, "label": read(label), "confidence": chance, "source": source}
             for (path, label, source), chance in zip(
@@ -74,23 +76,23 @@ class Pile:
 
     def probabilities(self) -> dict[str, dict[str, float]]:
         """For each path, those of each class and of "no class", or of each tag."""
-        view, images = self._work.view(), self._work.images
-        names = view.headings
-        rows = (
-            dict(zip(names, view.probabilities[i].tolist(), strict=True)) for i in images.of_path
-        )
-        return dict(zip(images.paths, rows, strict=True))
+        view = self._work.view()
+        return {
+            path: dict(zip(view.headings, view.probabilities[image].tolist(), strict=True))
+            for path, image in self._work.images.paths(view.state.drops_copies).items()
+        }
 
     def accuracy(self) -> measures.Accuracy:
         """The `estimate` of the percentage of right labels, and what it is `at_least`.
 
-        With tags, a label is right only if every one of them is.
+        The estimate is NaN unless a check covers the labels as they are now. With tags, a label is
+        right only if every one of them is.
         """
-        return measures.accuracy(self._work.view(), self._work.images.copies)
+        return measures.accuracy(self._work.view())
 
     def counts(self) -> dict[str, measures.Count]:
         """For each class, the `estimate` of its images, and the `low` and `high` of an interval."""
-        return measures.counts(self._work.view(), self._work.images.copies)
+        return measures.counts(self._work.view())
 
     def rename(self, old: Any, new: Any) -> None:
         """Give a class a name that no other has."""
@@ -113,7 +115,7 @@ class Pile:
         self._work.write_tables()
 
     def undo(self) -> bool:
-        """Undo the last answer or change of classes. Returns whether there was one."""
+        """Undo the last answer, import or change of classes. Returns whether there was one."""
         done = self._work.undo()
         self._work.write_tables()
         return bool(done)
@@ -132,10 +134,10 @@ class Pile:
         """Train on the answers, and return the folder of the run, for `predict` and `export`."""
         return trained(self._place, self._work)
 
-    def _found(self, answers: Answers) -> dict[int, str]:
+    def _found(self, answers: Answers) -> dict[int, Label]:
         if not isinstance(answers, Mapping):
             raise UserError("Answers are a dict from each image's path to its class.")
-        found = dict[int, str]()
+        found = dict[int, Label]()
         for path, label in answers.items():
             if not isinstance(path, str | os.PathLike):
                 raise UserError(f"An answer is for an image's path, and not for {path!r}.")

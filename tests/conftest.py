@@ -171,6 +171,11 @@ def page(browser):
     context.on(
         "request", lambda request: request.url.startswith(local) or events.append(request.url)
     )
+    # `driving.pause` moves this clock on, so that a test need not take a person's time.
+    context.add_init_script(
+        "{ const real = performance.now.bind(performance); window.skipped = 0;"
+        "performance.now = () => real() + skipped; }"
+    )
     yield context.new_page()
     context.close()
     assert not events

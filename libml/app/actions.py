@@ -10,9 +10,9 @@ from libml.core.console import headed
 from libml.core.errors import UserError
 from libml.data.class_names import class_name
 from libml.data.source import NO_CLASS
-from libml.finishing import RUNS, can_train, copied, trained
-from libml.labelling.record import Event
-from libml.labelling.tables import COUNTS, LABELS
+from libml.finishing import RUNS, beside_images, can_train, copied, trained
+from libml.labelling.events import Event
+from libml.labelling.written import COUNTS, LABELS
 
 _COPIES, _REMEMBERED, _MOST_SHOWN = "classes", 1000, 200
 
@@ -38,8 +38,11 @@ class Actions:
             self._session.reply(bool(given["classes"]))
             return {}
         work = self._session.work()
+        state = work.state()  # Another tab may have renamed a class since this one last heard.
+        version = int(given.get("version", state.version))
         answers = {
-            work.images.numbers[k]: work.label_of(v) for k, v in given.get("answers", {}).items()
+            work.images.numbers[own]: state.renamed(work.label_of(label), version)
+            for own, label in given.get("answers", {}).items()
         }
         match given["do"]:
             case "answer":
@@ -52,6 +55,8 @@ class Actions:
                 )
             case "remove":
                 work.remove(class_name(given["old"]))
+            case "copies":
+                work.drop_copies(bool(given["drop"]))
             case "undo" | "redo":
                 event = work.undo() if given["do"] == "undo" else work.redo()
                 return {"changed": _described(event)} if event else {}
@@ -68,9 +73,7 @@ class Actions:
         made = {"All labels": place.folder / LABELS, "Counts": place.folder / COUNTS}
         command = ""
         if with_copies:
-            inside = place.folder.resolve().is_relative_to(place.images)
-            beside = place.images.with_name(f"{place.images.name}_{_COPIES}")
-            made["Class folders"] = beside if inside else place.folder / _COPIES
+            made["Class folders"] = beside_images(place, _COPIES)
             copied(place, work, made["Class folders"])
         if can_train(work.state()):
             trained(place, work)
@@ -90,6 +93,8 @@ def _described(event: Event) -> dict[str, Any]:
     images = [own for own, *_ in event.get("images", ())]
     text = {
         "answer": f"the answer for {len(images):,} image{'s' * (len(images) != 1)}",
+        "import": f"importing {len(images):,} answer{'s' * (len(images) != 1)}",
+        "copies": f"{'dropping' if event.get('drop') else 'keeping'} the exact copies",
         "rename": f"making “{event.get('old')}” “{event.get('new', NO_CLASS)}”",
         "split": f"splitting “{event.get('old')}”",
         "remove": f"removing “{event.get('old')}”",

@@ -40,11 +40,12 @@ class Cards:
     def card(self, image: int, **own: Any) -> Card:
         """With no guess on it."""
         said, copies = self.said[image], self.images.copies[image]
+        note = f"{copies - 1} dropped" if self.state.drops_copies else f"{copies} copies"
         return {
             "id": self.images.ids[image],
             "name": Path(self.images.first[image]).name.encode(errors="replace").decode(),
             "label": self.state.names[said] if said != UNLABELED else None,
-            "note": f"{copies} copies" if copies > 1 else "",
+            "note": note if copies > 1 else "",
         } | own
 
     def guess(self, image: int) -> str:

@@ -42,7 +42,8 @@ def page(session: Session, given: dict[str, Any]) -> dict[str, Any]:
     fresh = summary and summary.work is work and summary.view.state.edits == work.state().edits
     cards = _cards(work, summary.view if summary and fresh else work.view())
     if kind == "round":
-        cards = _cards(work, work.view(True)) if cards.state.held else cards
+        if cards.state.held or given.get("fresh"):
+            cards = _cards(work, work.view(True))
         return _round(work, cards, count, named)
     if kind == "search":
         return _search(session, work, cards, str(given["words"]), start, count)
@@ -53,9 +54,11 @@ def page(session: Session, given: dict[str, Any]) -> dict[str, Any]:
     if kind in _REVIEWS and not session.place.tags:
         groups = _REVIEWS[kind](session, cards)
         return {"wait": True} if groups is None else _part(groups, start, count, kind == "copies")
-    members = _members(cards, given["name"], given["order"])
+    members = _members(cards, given["name"], order := given["order"])
+    if not len(members):  # As in a sorted folder, where the model has labelled none.
+        members = _members(cards, given["name"], order := "answers")
     some = members[start : start + count].tolist()
-    return {"groups": cards.grouped(some, given["name"]), "total": len(members)}
+    return {"groups": cards.grouped(some, given["name"]), "total": len(members), "order": order}
 
 
 def _cards(work: Work, view: View) -> Cards:

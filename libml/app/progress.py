@@ -41,7 +41,8 @@ class Progress:
 
     def summary(self, work: Work) -> Summary:
         """This fits the model."""
-        view, copies, changed = work.view(), work.images.copies, None
+        view = work.view()
+        copies, changed = view.copies, None
         state, taught = view.state, int(view.answered.sum()) - len(view.state.held)
         while self._earlier and (
             self._earlier[-1][0] > taught or len(self._earlier[-1][1]) != len(copies)
@@ -52,7 +53,7 @@ class Progress:
         if before := [labels for count, labels in self._earlier if count <= taught - WINDOW]:
             changed = int(copies[(before[-1] != view.labels) & ~view.answered].sum())
         quiet = changed is not None and changed < _LEAST_CHANGE * copies.sum()
-        drawn = [check.images[: check.drawn] for check in state.checks[-1:]]
+        drawn = [check.sample() for check in state.checks[-1:]]
         return Summary(
             work=work,
             view=view,
@@ -60,9 +61,9 @@ class Progress:
             if can_train(state)
             else float(view.answered.mean()),
             changed=changed,
-            settled=bool(view.answered.all() or (quiet and view.doubt(copies) < _MOST_DOUBT)),
-            counts=counts(view, copies),
-            accuracy=accuracy(view, copies),
+            settled=bool(view.answered.all() or (quiet and view.doubt() < _MOST_DOUBT)),
+            counts=counts(view),
+            accuracy=accuracy(view),
             checked=sum(int((state.said[np.unique(some)] != UNLABELED).sum()) for some in drawn),
-            stale=any(not goes_on(check, view, copies) for check in state.checks[-1:]),
+            stale=any(not goes_on(check, view) for check in state.checks[-1:]),
         )

@@ -1,10 +1,8 @@
 """What is worth a second look: doubtful answers, copies and junk. None is for "not ready yet"."""
 
-from typing import Any
-
 import numpy as np
 
-from libml.app.cards import Cards, Group
+from libml.app.cards import Card, Cards, Group
 from libml.app.session import Session
 from libml.core.rows import UNLABELED
 from libml.data.source import NO_CLASS
@@ -18,11 +16,8 @@ _MOST_ALIKE = 48
 
 
 def doubtful(session: Session, cards: Cards) -> list[Group] | None:
-    """An answer that was given twice has had its second look. A check's answers get none."""
-    state, labels = cards.state, cards.said.copy()
-    for check in state.checks:
-        labels[(drawn := check.images[: check.drawn])[drawn < state.size]] = UNLABELED
-    labels[labels == NONE] = UNLABELED
+    """Answers that similar images speak against."""
+    state, labels = cards.state, _judged_labels(cards)
     if len(np.unique(own := labels[rows := np.flatnonzero(labels != UNLABELED)])) < 2:
         return []
 
@@ -32,13 +27,28 @@ def doubtful(session: Session, cards: Cards) -> list[Group] | None:
 
     if (found := session.result("doubtful", labels.tobytes(), judge)) is None:
         return None
-    (chances, guesses), groups = found, dict[str, list[Any]]()
+    (chances, guesses), again = found, dict[int, Card]()
     shown = (chances >= WORTH_A_LOOK) & (guesses != own) & (state.times[rows] < 2)
     for place in np.flatnonzero(shown)[np.argsort(-chances[shown])][:_MOST]:
-        image, note = rows[place], f"{min(chances[place], 0.99):.0%} likely wrong"
-        again = {"label": None, "times": int(state.times[image]), "note": note}
-        card = cards.card(image, other=state.names[guesses[place]], **again)
-        groups.setdefault(state.names[own[place]], []).append(card)
+        note = f"{min(chances[place], 0.99):.0%} likely wrong"
+        again[int(rows[place])] = {"other": state.names[guesses[place]], "note": note}
+    return _for_a_second_look(cards, again)
+
+
+def _judged_labels(cards: Cards) -> np.ndarray:
+    """People's classes. Mending a check's answers only where a model objects would flatter it."""
+    labels = np.where(cards.said == NONE, UNLABELED, cards.said)
+    for check in cards.state.checks:
+        labels[(drawn := check.sample())[drawn < cards.state.size]] = UNLABELED
+    return labels
+
+
+def _for_a_second_look(cards: Cards, images: dict[int, Card]) -> list[Group]:
+    """Grouped by their answers, which are shown as guesses. One that is confirmed is not again."""
+    groups = dict[str, list[Card]]()
+    for image, own in images.items():
+        card = cards.card(image, label=None, times=int(cards.state.times[image]), **own)
+        groups.setdefault(cards.state.names[cards.said[image]], []).append(card)
     return [{"guess": name, "title": name, "cards": some} for name, some in groups.items()]
 
 
@@ -80,7 +90,10 @@ def copies(session: Session, cards: Cards) -> list[Group] | None:
 
 
 def junk(_: Session, cards: Cards) -> list[Group]:
-    """What the model gives no class, and then the images that are unlike any other."""
+    """What the model gives no class, and then the images that are unlike any other.
+
+    Those may have an answer, as junk in a sorted folder does.
+    """
     unanswered = (cards.said == UNLABELED) & ~cards.hidden
     lonely, none = loneliness(cards.images.space), cards.view.labels == NONE
     none &= len(cards.view.columns) > 1
@@ -91,7 +104,11 @@ def junk(_: Session, cards: Cards) -> list[Group]:
         cards.card(image, other=NO_CLASS)
         for image in np.flatnonzero(unanswered & ~none & (lonely >= 1))[:_MOST]
     ]
+    sorted_in = (_judged_labels(cards) != UNLABELED) & (cards.state.times[: len(lonely)] < 2)
+    blank = np.array([cards.images.files[row].blank for row in cards.images.rows])
+    strange = np.flatnonzero(sorted_in & ((lonely >= 1) | blank))[:_MOST].tolist()
     return [
         {"guess": NO_CLASS, "title": NO_CLASS, "cards": own},
         {"title": "Unlike any other image", "cards": odd},
+        *_for_a_second_look(cards, {image: {"other": NO_CLASS} for image in strange}),
     ]

@@ -20,6 +20,7 @@ from libml.data.readers.tfds import BUILT_IN, TfdsReader
 from libml.labelling.opening import pile_reader, read_pile
 from libml.labelling.place import Place
 from libml.labelling.work import Work
+from libml.labelling.written import LABELS
 
 _FIRST_STAGE, _GROWTH = 200, 4
 _PATIENCE = 0.05  # Seconds that a request waits for a job.
@@ -58,16 +59,25 @@ class Session:
             self.question = []
             name, reader = pile_reader(flags, pool_needed=True, lenient=True)
         with self.stepping():
-            if isinstance(reader, ListedReader) and not self.place.stored():
-                every, size = reader.entries, _FIRST_STAGE
-                mixed, self.total = sorted(every, key=lambda one: digest(one.path)), len(every)
-                while 2 * size <= len(every):
-                    with muted():
-                        data = read_pile(name, reader.only(mixed[:size]), flags)
-                        self._take(self.place.begin(data))
-                    size *= _GROWTH
-            self._take(work := self.place.work(read_pile(name, reader, flags)))
-        self.total, self.whole = len(work.images.paths), True
+            is_new = not (self.place.stored() or (self.place.folder / LABELS).exists())
+            for part in self._parts(reader) if is_new and isinstance(reader, ListedReader) else ():
+                with muted():
+                    work = self.place.begin(read_pile(name, part, flags), part)
+                    work.images.space.prepare()
+                    self._take(work)
+            self._take(work := self.place.work(read_pile(name, reader, flags), reader))
+        self.total, self.whole = int(work.view().copies.sum()), True
+
+    def _parts(self, reader: ListedReader) -> Iterator[ListedReader]:
+        """The first has all the given labels, so that those are taken in as one step."""
+        mixed = sorted(
+            reader.entries, key=lambda one: (not (one.label or one.mark), digest(one.path))
+        )
+        size = _FIRST_STAGE + sum(bool(one.label or one.mark) for one in mixed)
+        self.total = len(mixed)
+        while 2 * size <= len(mixed):
+            yield reader.only(mixed[:size])
+            size *= _GROWTH
 
     @contextlib.contextmanager
     def stepping(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from libml.app.tag_cards import marks_of
 from libml.core.errors import UserError
 from libml.core.rows import UNLABELED
 from libml.data.source import NO_CLASS
-from libml.labelling.state import NONE
+from libml.labelling.state import NONE, State
 from libml.labelling.tag_state import TagState
 from libml.labelling.tag_view import TagView
 
@@ -30,9 +30,10 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
         return found
     state, images = summary.work.state(), summary.work.images
     said, fitted = state.said[: state.size], summary.view.state
-    answers = np.bincount(said + 1, images.copies, len(state.names) + 1)[1:].astype(int).tolist()
+    copies, touched = summary.work.copies(state), state.touched()[: state.size]
+    answers = np.bincount(said + 1, copies, len(state.names) + 1)[1:].astype(int).tolist()
     if isinstance(state, TagState):
-        sizes = (images.copies @ (state.marks[: state.size] == 1)).tolist()
+        sizes = (copies @ (state.marks[: state.size] == 1)).tolist()
         classes = list(zip(state.tags, range(len(sizes)), sizes, strict=True))
     else:
         classes = [(state.names[k], k - 1, answers[k]) for k in state.classes()]
@@ -55,16 +56,20 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
 
     numbers = {own: images.numbers[own] for own in shown if own in images.numbers}
     return found | {
-        "ready": len(images.paths),
+        "ready": int(copies.sum()),
         "version": state.version,
         "fitted": fitted.version,
         "edits": state.edits,
         "classes": [described(*one) for one in classes],
         "none": described(NO_CLASS, -1, answers[NONE]),
         "answered": sum(answers),
-        "given": bool(images.given) and not (state.done or state.undone or session.place.tags),
-        "undo": bool(state.done),
-        "redo": bool(state.undone),
+        "partly": int(copies @ touched) - sum(answers),  # Images with only some of their tags.
+        "finished": int(copies @ state.finished()) if isinstance(state, TagState) else 0,
+        "given": _only_imported(state) and not session.place.tags,
+        "copies": int(images.copies.sum()) - len(images),
+        "dropped": state.drops_copies,
+        "undo": bool(state.to_undo),
+        "redo": bool(state.to_redo),
         "sure": summary.sure,
         "settled": summary.settled,
         "advice": _advice(summary),
@@ -77,6 +82,12 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
     }
 
 
+def _only_imported(state: State) -> bool:
+    """Whether its last answers came with the data, and so are worth a review first."""
+    imported = not state.to_undo or state.to_undo["do"] == "import"
+    return imported and not state.to_redo and bool(state.touched().any())
+
+
 def _advice(summary: Summary) -> str:
     if summary.view.answered.all():
         return "Every image has your answer."
@@ -87,18 +98,18 @@ def _advice(summary: Summary) -> str:
 
 
 def _verdict(summary: Summary) -> str:
-    total, (estimate, least) = len(summary.work.images.paths), summary.accuracy
+    total, (estimate, least) = int(summary.view.copies.sum()), summary.accuracy
     if summary.view.answered.all():
         return f"All {total:,} labels are your own."
-    if math.isnan(estimate) or (not summary.checked and len(summary.view.state.checks) < 2):
+    if not summary.checked and len(summary.view.state.checks) < 2:
         return ""
     right = "labels are right"
     if isinstance(summary.view, TagView):
         right = f"images are right in every one of the {len(summary.view.headings):,} tags"
-    return (
-        f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} {right}. "
-        f"The best estimate is {min(round(estimate), 99)}%."
-    )
+    bound = f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} {right}."
+    if math.isnan(estimate):
+        return f"{bound} There is no estimate, since images or labels have changed since the check."
+    return f"{bound} The best estimate is {min(round(estimate), 99)}%."
 
 
 def _finish(session: Session, version: int) -> dict[str, Any] | None:

@@ -34,13 +34,14 @@ _AS_GIVEN = (
     "remark",
     "warnings",
 )
+_TAGS = "tags", "whole_tags"
 _ROWS_FILE, META_FILE, _SUMS_FILE = "rows.npz", "meta.json", "sums.json"
 _MOST_CHECKED = 1 << 30
 
 
 def cached(reader: Reader, sizing: Sizing, cache_dir: str) -> Source:
     """The reader's data, decoded now unless the cache has it."""
-    root, tags = cache_root(cache_dir), ["tags"] * reader.tags
+    root, tags = cache_root(cache_dir), ["tag marks"] * reader.tags
     with explained(f"Cannot read the data set {reader.name}"):
         identity = digest([DECODING, reader.identity(), reader.no_class, sizing, *tags])
     for pattern in "", "files", "models", "features/*", "features/*/spaces/*", "arrays/*":
@@ -92,16 +93,17 @@ def _fill(entry: Path, reader: Reader, sizing: Sizing) -> None:
 def _write(store: Store, contents: Contents) -> None:
     folder, (packs, places) = store.folder, store.commit()
     labels = np.concatenate([contents.train_labels, contents.test_labels]).astype("<i4")
-    write_npz(folder / _ROWS_FILE, {"labels": labels, "keys": store.keys, "places": places})
+    rows = {"labels": labels, "keys": store.keys, "places": places}
+    write_npz(folder / _ROWS_FILE, rows | {name: getattr(contents, name) for name in _TAGS})
     running, pixels = hashlib.sha256(), [mapped(pack, store.shape) for pack in packs]
     for pack, row in places:
         running.update(pixels[pack][row])
     running.update(labels.tobytes())
     meta = {"shape": store.shape, "classes": contents.classes, "train": len(contents.train_labels)}
     held_out = [contents.own_valid] * bool(contents.own_valid) + contents.untrained_classes
-    held_out += contents.tagged
+    held_out += _hashed_tags(contents)
     meta["digest"] = digest([meta, running.hexdigest(), *held_out])
-    meta |= {name: getattr(contents, name) for name in (*_AS_GIVEN, "tagged")}
+    meta |= {name: getattr(contents, name) for name in _AS_GIVEN}
     names = [f"../{pack.relative_to(folder.parent).as_posix()}" for pack in packs]
     meta |= {"levels": store.sizing.levels, "blank": sorted(store.blank), "packs": names}
     if store.resized:
@@ -113,12 +115,19 @@ def _write(store: Store, contents: Contents) -> None:
     write_json(folder / _SUMS_FILE, {k: [*_state(p), _checksum(p)] for k, p in paths.items()})
 
 
+def _hashed_tags(contents: Contents) -> list[str]:
+    """A letter for each mark. Stored runs are recognised by a digest of this very text."""
+    marks = np.column_stack([contents.tags, np.where(contents.whole_tags, 0, -1)])
+    return ["".join(row) for row in np.array(["0", "1", "?"])[marks].tolist()]
+
+
 def _open(entry: Path) -> Source:
     meta, rows = read_json(entry / META_FILE), read_npz(entry / _ROWS_FILE)
     packs, train = [mapped(entry / name, meta["shape"]) for name in meta["packs"]], meta["train"]
     images: list[Any] = [
         Images(packs, places, meta["shape"]) for places in np.split(rows["places"], [train])
     ]
+    tags: dict[str, Any] = {name: rows[name] for name in _TAGS if name in rows}
     return Source(
         train_images=images[0],
         train_labels=rows["labels"][:train],
@@ -126,6 +135,6 @@ def _open(entry: Path) -> Source:
         test_labels=rows["labels"][train:],
         keys=rows["keys"],
         levels=Levels(*meta["levels"]),
-        tagged=meta.get("tagged", []),
+        **tags,
         **{name: meta[name] for name in ("digest", "blank", *_AS_GIVEN)},
     )

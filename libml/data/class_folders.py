@@ -37,8 +37,11 @@ def check_target(target: Path, images: Iterable[str | Path]) -> None:
             raise UserError(f"{target} is not empty. Name a new folder for the copies.")
 
 
-def copy_into(target: Path, rows: Sequence[Labelled], cache_dir: str) -> None:
-    """Earlier copies that are out of date go, unless they were edited or their original is gone."""
+def copy_into(target: Path, rows: Sequence[Labelled], cache_dir: str) -> dict[str, str]:
+    """Earlier copies that are out of date go, unless they were edited or their original is gone.
+
+    Returns the hash of each unedited copy that has no original among the rows, by CLASS/NAME.
+    """
     earlier, hashes = _noted(target), content_hashes([row.path for row in rows], cache_dir)
     folders, copies = _folder_names(row.label for row in rows), dict[str, list[str]]()
     names, taken = dict[str, Iterator[str]](), set[str]()
@@ -62,16 +65,35 @@ def copy_into(target: Path, rows: Sequence[Labelled], cache_dir: str) -> None:
             if not (target / name).exists():
                 with Path(row.path).open("rb") as original, replacing(target / name) as copy:
                     shutil.copyfileobj(original, copy)
-        originals = set(hashes)
-        for name in earlier.keys() - copies.keys():
-            path = target / name
-            if earlier[name][1] in originals and holds(name, earlier[name][1]):
+        originals, left = set(hashes), dict[str, str]()
+        for name in sorted(earlier.keys() - copies.keys()):
+            path, unedited = target / name, holds(name, earlier[name][1])
+            if unedited and earlier[name][1] in originals:
                 path.unlink()
-                if not any(path.parent.iterdir()):
-                    path.parent.rmdir()
+                _remove_if_empty(path.parent)
             elif path.exists():
                 copies[name] = earlier[name]
+                left |= {name: earlier[name][1]} if unedited else {}
         write_json(target / _NOTE, {"format": _FORMAT, "copies": copies})
+    return left
+
+
+def move_out(target: Path, names: Sequence[str], into: Path) -> None:
+    """Move some of the copies, given as CLASS/NAME, to the same places in another folder."""
+    with explained(f"Cannot move copies from {target} to {into}"):
+        for name in names:
+            places = (into / one for one in _numbered(*os.path.splitext(name)))  # noqa: PTH122
+            place = next(one for one in places if not os.path.lexists(one))
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(target / name, place)
+            _remove_if_empty((target / name).parent)
+        left = {name: noted for name, noted in _noted(target).items() if (target / name).exists()}
+        write_json(target / _NOTE, {"format": _FORMAT, "copies": left})
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if not any(folder.iterdir()):
+        folder.rmdir()
 
 
 def guessed_in(folder: Path) -> set[str]:

@@ -14,7 +14,7 @@ from libml.core.rows import UNLABELED
 from libml.data.names import DatasetName
 from libml.data.source import CHECK, NO_CLASS, Reader, Source
 from libml.data.splits import labeled_split, unlabeled_order
-from libml.data.tags import as_said
+from libml.data.tags import ImageTags
 
 
 class Part(NamedTuple):
@@ -94,16 +94,24 @@ class Dataset:
 
     def answers(self) -> list[str]:
         """Each row's label by name, as far as the split shows it, or else "". Test rows follow."""
-        source, names = self.source, [*self.source.all_classes, NO_CLASS, ""]
+        names = [*self.source.all_classes, NO_CLASS, ""]
+        return [names[label] for label in self._shown_labels()]
+
+    def tag_answers(self) -> list[ImageTags | None]:
+        """The same for data with tags."""
+        source, shown = self.source, self._shown_labels() != UNLABELED
+        found: list[ImageTags | None] = [None] * len(shown)
+        for row in np.flatnonzero(shown).tolist():
+            marks, whole = source.tags[row].tolist(), bool(source.whole_tags[row])
+            found[row] = ImageTags.of_row(source.classes, marks, whole).if_known()
+        return found
+
+    def _shown_labels(self) -> np.ndarray:
+        source = self.source
         shown = np.full(len(source.train_labels), UNLABELED)
         known = np.append(self.labeled, self.valid).astype(int)
         shown[known], shown[self.marked] = source.train_labels[known], len(source.all_classes)
-        every = np.append(shown, source.test_labels).astype(int)
-        if source.tagged:
-            packed = {row: as_said(source.classes, row).packed() for row in set(source.tagged)}
-            rows = zip(every.tolist(), source.tagged, strict=True)
-            return [packed[row] * (label != UNLABELED) for label, row in rows]
-        return [names[label] for label in every]
+        return np.append(shown, source.test_labels).astype(int)
 
     def tags_of(self, part: str) -> tuple[np.ndarray, np.ndarray]:
         """A part's rows, which count on through the test images, and their tags."""

@@ -21,6 +21,7 @@ from libml.data.readers.roles import HELD_OUT, POOL, role_of
 from libml.data.readers.sheets import SUFFIXES
 from libml.data.readers.table import TableReader
 from libml.data.survey import losses, remarks, settled
+from libml.data.tags import Label
 from libml.data.walk import composed, files_under, is_broken_link, is_picture
 
 Item = str | Picture  # A file's path, a Pillow image, or an array of (height, width, bands).
@@ -50,7 +51,7 @@ def picture_files(place: str | os.PathLike[str], flags: ReadingFlags | None = No
     return pictures
 
 
-def answers_in(place: str, flags: ReadingFlags) -> dict[str, str]:
+def answers_in(place: str, flags: ReadingFlags) -> dict[str, Label]:
     """People's labels by file, if the place is a table of our own. Held-out rows give none."""
     if not ((path := Path(place).expanduser()).is_file() and path.suffix.lower() in SUFFIXES):
         return {}
@@ -59,7 +60,7 @@ def answers_in(place: str, flags: ReadingFlags) -> dict[str, str]:
     if not reader.is_ours():
         return {}
     rows = (pair for pair in reader.rows if role_of(pair[1].split) not in (POOL, *HELD_OUT))
-    return {file: composed(record.label) for file, record in rows if record.label}
+    return {file: row.tags or composed(row.label) for file, row in rows if row.label}
 
 
 def items_of(key: str, images: Any) -> list[Item] | None:

@@ -17,7 +17,7 @@ from libml.core.errors import UserError
 from libml.core.rows import UNLABELED
 from libml.data.levels import Levels
 from libml.data.store import Store
-from libml.data.tags import as_marks, in_letters
+from libml.data.tags import TAGGED, ImageTags, check_tags, marks_of
 
 # The marks of a random sample that measures accuracy, and of training images of no class.
 CHECK, NO_CLASS = "check", "no class"
@@ -42,8 +42,15 @@ class Contents:
     folder: str = ""  # What `files` are relative to.
     remark: str = ""  # These two are shown at the start of every run.
     warnings: list[str] = field(default_factory=list)
-    # With tags, those are the `classes`, every label is 0, and this has each row `in_letters`.
-    tagged: list[str] = field(default_factory=list)
+    # With tags, those are the `classes`, every label is 0, and these are the marks of all rows.
+    tags: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int8))
+    # For each of those rows, whether a tag that is not among the `classes` is absent.
+    whole_tags: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+
+    @property
+    def tagged(self) -> bool:
+        """Whether its images have tags, in place of one class each."""
+        return bool(len(self.tags))
 
     @property
     def all_classes(self) -> list[str]:
@@ -62,11 +69,6 @@ class Source(Contents):
     levels: Levels = field(default_factory=Levels)  # As given, or as found.
     blank: Sequence[int] = ()  # Rows.
     texts: Sequence[str] = ()  # With --names, what each class looks like.
-
-    @functools.cached_property
-    def tags(self) -> np.ndarray:
-        """For all rows, 1 where a tag is present, 0 where it is absent, and else -1."""
-        return as_marks(self.tagged)
 
     def image(self, row: int) -> np.ndarray:
         """Here and below, rows count on through the test images."""
@@ -109,7 +111,7 @@ class Reader(abc.ABC):
     lenient = False  # Whether subfolders that may be classes are passed over, not asked about.
     marks_needed = True  # Otherwise images of no class may be left out.
     no_class = NO_CLASS  # As the setting.
-    tags = False  # Whether its labels are packed tags.
+    tags = False  # Whether its images have tags.
     pools_checks = True  # Whether a random sample is among the unlabelled images too.
     picked = False  # Whether its labels are known to be no random sample, once it has been listed.
 
@@ -211,18 +213,20 @@ def number_classes(
 
 
 def number_tags(
-    train: Sequence[str | None],
-    valid: Sequence[str | None],
-    test: Sequence[str | None],
+    train: Sequence[ImageTags | None],
+    valid: Sequence[ImageTags | None],
+    test: Sequence[ImageTags | None],
     needed: bool,
 ) -> Contents:
-    """The same for packed tags."""
-    parts = [[label and "tagged" for label in part] for part in (train, valid, test)]
+    """The same for images with tags."""
+    parts = [[TAGGED if one else None for one in part] for part in (train, valid, test)]
     contents = number_classes(parts[0], parts[1], parts[2], needed=False)
-    tags, tagged = in_letters([label or "" for label in (*train, *valid, *test)])
-    if needed and not any("1" in row for row in tagged[: len(train)]):
+    every = [*train, *valid, *test]
+    check_tags(tags := sorted({tag for one in every if one for tag in one.marks}))
+    marks, whole = marks_of(every, tags), np.array([bool(one and one.whole) for one in every])
+    if needed and not (marks[: len(train)] == 1).any():
         raise UserError("No training image has a tag. `fewlabels label --tags` helps to add some.")
-    return replace(contents, classes=tags, untrained_classes=[], tagged=tagged)
+    return replace(contents, classes=tags, untrained_classes=[], tags=marks, whole_tags=whole)
 
 
 def in_order(labels: Iterable[str | None]) -> list[str]:

@@ -12,6 +12,7 @@ _SUFFIXES = (
     *(".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".pnm", ".avif"),
     *(".heic", ".heif", ".hif", ".dcm", ".dicom"),
 )
+RECORD = "answers.jsonl"  # The file in a pile's folder that has its answers.
 _LITTER = ("__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db")
 
 
@@ -37,10 +38,15 @@ def shared_start(paths: Iterable[Sequence[str]]) -> int:
 
 
 def listing(folder: Path | str) -> list[os.DirEntry[str]]:
-    """What is in a folder, by name, without hidden files and what desktops leave there."""
+    """What is in a folder, by name, without hidden files, desktops' litter and piles' folders."""
     with os.scandir(folder) as entries:
         kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _LITTER]
-    return sorted(kept, key=lambda entry: composed(entry.name))
+    return sorted(itertools.filterfalse(_is_a_piles, kept), key=lambda entry: composed(entry.name))
+
+
+def _is_a_piles(entry: os.DirEntry[str]) -> bool:
+    """`label` and `suggest` make such a folder where they are run, which may be among the data."""
+    return entry.name.endswith("_labels") and Path(entry, RECORD).exists()
 
 
 def is_folder(entry: os.DirEntry[str]) -> bool:

@@ -1,101 +1,93 @@
-"""The images of a pile: their files, what identifies them, their features and any given labels."""
+"""The images of a pile: their files, what identifies them, and their features."""
 
 from __future__ import annotations
 
-import bisect
+import functools
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from libml.core.console import warn
 from libml.core.errors import UserError
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings
 from libml.data.reuse import content_hash, content_hashes
-from libml.data.source import Source
 from libml.features.space import Space
+from libml.labelling.identities import File
 from libml.labelling.opening import saved_as_pictures, space_of
 from libml.networks.siglip import Siglip
 
 
-@dataclass(frozen=True)
+def files_of(data: Dataset, flags: Mapping[str, Any], for_arrays: Path) -> list[File]:
+    """One for each row. Arrays have no files, so they are saved as pictures in that folder."""
+    source, settings = data.source, DataSettings.of(flags)
+    paths = list(map(source.place_of, source.files)) or saved_as_pictures(settings, for_arrays)
+    rows = zip(paths, content_hashes(paths, settings.cache_dir), source.keys.tolist(), strict=True)
+    blank = set(source.blank)
+    return [File(path, own, f"{key:016x}", n in blank) for n, (path, own, key) in enumerate(rows)]
+
+
 class Images:
-    """An image is a file's contents, so copies of a file are one image with several paths."""
+    """An image is a picture, so copies of a file are one image with several paths."""
 
-    paths: list[str]  # Whole ones, sorted.
-    of_path: np.ndarray  # The image of each.
-    ids: list[str]  # From here on, for each image: the hash of its bytes,
-    keys: list[str]  # that of its pixels, which outlasts an edit of the file's tags,
-    first: list[str]  # its first path,
-    copies: np.ndarray  # and its number of paths.
-    given: dict[int, str]  # The labels that came with the data.
-    space: Space
-    numbers: dict[str, int]  # By id.
-    source: Source
-    rows: list[int]  # Of each image, in the source.
-    siglip: Siglip
-    stretched: bool  # Whether the source's pixels show the whole picture and nothing else.
-
-    @classmethod
-    def of(cls, data: Dataset, flags: Mapping[str, Any], folder: Path) -> Images:
-        """Arrays have no files, so they are saved as pictures in the folder."""
-        source, settings = data.source, DataSettings.of(flags)
-        paths = list(map(source.place_of, source.files))
-        paths = paths or saved_as_pictures(settings, folder / "images")
-        hashes, keys = content_hashes(paths, settings.cache_dir), source.keys.tolist()
-        listed = sorted({path: row for row, path in enumerate(paths)}.items())
-        firsts = {hashes[row]: row for _, row in reversed(listed)}
-        rows = sorted(firsts.values(), key=lambda row: (keys[row], hashes[row]))
-        numbers = {hashes[row]: number for number, row in enumerate(rows)}
-        of_path = np.array([numbers[hashes[row]] for _, row in listed])
-        given, disputed = dict[int, str](), dict[int, str]()
-        for own, path, label in zip(hashes, paths, data.answers(), strict=True):
-            if label and given.setdefault(numbers[own], label) != label:
-                disputed[numbers[own]] = path
-        if disputed:
-            warn(
-                f"{len(disputed):,} pictures, such as {min(disputed.values())}, are there twice "
-                "with different labels. They count as unlabelled."
-            )
-        return cls(
-            paths=[path for path, _ in listed],
-            of_path=of_path,
-            ids=list(numbers),
-            keys=[f"{keys[row]:016x}" for row in rows],
-            first=[paths[row] for row in rows],
-            copies=np.bincount(of_path),
-            given={image: label for image, label in given.items() if image not in disputed},
-            space=space_of(data, np.array(rows), flags),
-            numbers=numbers,
-            source=source,
-            rows=rows,
-            siglip=Siglip(source, np.array(rows), settings, flags.get("quantize")),
-            stretched=settings.fit == "stretch",
-        )
+    def __init__(
+        self,
+        data: Dataset,
+        files: Sequence[File],
+        firsts: Mapping[str, str],
+        flags: Mapping[str, Any],
+    ) -> None:
+        """`firsts` has the id that each known file's image goes by."""
+        self._data, self._flags, self.source, self.files = data, flags, data.source, files
+        self.stretched = DataSettings.of(flags).fit == "stretch"  # Its pixels show all of it.
+        ids = [firsts.get(file.id, file.id) for file in files]
+        listed = sorted({file.path: row for row, file in enumerate(files)}.items())
+        first_rows = {ids[row]: row for _, row in reversed(listed)}
+        # For each image: its row in the source, its id, and its first path.
+        self.rows = sorted(first_rows.values(), key=lambda row: (files[row].key, ids[row]))
+        self.ids = [ids[row] for row in self.rows]
+        self.first = [files[row].path for row in self.rows]
+        numbers = {own: number for number, own in enumerate(self.ids)}
+        # The image that each id stands for, also that of an earlier version of its file.
+        self.numbers = numbers | {k: numbers[v] for k, v in firsts.items() if v in numbers}
+        self.at_path = {path: numbers[ids[row]] for path, row in listed}  # Whole paths, sorted.
+        self.copies = np.bincount(list(self.at_path.values()))  # Each image's number of paths.
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @functools.cached_property
+    def space(self) -> Space:
+        """Their features."""
+        return space_of(self._data, np.array(self.rows), self._flags)
+
+    @functools.cached_property
+    def siglip(self) -> Siglip:
+        """The network that compares them with words."""
+        settings, quantize = DataSettings.of(self._flags), self._flags.get("quantize")
+        return Siglip(self.source, np.array(self.rows), settings, quantize)
+
+    def paths(self, drops_copies: bool) -> dict[str, int]:
+        """The image at each path, or at only the first of its paths."""
+        if not drops_copies:
+            return self.at_path
+        return {path: image for path, image in self.at_path.items() if self.first[image] == path}
 
     def pixels(self, image: int) -> np.ndarray:
         """As the model sees it."""
         return self.source.image(self.rows[image])
 
     def described(self, image: int) -> list[str]:
-        """As the record names it. The file's name is only for people who read that."""
-        return [self.ids[image], self.keys[image], Path(self.first[image]).name]
+        """As an answer in the record names it."""
+        return [self.ids[image], *self.files[self.rows[image]].listed()[1:]]
 
     def find(self, path: str | os.PathLike[str]) -> int:
         """The image at a path, which may be spelt in any way, or be that of a copy."""
         whole = os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 (as text)
-        if (
-            self.paths[place := min(bisect.bisect_left(self.paths, whole), len(self.paths) - 1)]
-            == whole
-        ):
-            return int(self.of_path[place])
+        if whole in self.at_path:
+            return self.at_path[whole]
         if Path(whole).is_file() and (own := content_hash(whole)) in self.numbers:
             return self.numbers[own]
         raise UserError(f"{os.fspath(path)} is not an image of this pile.")

@@ -45,43 +45,47 @@ class Count(NamedTuple):
     high: int
 
 
-def accuracy(view: View, copies: np.ndarray) -> Accuracy:
-    """With no check there is no estimate, since the model's own belief can be far too high."""
-    guessed, doubt = int(copies[~view.answered].sum()), view.doubt(copies)
-    most, rate = guessed, math.nan if guessed and view.state.listed() else doubt
+def accuracy(view: View) -> Accuracy:
+    """The estimate is NaN unless a check covers nearly all of the model's labels as they are now.
+
+    The model's own belief is no substitute, since it can be far too high.
+    """
+    most = guessed = int(view.copies[~view.answered].sum())
+    likely = math.nan if guessed and view.state.listed() else guessed
     for check in view.state.checks:
-        answered = view.state.said[check.images[: check.drawn]] != UNLABELED
-        if answered.any() and (bound := _most_wrong(check, view, copies)) <= most:
-            wrong, count = check.missed[: check.drawn][answered].sum(), answered.sum()
-            rate = (wrong + _OWN_WEIGHT * check.doubt) / (count + _OWN_WEIGHT)
-            most, rate = bound, rate * min((doubt + 0.005) / (check.doubt + 0.005), 1)
-    total, kind = int(copies.sum()), TagAccuracy if isinstance(view, TagView) else Accuracy
-    return kind(*(float(100 - 100 * n / total) for n in (min(rate * guessed, most), most)))
+        if (answered := view.state.said[check.sample()] != UNLABELED).any():
+            most = min(most, _most_wrong(check, view))
+            if goes_on(check, view):
+                wrong, covered = check.mistakes()[answered].sum(), _covered(check, view)
+                rate = (wrong + _OWN_WEIGHT * check.doubt) / (answered.sum() + _OWN_WEIGHT)
+                likely = rate * covered + guessed - covered
+    total, kind = int(view.copies.sum()), TagAccuracy if isinstance(view, TagView) else Accuracy
+    return kind(*(float(100 - 100 * n / total) for n in (min(likely, most), most)))
 
 
-def goes_on(check: Check, view: View, copies: np.ndarray) -> bool:
+def goes_on(check: Check, view: View) -> bool:
     """Whether the check still covers nearly all the model's labels, and the pile its images."""
     gone = (check.images >= view.state.size) & (view.state.said[check.images] == UNLABELED)
-    stale = copies[~view.answered].sum() - _covered(check, view, copies) + gone.sum()
-    return bool(stale <= _MOST_STALE * copies.sum())
+    stale = view.copies[~view.answered].sum() - _covered(check, view) + gone.sum()
+    return bool(stale <= _MOST_STALE * view.copies.sum())
 
 
-def counts(view: View, copies: np.ndarray) -> dict[str, Count]:
+def counts(view: View) -> dict[str, Count]:
     """The images of each class, or with each tag."""
     if isinstance(view, TagView):
-        return {tag: _counts(view.of_one_tag(k), copies)[0] for k, tag in enumerate(view.headings)}
-    return dict(zip(view.headings, _counts(view, copies), strict=True))
+        return {tag: _counts(view.of_one_tag(k))[0] for k, tag in enumerate(view.headings)}
+    return dict(zip(view.headings, _counts(view), strict=True))
 
 
-def _counts(view: View, copies: np.ndarray) -> list[Count]:
+def _counts(view: View) -> list[Count]:
     """The labels' counts, corrected by a check (Angelopoulos et al., Science 2023)."""
 
     def count(rows: np.ndarray) -> np.ndarray:
-        return np.bincount(view.labels, copies * rows, len(view.state.names))[view.columns]
+        return np.bincount(view.labels, view.copies * rows, len(view.state.names))[view.columns]
 
     labelled, sure = count(np.ones_like(view.answered)), count(view.answered)
     estimate, low, high = labelled, sure, sure + (labelled - sure).sum()
-    found = [_corrected(check, view, copies) for check in view.state.checks]
+    found = [_corrected(check, view) for check in view.state.checks]
     if found := [one for one in found if one is not None]:
         centre, least, most, variance = min(found, key=lambda one: (one[2] - one[1]).sum())
         low, high = least.clip(low, high), most.clip(low, high)
@@ -93,24 +97,24 @@ def _counts(view: View, copies: np.ndarray) -> list[Count]:
     return [Count(round(n), math.floor(a + 1e-6), math.ceil(b - 1e-6)) for n, a, b in rows]
 
 
-def _covered(check: Check, view: View, copies: np.ndarray) -> int:
+def _covered(check: Check, view: View) -> int:
     """How many of the model's labels are still those of the check."""
     here = check.images < view.state.size
     images, labels = check.images[here], check.labels[here]
     same = images[(view.labels[images] == labels) & ~view.answered[images]]
-    return int(np.minimum(np.bincount(same, minlength=len(copies)), copies).sum())
+    return int(np.minimum(np.bincount(same, minlength=len(view.copies)), view.copies).sum())
 
 
-def _most_wrong(check: Check, view: View, copies: np.ndarray) -> int:
+def _most_wrong(check: Check, view: View) -> int:
     """A skipped image counts as a mistake."""
     said, number = view.state.said[check.images], check.number
     answered = said[: check.drawn] != UNLABELED
-    sample = (check.missed[: check.drawn] | ~answered)[: _last(answered)]
+    sample = (check.mistakes() | ~answered)[: _last(answered)]
     risk = RISK * (_FIRST_SHARE if number == 1 else (1 - _FIRST_SHARE) / number / (number - 1))
     most = most_mistakes(len(said), sample, risk)
     mended = int(((said != UNLABELED) & (check.labels != UNLABELED) & (said != check.labels)).sum())
-    covered = _covered(check, view, copies)
-    return min(max(most - mended, 0), covered) + int(copies[~view.answered].sum()) - covered
+    covered = _covered(check, view)
+    return min(max(most - mended, 0), covered) + int(view.copies[~view.answered].sum()) - covered
 
 
 def _last(answered: np.ndarray) -> int:
@@ -118,7 +122,7 @@ def _last(answered: np.ndarray) -> int:
     return int(np.flatnonzero(answered).max(initial=-1)) + 1
 
 
-def _corrected(check: Check, view: View, copies: np.ndarray) -> np.ndarray | None:
+def _corrected(check: Check, view: View) -> np.ndarray | None:
     """For each class: an unbiased count, the ends of its interval, and its variance.
 
     The images that a class lacks and those that it has wrongly each get Wilson's interval, and the
@@ -136,7 +140,7 @@ def _corrected(check: Check, view: View, copies: np.ndarray) -> np.ndarray | Non
     wrong, skipped = (truth != frozen) & (truth != UNLABELED), truth == UNLABELED
     lacking, extra = tally(truth[wrong]), tally(frozen[wrong])
     # The pile may have gained or lost images since.
-    new = copies - np.bincount(check.images[here], minlength=len(copies))
+    new = view.copies - np.bincount(check.images[here], minlength=len(view.copies))
     certain = tally(view.labels, new * view.answered) - tally(said[~here])
     start = tally(check.labels) + certain
     unsure = new * ~view.answered

@@ -15,6 +15,7 @@ from libml.data.dataset import Dataset
 from libml.data.images import as_picture
 from libml.data.loading import DataSettings, find_reader, read_by, read_data
 from libml.data.names import DatasetName
+from libml.data.readers.folder import FolderReader
 from libml.data.source import Reader
 from libml.features.cache import FeatureCache
 from libml.features.pool import Pool
@@ -45,11 +46,9 @@ def checked_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: fields[name].check(value) for name, value in flags.items()}
 
 
-def open_pile(
-    flags: Mapping[str, Any], pool_needed: bool = False, lenient: bool = False
-) -> Dataset:
+def open_pile(flags: Mapping[str, Any]) -> Dataset:
     """Read and introduce the images as `--preset=frozen` would. There need be no labels."""
-    return read_pile(*pile_reader(flags, pool_needed, lenient), flags)
+    return read_pile(*pile_reader(flags, pool_needed=False, lenient=False), flags)
 
 
 def pile_reader(
@@ -59,6 +58,8 @@ def pile_reader(
     refuse_further_parts(_network(flags))
     name, reader = find_reader(DataSettings.of(flags), False, pool_needed)
     reader.lenient = lenient
+    if isinstance(reader, FolderReader):
+        reader.asks = lenient
     return name, reader
 
 

@@ -1,26 +1,28 @@
 """A pile's record: all that was ever said about it, as lines of JSON that are only added to."""
 
 import contextlib
+import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from libml.core.errors import LaterFormat, UserError, explained
+from libml.core.errors import LaterFormat, explained
 from libml.core.locks import locked
-
-Event = dict[str, Any]
-FILE = "answers.jsonl"
-_FORMAT = 1  # The first line has it.
+from libml.data.walk import RECORD
+from libml.labelling.events import FORMAT, LOST, Event, parsed
 
 
 class Record:
-    """Any number of threads and processes may share one. Its `events` are as last read."""
+    """Any number of threads and processes may share one. Its `events` are as last read.
+
+    A damaged line stays in the file, and keeps its place among the events as one that is `LOST`.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.path, self.events = folder / FILE, list[Event]()
+        self.path, self.events = folder / RECORD, list[Event]()
         self._whole, self._seen = b"", (0, 0, 0)  # The bytes of those events; the file's state.
         self._guard, self._holding = threading.RLock(), False
 
@@ -43,6 +45,15 @@ class Record:
                 self._read()
             yield self._add
 
+    def fingerprint(self) -> tuple[int, str]:
+        """The length and the hash of all that has been read, but for the line with the format."""
+        body = self._whole.partition(b"\n")[2]
+        return len(body), hashlib.sha256(body).hexdigest()
+
+    def begins_with(self, length: int, sha256: str) -> bool:
+        """Whether it still holds all that it held when it had that fingerprint."""
+        return hashlib.sha256(self._whole.partition(b"\n")[2][:length]).hexdigest() == sha256
+
     def _state(self) -> tuple[int, int, int]:
         with contextlib.suppress(OSError):
             stat = self.path.stat()
@@ -53,29 +64,25 @@ class Record:
         if (state := self._state()) == self._seen:
             return
         with explained(f"Cannot read {self.path}"):
-            data = self.path.read_bytes()
+            data = self.path.read_bytes() if self.path.exists() else b""
         if not data.startswith(self._whole):
             self._whole, self.events = b"", []
         end, new = len(self._whole), []
         for line in data[end:].splitlines(keepends=True):
             try:
-                new += [dict(json.loads(line))] if line.strip() else []
-            except (ValueError, TypeError) as error:
-                if line.endswith((b"\n", b"\r")):
-                    number = data.count(b"\n", 0, end) + 1
-                    raise UserError(f"Line {number} of {self.path} is damaged.") from error
-                break  # Its writer was cut off, and so never reported it as saved.
+                new += [parsed(line)] if line.strip() else []
+            except ValueError:
+                if not line.endswith((b"\n", b"\r")):
+                    break  # Its writer was cut off, and so never reported it as saved.
+                new.append({"do": LOST, "line": data.count(b"\n", 0, end) + 1})
             end += len(line)
-        for first in (self.events or new)[:1]:
-            if not isinstance(first.get("format"), int):
-                raise UserError(f"{self.path} is not the record of a pile.")
-            if first["format"] > _FORMAT:
-                raise LaterFormat(self.path)
+        if any(first.get("format", 0) > FORMAT for first in (self.events or new)[:1]):
+            raise LaterFormat(self.path)
         self.events += new
         self._whole, self._seen = data[:end], state
 
     def _add(self, event: Event) -> None:
-        events = [event] if self.events else [{"format": _FORMAT}, event]
+        events = [event] if self.events else [{"format": FORMAT}, event]
         data = b"\n" * (self._whole[-1:] not in b"\n")  # An editor may have dropped the last one.
         data += b"".join(json.dumps(one, separators=(",", ":")).encode() + b"\n" for one in events)
         with (
@@ -83,6 +90,7 @@ class Record:
             self.path.open("ab", buffering=0) as file,
         ):
             try:
+                self._raise_format()
                 file.truncate(len(self._whole))
                 rest = memoryview(data)
                 while rest:
@@ -94,6 +102,13 @@ class Record:
                 file.truncate(len(self._whole))
                 raise
         self._read()
+
+    def _raise_format(self) -> None:
+        """So that earlier versions refuse the new events. Nothing else is ever written over."""
+        if found := re.match(rb'[^\n]*"format": ?(1)\b', self._whole):
+            with self.path.open("r+b") as file:
+                file.seek(found.start(1))
+                file.write(str(FORMAT).encode())
 
 
 def _sync_name(path: Path) -> None:

@@ -1,20 +1,20 @@
-"""What a record's events add up to. CONTRIBUTING.md describes each kind."""
+"""What the events of a record add up to: answers, classes and checks."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from libml.core.rows import UNLABELED
 from libml.data.source import NO_CLASS
-from libml.labelling.record import Event
+from libml.data.tags import Label
+from libml.labelling.events import LOST, Event
 
-_OF_CLASSES = "rename", "split", "remove"
-_UNDOABLE = "answer", *_OF_CLASSES
 NONE = 0  # The number of NO_CLASS.
 
 
@@ -26,49 +26,75 @@ class Check:
     images: np.ndarray  # An image has a row for each of its copies.
     labels: np.ndarray  # -1 for a class that has been split or removed since.
     doubt: float  # The share of them that the model itself took to be wrong.
-    missed: np.ndarray  # Whether a person has ever given the row another label.
+    rows: Mapping[int, int]  # The first row of each image.
+    missed: set[int]  # The images that a person has ever given another label.
     drawn: int = 0
+
+    def sample(self) -> np.ndarray:
+        """The images that have been handed out."""
+        return self.images[: self.drawn]
+
+    def mistakes(self) -> np.ndarray:
+        """Whether each of those counts as a mistake of the model's."""
+        return np.isin(self.sample(), list(self.missed))
 
 
 class State:
-    """Images go by their numbers. Those that are no longer in the pile get further ones."""
+    """Images go by their numbers. Those that are no longer in the pile get further ones.
 
-    _CHANGING: tuple[str, ...] = "names", "said", "times", "narrowed", "checks", "described"
+    Only `History` changes a state, and it changes none that it has handed out.
+    """
 
-    def __init__(self, ids: Sequence[str], keys: Sequence[str], events: Sequence[Event]) -> None:
-        self._numbers = {own: image for image, own in enumerate(ids)}
-        self._by_key = {key: image for image, key in enumerate(keys)}
-        self.size = len(ids)
+    _CHANGING: tuple[str, ...] = "names", "said", "times", "narrowed", "described"
+
+    def __init__(self, numbers: Mapping[str, int], size: int) -> None:
+        """`numbers` has the image that each hash of a file stands for."""
+        self._numbers, self._absent, self.size = numbers, dict[str, int](), size
         self.names = [NO_CLASS]  # A class keeps its number. "" stands for a free one.
-        self.said = np.full(len(ids), UNLABELED)
-        self.times = np.zeros(len(ids), int)  # How often each has been answered for.
+        self.said = np.full(size, UNLABELED)
+        self.times = np.zeros(size, int)  # How often each has been answered for.
         self.held = frozenset[int]()  # Answers to a check, which the model must not learn from yet.
         self.narrowed = dict[int, tuple[int, ...]]()  # The parts of a split class that it is among.
-        self.given, self._renamed = dict[int, str](), dict[str, str]()
+        self._renames: tuple[tuple[int, str, str], ...] = ()  # Each after its place in the record.
         self.named = dict[str, str]()  # As `--names` last gave them.
         self.described = dict[int, str]()  # The classes that have come of those, with their words.
         self.checks, self.last_number = list[Check](), 0
-        toggled = self._count(events)
-        done = set(self.done)
-        for place, event in enumerate(events[1:], 1):
-            if place in done or event["do"] not in _UNDOABLE:
-                self._apply(event)
-            if event["do"] == "check":  # It is void if the classes that it began with are undone.
-                since = [what for when, what in toggled if what < place < when]
-                if any(events[one]["do"] in _OF_CLASSES and since.count(one) % 2 for one in since):
-                    self.checks.pop()
+        self.drops_copies = False  # Whether an image counts once, however many files it has.
+        self.version = 0  # The number of events that it stands for.
+        self.edits = 0  # It grows whenever a class's name or number may have changed its meaning.
+        self.to_undo: Event | None = None
+        self.to_redo: Event | None = None
 
-    def after(self, events: Sequence[Event], start: int) -> State | None:
-        """A new state with the events from there on, unless all must be gone through again."""
-        if any(event["do"] in ("undo", "redo") for event in events[start:]):
-            return None
+    def copied(self) -> Self:
+        """A state that can change without changing this one."""
         new = copy.copy(self)
         for name in self._CHANGING:
             setattr(new, name, getattr(self, name).copy())
-        for event in events[start:]:
-            new._apply(event)  # noqa: SLF001
-        new._count(events)  # noqa: SLF001
+        new.checks = [dataclasses.replace(one, missed=one.missed.copy()) for one in self.checks]
         return new
+
+    def answer_of(self, image: int) -> Label | None:
+        """What a person has said of the image, if anything."""
+        return self.names[self.said[image]] if self.said[image] != UNLABELED else None
+
+    def has_answer(self, image: int, label: Label | None) -> bool:
+        """Whether that answer would change nothing."""
+        return self.answer_of(image) == label
+
+    def renamed(self, label: Any, version: int | None = None) -> Any:
+        """An answer in today's names, from those of an earlier version of the record.
+
+        If that version is unknown, a name that is in use stands for itself.
+        """
+        if version is None:
+            places = [place for place, old, _ in self._renames if old == label]
+            version = places[-1] if places and not self._is_in_use(label) else self.version
+        for place, old, new in self._renames:
+            label = new if place >= version and label == old else label
+        return label
+
+    def _is_in_use(self, name: str) -> bool:
+        return name in self.names
 
     def classes(self) -> list[int]:
         """The numbers of those that are named, or that some image of the pile has been given."""
@@ -79,63 +105,63 @@ class State:
         """Their names."""
         return [self.names[number] for number in self.classes()]
 
+    def declared(self) -> dict[str, str]:
+        """The classes that need no answer, with their descriptions."""
+        return {self.names[number]: words for number, words in self.described.items()}
+
     def touched(self) -> np.ndarray:
         """Whether anything has been said of each image, also of those that are gone."""
         return self.said != UNLABELED
 
     def pending(self) -> np.ndarray:
         """The images that the latest check has handed out, and that have no answer."""
-        drawn = np.concatenate([c.images[: c.drawn] for c in self.checks[-1:]] or [self.said[:0]])
+        drawn = self.checks[-1].sample() if self.checks else self.said[:0]
         return drawn[(self.said[drawn] == UNLABELED) & (drawn < self.size)]
 
-    def _count(self, events: Sequence[Event]) -> list[tuple[int, int]]:
-        """`edits` grows whenever the classes' numbers may have come to mean something else."""
-        self.done, self.undone, toggled = _stacks(events)
-        kinds = [event.get("do") for event in events] + [events[at]["do"] for _, at in toggled]
-        self.version, self.edits = len(events), sum(kind in _OF_CLASSES for kind in kinds)
-        return toggled
-
-    def _apply(self, event: Event) -> None:
+    def apply(self, event: Event) -> None:
+        """Take one more event. `History` deals with undo and redo."""
         match event["do"]:
-            case "answer":
+            case "answer" | "import":
                 self._answer(self._answers(event), event.get("blind", False))
             case "given":
-                answers = self._answers(event)
-                self.given = self.given | answers
-                self._answer({image: self._now_called(name) for image, name in answers.items()})
+                self._answer({k: self.renamed(v) for k, v in self._answers(event).items()})
             case "names":
                 self.named = dict(event["names"])
-                self._name({self._now_called(k): v for k, v in self.named.items()})
+                self._name({self.renamed(k): v for k, v in self.named.items()})
             case "rename":
+                self._renames += ((self.version, event["old"], event["new"]),)
                 self._rename(event["old"], event["new"])
             case "split":
                 self._split(event["old"], self._answers(event))
             case "remove":
                 self._forget(event["old"], ())
+            case "copies":
+                self.drops_copies = event["drop"]
             case "check":
                 self._check(event)
             case "draw" if self.checks and self.checks[-1].number == event["number"]:
                 self.checks[-1] = dataclasses.replace(self.checks[-1], drawn=event["count"])
-            case "draw" | "settings" | "tags" | "undo" | "redo":
-                pass
-            case other:
-                raise ValueError(f"it has an event {other!r}")
+            case kind if kind == LOST:  # It may have shown a mistake of the model's.
+                self.end_checks()
 
-    def _answers(self, event: Event) -> dict[int, str]:
-        images = self._images((own, key) for own, key, _, _ in event["images"])
-        return dict(zip(images, (label for *_, label in event["images"]), strict=True))
+    def end_checks(self) -> None:
+        """From now on they say nothing about the labels."""
+        self.checks, self.held = [], frozenset()
 
-    def _images(self, named: Iterable[tuple[str, str]]) -> list[int]:
-        """By its bytes, or else by its pixels."""
-        numbers, found = self._numbers, []
-        for own, key in named:
-            if numbers.get(own, self.size) >= self.size and key in self._by_key:
-                found.append(self._by_key[key])
-            else:
-                found.append(numbers.setdefault(own, len(numbers)))
-        self.said = np.append(self.said, np.full(len(numbers) - len(self.said), UNLABELED))
-        self.times = np.append(self.times, np.zeros(len(numbers) - len(self.times), int))
-        return found
+    def _answers(self, event: Event) -> dict[int, Any]:
+        return {self._image(own): label for own, _, _, label in event["images"]}
+
+    def _image(self, own: str) -> int:
+        if own in self._numbers:
+            return self._numbers[own]
+        image = self._absent.setdefault(own, self.size + len(self._absent))
+        if image >= len(self.said):
+            self._grow(image - self.size + 1)  # Doubling the room keeps a long record quick.
+        return image
+
+    def _grow(self, rows: int) -> None:
+        self.said = np.pad(self.said, (0, rows), constant_values=UNLABELED)
+        self.times = np.pad(self.times, (0, rows))
 
     def _known(self, name: str) -> int:
         return self.names.index(name) if name in self.names else UNLABELED
@@ -150,30 +176,34 @@ class State:
         self.described = {self._number(k): v for k, v in names.items() if k != NO_CLASS}
         self.held = frozenset()
 
-    def _now_called(self, name: str) -> str:
-        return name if name in self.names else self._renamed.get(name, name)
-
-    def _answer(self, answers: dict[int, str], blind: bool = False) -> None:
+    def _answer(self, answers: dict[int, Any], blind: bool = False) -> None:
         """A `blind` one was given with no guess in sight, and so may mend a slip in a check."""
-        self.times[list(answers)] += 1
-        numbers = {name: self._number(name) for name in dict.fromkeys(answers.values())}
-        changed = {image for image, name in answers.items() if self.said[image] != numbers[name]}
-        sampled = self.held.union(self.pending().tolist())
-        self.held = self.held | changed if changed <= sampled else frozenset()
-        self.said[list(answers)] = [numbers[name] for name in answers.values()]
-        self.narrowed = {
-            image: some for image, some in self.narrowed.items() if image not in answers
-        }
-        for place, check in enumerate(self.checks):
-            rows = np.isin(check.images, list(answers))
-            missed = check.missed & ~(rows & blind) | rows & (
-                self.said[check.images] != check.labels
-            )
-            self.checks[place] = dataclasses.replace(check, missed=missed)
+        numbers = {k: UNLABELED if v is None else self._number(v) for k, v in answers.items()}
+        self._hold([image for image, number in numbers.items() if self.said[image] != number])
+        for image, number in numbers.items():
+            self._set(image, number, blind)
+
+    def _hold(self, changed: Iterable[int]) -> None:
+        """The model learns from a check's sample once any other image gets an answer."""
+        for image in changed:
+            drawn = any(one.rows.get(image, one.drawn) < one.drawn for one in self.checks[-1:])
+            if image not in self.held and not (drawn and self.said[image] == UNLABELED):
+                self.held = frozenset()
+                return
+            self.held |= {image}
+
+    def _set(self, image: int, number: int, blind: bool) -> None:
+        self.said[image] = number
+        self.times[image] += 1
+        self.narrowed.pop(image, None)
+        for check in self.checks:
+            if image in check.rows and number != check.labels[check.rows[image]]:
+                check.missed.add(image)
+            elif blind:
+                check.missed.discard(image)
 
     def _rename(self, old: str, new: str) -> None:
         """If the new name is taken, the two become one class."""
-        self._renamed = {k: new if v == old else v for k, v in self._renamed.items()} | {old: new}
         number, into = self._number(old), self._number(new)
         if into == NONE or into in self.described or (self.said == into).any():
             if self.described.pop(number, None) is not None and into != NONE:
@@ -213,26 +243,10 @@ class State:
             self.checks[place] = dataclasses.replace(check, labels=labels)
 
     def _check(self, event: Event) -> None:
-        images = np.array(self._images((own, "") for own in event["images"]), int)
-        known = list(map(self._known, event["classes"]))
-        labels, self.last_number = np.array(known)[event["labels"]], event["number"]
-        check = Check(event["number"], images, labels, event["doubt"], np.zeros(len(images), bool))
-        self.checks = [*(one for one in self.checks if one.number != check.number), check]
-        self.held = frozenset()
-
-
-def _stacks(events: Sequence[Event]) -> tuple[list[int], list[int], list[tuple[int, int]]]:
-    """The places of the changes that can be undone, and of those that can be done again.
-
-    Also the place of each undo and redo, with that of its change.
-    """
-    done, undone, toggled = list[int](), list[int](), []
-    for place, event in enumerate(events[1:], 1):
-        if event["do"] in _UNDOABLE:
-            done.append(place)
-            undone.clear()
-        elif event["do"] in ("undo", "redo"):
-            source, target = (done, undone) if event["do"] == "undo" else (undone, done)
-            target.append(source.pop())
-            toggled.append((place, target[-1]))
-    return done, undone, toggled
+        images = list(map(self._image, event["images"]))
+        known = np.array(list(map(self._known, event["classes"])), int)
+        rows = {image: row for row, image in reversed(list(enumerate(images)))}
+        number, labels = event["number"], known[event["labels"]]
+        check = Check(number, np.array(images, int), labels, event["doubt"], rows, set())
+        self.checks = [*(one for one in self.checks if one.number != number), check]
+        self.held, self.last_number = frozenset(), number

@@ -1,7 +1,9 @@
-"""`fewlabels suggest`: the whole data set as a table, with the images to label next at the top."""
+"""`fewlabels suggest`: a pile as a table, with the images to label next at the top."""
 
+import dataclasses
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +15,7 @@ from libml.core.errors import UserError
 from libml.core.outputs import Output
 from libml.core.places import relative
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings, find_reader
+from libml.data.loading import DataSettings, dataset_name
 from libml.data.readers.answers import remembered
 from libml.data.readers.column import key_of
 from libml.data.readers.columns import AS_TYPED, OWN_HEADER, Table
@@ -21,13 +23,17 @@ from libml.data.readers.flags import AS_WRITTEN
 from libml.data.readers.labels import misread
 from libml.data.readers.listed import ListedReader
 from libml.data.readers.roles import TEST, VALID
+from libml.data.readers.stamps import PILE, STAMP, Stamp
 from libml.data.readers.table import TableReader
-from libml.data.source import CHECK, NO_CLASS
+from libml.data.source import CHECK, NO_CLASS, Reader
 from libml.data.walk import composed
 from libml.features.choice import choose
 from libml.features.kernel import fit
-from libml.labelling.opening import open_pile, pool_of, sample, saved_as_pictures
+from libml.labelling.answered_data import with_answers
+from libml.labelling.opening import pile_reader, pool_of, read_pile, sample
 from libml.labelling.page import page
+from libml.labelling.place import Place
+from libml.labelling.written import LABELS
 
 MOST_SUGGESTED = 2000
 _CONSIDERED = 10_000  # Of a larger pile, a sample covers it as well.
@@ -45,36 +51,48 @@ class Row(NamedTuple):
 
 
 def suggest(
-    flags: Mapping[str, Any], count: int, at_random: bool, output: Output, html: Output | None
+    flags: Mapping[str, Any],
+    folder: Path | None,
+    count: int,
+    at_random: bool,
+    output: Output,
+    html: Output | None,
 ) -> None:
-    """Write the table, and the page to label in if one is wanted."""
+    """Take the data's labels into its pile, and write the table and the page with the questions."""
     if not 1 <= count <= MOST_SUGGESTED:
         raise UserError(f"--count must be from 1 to {MOST_SUGGESTED:,}, not {count}.")
-    data = open_pile(flags, pool_needed=True)
-    free, labels = unlabeled(data), data.source.labels
-    waiting = [row for row in data.source.marks.get(CHECK, []) if at_random and labels[row] < 0]
-    if not len(free) + len(waiting):
-        raise UserError(f"{data.name.name} has no unlabelled image to suggest.")
-    if len(free) + len(waiting) < count:
-        note(f"Only {len(free) + len(waiting):,} images have no label.")
-    rows, names, classes = _rows(data, flags, output.path)
+    place = _place(flags, folder)
+    name, reader = pile_reader(place.flags, pool_needed=True, lenient=False)
+    pictures = output.path.absolute().with_name(f"{output.path.stem}_images")
+    work = place.begin(data := read_pile(name, reader, place.flags), reader, True, pictures)
+    place.introduce(work)
+    if (place.folder / LABELS).exists():
+        work.write_tables()
+    state = work.state()
+    data = with_answers(data, work, state)
+    rows, names, classes = _rows(data, reader, [file.path for file in work.images.files])
     if at_random:
-        if waiting:
-            note(f"{len(waiting):,} images of the earlier sample have no label, and come first.")
-        drawn = np.random.default_rng(flags.get("seed", 0)).permutation(free).tolist()
-        chosen = (waiting + drawn)[:count]
+        chosen = _drawn(data, count, flags.get("seed", 0))
         first = [rows[row]._replace(split=CHECK) for row in chosen]
     else:
-        chosen, guesses = suggestions(data, count, flags)
-        first = [
-            rows[row]._replace(guess=guess) for row, guess in zip(chosen, guesses, strict=True)
-        ]
+        _note_if_few(data, len(unlabeled(data)), count)
+        chosen, guesses = suggestions(data, count, place.flags)
+        first = [rows[row]._replace(guess=one) for row, one in zip(chosen, guesses, strict=True)]
     taken = set(chosen)
     rows = first + [row for number, row in enumerate(rows) if number not in taken]
-    folder = output.path.absolute().parent.resolve()
-    written = [row._replace(path=relative(row.path, folder)) for row in rows]
     if output.replaces() and not output.overwrite:
         _refuse_losing_labels(output.path, rows)
+
+    def stamped(pile: str) -> Iterator[Row]:
+        for number, row in enumerate(rows):
+            stamp = str(Stamp.of(state.version, row.label or None))
+            yield row._replace(extra=(*row.extra, stamp, pile if number < len(first) else ""))
+
+    home, names = output.path.absolute().parent.resolve(), [*names, STAMP, PILE]
+    written = [
+        row._replace(path=relative(row.path, home))
+        for row in stamped(relative(place.folder.resolve(), home))
+    ]
     lines = [(*OWN_HEADER, *names), *((*row[:4], *row.extra) for row in written)]
     if misread(classes):
         marks = [AS_TYPED, *("yes" * bool(row.label) for row in written)]
@@ -82,10 +100,35 @@ def suggest(
     output.write(as_csv(lines) + "\n")
     headed("Table", f"{output.path}: label its first {len(first):,} rows")
     if html:
-        whole = [(*row[:3], *row.extra) for row in rows]
+        whole = [(*row[:3], *row.extra) for row in stamped(str(place.folder))]
         table = remembered(output.path.name, [row[:3] for row in written], whole, names)
         html.write(page([row[:4] for row in rows], len(first), table, data.source, classes))
         headed("Page", f"{html.path}: label them there, and save the table")
+
+
+def _place(flags: Mapping[str, Any], folder: Path | None) -> Place:
+    """A split that hides labels has a pile of its own, which no other split shows them to."""
+    name = dataset_name(DataSettings.of(flags))
+    if not folder and name.labels is not None:
+        folder = Path(f"{dataclasses.replace(name, name=Path(name.name).stem)}_labels")
+    own = {key: value for key, value in flags.items() if key not in ("dataset", "seed")}
+    return Place(flags["dataset"], folder, {"skip_unreadable": False, "tags": False} | own)
+
+
+def _drawn(data: Dataset, count: int, seed: int) -> list[int]:
+    free, labels = unlabeled(data), data.source.labels
+    waiting = [row for row in data.source.marks.get(CHECK, []) if labels[row] < 0]
+    _note_if_few(data, len(free) + len(waiting), count)
+    if waiting:
+        note(f"{len(waiting):,} images of the earlier sample have no label, and come first.")
+    return (waiting + np.random.default_rng(seed).permutation(free).tolist())[:count]
+
+
+def _note_if_few(data: Dataset, open_rows: int, count: int) -> None:
+    if not open_rows:
+        raise UserError(f"{data.name.name} has no unlabelled image to suggest.")
+    if open_rows < count:
+        note(f"Only {open_rows:,} images have no label.")
 
 
 def unlabeled(data: Dataset) -> np.ndarray:
@@ -125,36 +168,40 @@ def _refuse_losing_labels(path: Path, rows: list[Row]) -> None:
 
 
 def _rows(
-    data: Dataset, flags: Mapping[str, Any], output: Path
+    data: Dataset, reader: Reader, paths: list[str]
 ) -> tuple[list[Row], list[str], list[str]]:
     """One for each image in order, then for each unreadable file.
 
     Also the names of the extra columns, and the classes in the order that the data has them in.
     """
-    source, settings = data.source, DataSettings.of(flags)
+    source = data.source
     splits = dict.fromkeys(data.labeled.tolist(), "") | dict.fromkeys(data.valid.tolist(), "valid")
     splits |= dict.fromkeys(range(len(source.train_labels), len(source.keys)), "test")
     names, labels = source.all_classes, source.labels
     marks = {row: mark for mark, rows in source.marks.items() for row in rows}
-    paths = [str(Path(source.folder, file)) for file in source.files]
-    paths = paths or saved_as_pictures(
-        settings, output.absolute().with_name(f"{output.stem}_images")
-    )
     rows = [
         Row(path, names[labels[n]] if n in splits else "", marks.get(n, splits.get(n, "")))
         for n, path in enumerate(paths)
     ]
-    reader, extra_names = find_reader(settings, False, pool_needed=True)[1], []
+    extra_names = []
     if isinstance(reader, ListedReader):
         lost = {str(Path(source.folder, file)) for file in source.unreadable}
-        for role, label, path, mark, _ in (entry for entry in reader.entries if entry.path in lost):
-            rows.append(Row(path, label, mark or {VALID: "valid", TEST: "test"}.get(role, "")))
-        cells = {entry.path: entry.extra for entry in reader.entries if entry.extra}
+        for entry in (entry for entry in reader.entries if entry.path in lost):
+            split = entry.mark or {VALID: "valid", TEST: "test"}.get(entry.role, "")
+            rows.append(Row(entry.path, entry.label, split))
+        own = [name not in (STAMP, PILE) for name in reader.extra_names]
+        cells = {
+            os.path.normpath(entry.path): tuple(itertools.compress(entry.extra, own))
+            for entry in reader.entries
+            if entry.extra
+        }
         if extra_names := [
-            f"{'original ' * (key_of(n) in OWN_HEADER)}{n}" for n in reader.extra_names
+            f"original {name}" if key_of(name) in OWN_HEADER else name
+            for name in itertools.compress(reader.extra_names, own)
         ]:
+            empty = ("",) * len(extra_names)
             rows = [
-                row._replace(extra=cells.get(row.path, ("",) * len(extra_names))) for row in rows
+                row._replace(extra=cells.get(os.path.normpath(row.path), empty)) for row in rows
             ]
     rows = [
         row._replace(label=NO_CLASS, split="") if row.split == NO_CLASS else row for row in rows

@@ -1,32 +1,34 @@
-"""A pile's labels.csv and counts.csv. They are made from the record, and never read back."""
+"""Writes a pile's labels.csv and counts.csv from its record."""
 
-import contextlib
 import functools
-import hashlib
-import itertools
+import shlex
 from pathlib import Path
+
+import numpy as np
 
 from libml.core.cells import as_csv
 from libml.core.console import warn
-from libml.core.errors import UserError, explained
-from libml.core.files import read_json, replacing, write_json
+from libml.core.errors import explained
+from libml.core.files import replacing
 from libml.core.places import relative
 from libml.data.readers.columns import LABELS_HEADER
+from libml.data.readers.stamps import STAMP, Stamp
 from libml.data.source import MODEL, PERSON
+from libml.labelling.events import Event
 from libml.labelling.images import Images
 from libml.labelling.measures import counts
+from libml.labelling.record import Record
 from libml.labelling.tag_view import TagView
 from libml.labelling.view import View
-
-LABELS, COUNTS = "labels.csv", "counts.csv"
-_WRITTEN = ".written.json"  # For each, the hashes that it may have if nobody has edited it.
+from libml.labelling.written import COUNTS, LABELS, Written, free_name, hash_of
 
 
 class Tables:
     """Those of one pile."""
 
-    def __init__(self, folder: Path, images: Images) -> None:
-        self._folder, self._images = folder, images
+    def __init__(self, record: Record, images: Images) -> None:
+        self._record, self._folder, self._images = record, record.path.parent, images
+        self.imported = ""  # The hash of an edited labels.csv whose edits the record has.
 
     def texts(self, view: View) -> dict[str, bytes]:
         """The contents of each."""
@@ -37,52 +39,52 @@ class Tables:
         if isinstance(view, TagView) and (said := view.rows.said())[0]:
             header += said[0]
             ends = [",".join([end, *own]) for end, own in zip(ends, said[1].tolist(), strict=True)]
-        of_path = self._images.of_path.tolist()
-        lines = (
-            f"{path},{ends[image]}\n" for path, image in zip(self._paths, of_path, strict=True)
-        )
-        sizes = [(name, *count) for name, count in counts(view, self._images.copies).items()]
+        stamps, paths = _stamps(view), self._images.paths(view.state.drops_copies)
+        lines = (f"{self._cells[path]},{ends[k]},{stamps[k]}\n" for path, k in paths.items())
+        sizes = [(name, *count) for name, count in counts(view).items()]
         texts = {
-            LABELS: as_csv([header]) + "\n" + "".join(lines),
+            LABELS: as_csv([[*header, STAMP]]) + "\n" + "".join(lines),
             COUNTS: as_csv([("class", "estimate", "low", "high"), *sizes]) + "\n",
         }
         return {name: text.encode(errors="surrogateescape") for name, text in texts.items()}
 
-    def write(self, texts: dict[str, bytes]) -> None:
+    def write(self, texts: dict[str, bytes], setup: list[Event]) -> None:
         """The record must be held. A file that someone has edited is kept under another name."""
-        written, hashes = {}, {}
-        with contextlib.suppress(UserError):
-            written = read_json(self._folder / _WRITTEN)
+        before, hashes = Written.read(self._folder), {}
         for name, text in texts.items():
             with explained(f"Cannot write {(path := self._folder / name)}"):
-                old = _hash(path.read_bytes()) if path.exists() else ""
-                if old and old != _hash(text) and old not in written.get(name, ()):
-                    old = _set_aside(path)
-            hashes[name] = [old, _hash(text)]
-        if any(old != new or new not in written.get(n, ()) for n, (old, new) in hashes.items()):
-            write_json(self._folder / _WRITTEN, hashes)
+                old, new = hash_of(path.read_bytes()) if path.exists() else "", hash_of(text)
+                if old not in ("", new, *before.hashes.get(name, ())):
+                    _set_aside(path, has_news=name == LABELS and old != self.imported)
+                    old = ""
+            hashes[name] = [old, new]
+        if (written := Written(hashes, list(self._record.fingerprint()), setup)) != before:
+            written.write(self._folder)
         for name, (old, new) in hashes.items():
             if old != new:
                 with replacing(self._folder / name) as file:
                     file.write(texts[name])
 
     @functools.cached_property
-    def _paths(self) -> list[str]:
+    def _cells(self) -> dict[str, str]:
+        """Each whole path as the table has it."""
         home = functools.cache(functools.partial(relative, folder=self._folder.resolve()))
-        parts = (path.rpartition("/") for path in self._images.paths)
-        return [as_csv([[f"{home(folder or '/')}/{name}"]]) for folder, _, name in parts]
+        parts = ((path, *path.rpartition("/")) for path in self._images.at_path)
+        return {path: as_csv([[f"{home(top or '/')}/{name}"]]) for path, top, _, name in parts}
 
 
-def _hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _stamps(view: View) -> list[str]:
+    """For each image."""
+    state, labels = view.state, view.labels.tolist()
+    guessed = {k: str(Stamp.of(state.version, None, view.names[k] or "?")) for k in set(labels)}
+    stamps = [guessed[label] for label in labels]
+    for image in np.flatnonzero(state.touched()[: state.size]).tolist():
+        guess = None if view.answered[image] else view.names[labels[image]]
+        stamps[image] = str(Stamp.of(state.version, state.answer_of(image), guess))
+    return stamps
 
 
-def _set_aside(path: Path) -> str:
-    names = (path.with_stem(f"{path.stem}_edited_{number}") for number in itertools.count(1))
-    path.rename(kept := next(name for name in names if not name.exists()))
-    use = (
-        f" To use its labels, set source to {PERSON} in your rows, and open that table as the "
-        "images, with this folder."
-    )
-    warn(f"{path} was edited, and is kept as {kept.name}.{use * (path.name == LABELS)}")
-    return ""
+def _set_aside(path: Path, has_news: bool) -> None:
+    path.rename(kept := free_name(path, "edited"))
+    use = f" To take in its edits, run `fewlabels label {shlex.quote(str(kept))}`."
+    warn(f"{path} was edited, and is kept as {kept.name}.{use if has_news else ''}")

@@ -8,36 +8,66 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from libml.core.rows import UNLABELED
 from libml.data.source import NO_CLASS
-from libml.data.tag_rows import TagRows
-from libml.data.tags import Said, joined, parted, unpacked
-from libml.labelling.record import Event
+from libml.data.tags import ImageTags, Label, joined, parted
 from libml.labelling.state import NONE, State
 
 
 class TagState(State):
-    """Answers are packed tags."""
+    """Its answers are `ImageTags`, and `marks` is what they add up to."""
 
     _CHANGING = (*State._CHANGING, "tags", "marks", "_whole", "_sets")  # noqa: SLF001
 
-    def __init__(self, ids: Sequence[str], keys: Sequence[str], events: Sequence[Event]) -> None:
+    def __init__(self, numbers: Mapping[str, int], size: int) -> None:
+        super().__init__(numbers, size)
         self.tags = list[str]()
-        self.marks = np.zeros((len(ids), 0), np.int8)  # 1, 0, and -1 for not known.
-        self._whole = np.zeros(len(ids), bool)  # Whether its tags were given as a whole list.
+        self.marks = np.zeros((size, 0), np.int8)
+        self._whole = np.zeros(size, bool)  # Whether its tags were given as a whole list.
         self._sets = {NO_CLASS: NONE}  # The numbers of the `names`.
-        super().__init__(ids, keys, events)
+
+    def answer_of(self, image: int) -> ImageTags | None:
+        row, complete = self.marks[image].tolist(), bool(self.said[image] != UNLABELED)
+        return ImageTags.of_row(self.tags, row, complete).if_known()
+
+    def has_answer(self, image: int, label: Label | None) -> bool:
+        if not isinstance(label, ImageTags):
+            return self.answer_of(image) is None
+        if label.whole and not (self.tags or self._whole[image]):
+            return False
+        row = self.marks[image].tolist()
+        return set(label.marks) <= set(self.tags) and self._merged(row, label) == row
+
+    def renamed(self, label: Any, version: int | None = None) -> Any:
+        if not isinstance(label, ImageTags):
+            return super().renamed(label, version)
+        # Of two merged tags, "present" wins over "not known", and that over "absent".
+        pairs = sorted(label.marks.items(), key=lambda pair: [False, None, True].index(pair[1]))
+        marks = {self.renamed(tag, version): mark for tag, mark in pairs}
+        marks.pop(NO_CLASS, None)
+        return ImageTags(marks, label.whole)
 
     def listed(self) -> list[str]:
         """The tags."""
         return self.tags.copy()
 
+    def declared(self) -> dict[str, str]:
+        return dict.fromkeys(self.tags, "")
+
     def touched(self) -> np.ndarray:
         return (self.marks != UNLABELED).any(axis=1) | self._whole
+
+    def finished(self) -> np.ndarray:
+        """Whether each image of the pile has all its tags, and not just every tag there is so far."""
+        return ((self.said != UNLABELED) & (self._whole | (self.marks == 0).any(axis=1)))[
+            : self.size
+        ]
 
     def of_one_tag(self, column: int) -> State:
         """As if the pile had only that tag, as the class 1."""
@@ -47,12 +77,13 @@ class TagState(State):
         one.checks = [dataclasses.replace(c, labels=has[c.labels]) for c in self.checks]
         return one
 
-    def _images(self, named: Iterable[tuple[str, str]]) -> list[int]:
-        found = super()._images(named)
-        if gone := len(self.said) - len(self.marks):
-            self.marks = np.pad(self.marks, [(0, gone), (0, 0)], constant_values=UNLABELED)
-            self._whole = np.pad(self._whole, (0, gone))
-        return found
+    def _is_in_use(self, name: str) -> bool:
+        return name in self.tags
+
+    def _grow(self, rows: int) -> None:
+        super()._grow(rows)
+        self.marks = np.pad(self.marks, [(0, rows), (0, 0)], constant_values=UNLABELED)
+        self._whole = np.pad(self._whole, (0, rows))
 
     def _number(self, name: str) -> int:
         if name not in self._sets:
@@ -61,16 +92,6 @@ class TagState(State):
         return self._sets[name]
 
     _known = _number
-
-    def _now_called(self, name: str) -> str:
-        def now(tag: str) -> str:
-            return tag if tag in self.tags else self._renamed.get(tag, tag)
-
-        if (said := unpacked(name)).packed() != name:  # It is a plain tag.
-            return now(name)
-        pairs = sorted(said.marks.items(), key=lambda pair: {False: 0, None: 1, True: 2}[pair[1]])
-        marks = {now(tag): mark for tag, mark in pairs if now(tag) != NO_CLASS}
-        return Said(marks, said.whole).packed()
 
     def _name(self, names: dict[str, str]) -> None:
         self._add([name for name in names if name != NO_CLASS], absent=False)
@@ -81,38 +102,40 @@ class TagState(State):
             column = np.where(self._whole & absent, 0, UNLABELED).astype(np.int8)
             self.marks = np.column_stack([self.marks, *[column] * len(new)])
             self.tags += new
+            if (self.said[column == UNLABELED] != UNLABELED).any():
+                self.end_checks()  # Their answers no longer say whether a label is right.
             self.said[column == UNLABELED] = UNLABELED
             if len(new) == len(self.tags):
                 self._recount()
 
-    def _answer(self, answers: dict[int, str], blind: bool = False) -> None:
-        every = {label: unpacked(label) for label in answers.values()}
-        for said in every.values():
-            self._add(said.marks, absent=said.whole)
-        rows = {label: np.array(said.row(self.tags), np.int8) for label, said in every.items()}
-        spoken = {
-            k: np.array([t in v.marks or v.whole for t in self.tags], bool)
-            for k, v in every.items()
-        }
-        before, images = self.marks[list(answers)], list(answers)
-        sampled, held = self.held.union(self.pending().tolist()), self.held
+    def _answer(self, answers: dict[int, Any], blind: bool = False) -> None:
+        for label in filter(None, answers.values()):
+            self._add(label.marks, absent=label.whole)
+        before = {image: self.marks[image].tolist() for image in answers}
+        rows = {image: self._merged(before[image], label) for image, label in answers.items()}
+        self._hold([image for image, row in rows.items() if row != before[image]])
         for image, label in answers.items():
-            self.marks[image] = np.where(spoken[label], rows[label], self.marks[image])
-            self._whole[image] |= every[label].whole
-        changed = set(np.compress((before != self.marks[images]).any(axis=1), images).tolist())
-        whole = self._complete(images)
-        super()._answer(whole, blind)
-        self.said[[image for image in images if image not in whole]] = UNLABELED
-        self.held = held | changed if changed <= sampled else frozenset()
+            self.marks[image] = rows[image]
+            self._whole[image] = label is not None and (label.whole or self._whole[image])
+            if (number := self._set_of(rows[image])) != UNLABELED:
+                self._set(image, number, blind)
+            self.said[image] = number
 
-    def _complete(self, images: list[int]) -> dict[int, str]:
-        rows = TagRows(self.tags, np.zeros(1), self.marks[images])
-        labels, places = rows.combinations
-        return {images[row]: labels[places[row]] for row in np.flatnonzero(rows.answered).tolist()}
+    def _merged(self, row: list[int], label: ImageTags | None) -> list[int]:
+        """A row of marks after an answer. None takes back all that was known."""
+        if label is None:
+            return [UNLABELED] * len(row)
+        marks = zip(self.tags, row, label.row(self.tags), strict=True)
+        return [new if label.whole or tag in label.marks else old for tag, old, new in marks]
+
+    def _set_of(self, row: list[int]) -> int:
+        """The number of a row's set of tags, if all are known."""
+        if UNLABELED in row or not row:
+            return UNLABELED
+        return self._number(joined(sorted(itertools.compress(self.tags, row))))
 
     def _rename(self, old: str, new: str) -> None:
         """If the new name is taken, an image has it if it had either."""
-        self._renamed = {k: new if v == old else v for k, v in self._renamed.items()} | {old: new}
         if old not in self.tags:  # The answer that made it has been undone.
             return
         if new in self.tags:
@@ -131,10 +154,10 @@ class TagState(State):
             self.marks = np.delete(self.marks, self.tags.index(name), axis=1)
             self.tags.remove(name)
             self.names, self._sets = [NO_CLASS], {NO_CLASS: NONE}
-            self.checks, self.held = [], frozenset()
+            self.end_checks()
             self._recount()
 
     def _recount(self) -> None:
-        whole = self._complete(np.flatnonzero(self.touched()).tolist())
         self.said[:] = UNLABELED
-        self.said[list(whole)] = list(map(self._number, whole.values()))
+        for image in np.flatnonzero(self.touched()).tolist():
+            self.said[image] = self._set_of(self.marks[image].tolist())

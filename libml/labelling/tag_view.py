@@ -23,11 +23,17 @@ class TagView(View):
     rows: TagRows
 
     @classmethod
-    def fitted(cls, state: TagState, fit: Callable[[np.ndarray], Fit], learn_all: bool) -> TagView:
+    def fitted(
+        cls, state: TagState, copies: np.ndarray, fit: Callable[[np.ndarray], Fit], learn_all: bool
+    ) -> TagView:
         """As `View.of`."""
         taught = (marks := state.marks[: state.size]).copy()
         if not learn_all:
             taught[[image for image in state.held if image < state.size]] = UNLABELED
+        # A tag that has only been switched on, for images that await their other tags, would seem
+        # to belong to every image.
+        complete = (taught != UNLABELED).all(axis=1)
+        taught[:, ~((taught == 0).any(axis=0) | complete.any())] = UNLABELED
         rows = TagRows(state.tags, (fitted := fit(taught)).probabilities, marks)
         sets, places = rows.combinations
         numbers = {name: k for k, name in enumerate(dict.fromkeys([*state.names, *sets]))}
@@ -42,6 +48,7 @@ class TagView(View):
             labels=np.array([numbers[name] for name in sets])[places],
             confidence=rows.confidence() * (rows.answered | (taught == 1).any()),
             answered=rows.answered,
+            copies=copies,
             rows=rows,
         )
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from libml.core.console import warn
 from libml.core.errors import UserError
+from libml.core.rows import UNLABELED
 from libml.data.class_names import Names, class_name
 from libml.data.source import NO_CLASS
-from libml.data.tags import Said, check_tags, parted, unpacked
+from libml.data.tags import SEPARATOR, ImageTags, Label, check_tags, parted
 from libml.features.choice import choose_for_tags
 from libml.features.kernel import Fit
 from libml.features.tagging import fit_tags
+from libml.labelling.events import Event
 from libml.labelling.state import State
 from libml.labelling.tag_state import TagState
 from libml.labelling.tag_view import TagView
@@ -26,28 +29,46 @@ class TagWork(Work):
 
     _STATE = TagState
 
-    def label_of(self, given: object) -> str:
+    def label_of(self, given: object) -> ImageTags:
         """A list has all of an image's tags. A dict says True, False or None of some."""
         if isinstance(given, Mapping):
-            said = Said({class_name(k): _mark(k, v) for k, v in given.items()}, False)
-        elif isinstance(given, str):
-            said = Said.listing(map(class_name, parted(given)))
-        else:
-            said = Said.listing(map(class_name, given if isinstance(given, Iterable) else [given]))
-        marks = {tag: mark for tag, mark in said.marks.items() if tag != NO_CLASS}
-        return said._replace(marks=marks).packed(even_if_unknown=True)
-
-    def answer(self, answers: Mapping[int, str], blind: bool = False) -> None:
-        new = {tag for label in set(answers.values()) for tag in unpacked(label).marks}
-        check_tags(list(new.union(self.state().listed())))
-        super().answer(answers, blind)
+            marks = {class_name(tag): _mark(tag, mark) for tag, mark in given.items()}
+            return ImageTags({tag: marks[tag] for tag in marks if tag != NO_CLASS}, False)
+        if isinstance(given, str):  # A comma separates tags too, unless it is part of a known one.
+            known = self.state().listed()
+            parts = (one if one in known else one.replace(",", SEPARATOR) for one in parted(given))
+            given = parted(SEPARATOR.join(parts))
+        return ImageTags.listing(map(class_name, given if isinstance(given, Iterable) else [given]))
 
     def rename(self, old: str, new: str, merge: bool) -> None:
         check_tags([new])
         super().rename(old, new, merge)
 
-    def split(self, old: str, answers: Mapping[int, str]) -> None:
+    def split(self, old: str, answers: Mapping[int, Label]) -> None:
         raise UserError("A tag cannot be split. Add tags for its parts, and then remove it.")
+
+    def _change(self, make: Callable[[State], Event | None]) -> None:
+        """Refuses tags past the limits, and tells of answers that a new tag leaves incomplete."""
+
+        def checked(state: State) -> Event | None:
+            if event := make(state):
+                labels = (label for *_, label in event.get("images", ()) if label)
+                check_tags(list({*state.listed(), *(tag for one in labels for tag in one.marks)}))
+            return event
+
+        with self.held():
+            before = self.state()
+            super()._change(checked)
+            after = self.state()
+        new = [tag for tag in after.listed() if tag not in before.listed()]
+        assert isinstance(before, TagState)
+        opened = before.finished() & (after.said[: after.size] == UNLABELED)
+        if new and opened.any():
+            ended = " The check has ended." if before.checks and not after.checks else ""
+            warn(
+                f"The tag {new[0]!r} is not known for {opened.sum():,} images that were done. They "
+                f"keep their other tags, and may be asked about again.{ended}"
+            )
 
     def _check_names(self, names: Names, known: list[str]) -> None:
         check_tags(list({*names, *known}))
@@ -57,7 +78,9 @@ class TagWork(Work):
 
     def _new_view(self, state: State, learn_all: bool) -> View:
         assert isinstance(state, TagState)
-        return TagView.fitted(state, lambda marks: self._fit(marks.tobytes()), learn_all)
+        return TagView.fitted(
+            state, self.copies(state), lambda marks: self._fit(marks.tobytes()), learn_all
+        )
 
     def _new_fit(self, packed: bytes, *texts: str) -> Fit:
         marks = np.frombuffer(packed, np.int8)

@@ -29,9 +29,10 @@ class View:
     labels: np.ndarray
     confidence: np.ndarray
     answered: np.ndarray
+    copies: np.ndarray  # How many of its files each image counts for.
 
     @classmethod
-    def of(cls, state: State, fit: Fitting, learn_all: bool) -> View:
+    def of(cls, state: State, copies: np.ndarray, fit: Fitting, learn_all: bool) -> View:
         """Unless it is to `learn_all`, the model stays as a check found it."""
         columns, said = np.array([*state.classes(), NONE]), state.said[: state.size]
         column_of = np.full(len(state.names) + 1, UNLABELED)
@@ -64,9 +65,10 @@ class View:
             labels=columns[probabilities.argmax(axis=1)],
             confidence=probabilities.max(axis=1) * (answered | informed),
             answered=answered,
+            copies=copies,
         )
 
-    def doubt(self, copies: np.ndarray) -> float:
+    def doubt(self) -> float:
         """The share of its own labels that the model takes to be wrong."""
-        weights = copies * ~self.answered
+        weights = self.copies * ~self.answered
         return float(weights @ (1 - self.confidence.astype(float)) / max(weights.sum(), 1))

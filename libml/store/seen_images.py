@@ -11,6 +11,7 @@ from libml.core.files import read_npz, write_npz
 from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.data.source import CHECK, NO_CLASS
+from libml.data.tags import ImageTags, Label
 from libml.store.checkpoints import Checkpoint
 from libml.store.records import own_data, read_record
 
@@ -21,7 +22,7 @@ class SeenImages(NamedTuple):
     """Each array but `names` has a row for each image."""
 
     keys: np.ndarray
-    names: np.ndarray
+    names: np.ndarray  # The classes, or each `ImageTags.stored` that occurs.
     answers: np.ndarray  # Positions among the names, or -1. Validation images have none.
     pooled: np.ndarray  # Whether the method learnt from the image as an unlabelled one.
     guesses: np.ndarray  # The class that the method gave it in the pool, or -1,
@@ -42,8 +43,9 @@ class SeenImages(NamedTuple):
             index, probabilities = guessed
             guesses[index], chances[index] = np.argmax(probabilities, 1), np.max(probabilities, 1)
         names, pooled = np.array([*source.all_classes, NO_CLASS]), np.isin(rows, data.unlabeled)
-        if source.tagged:  # The names are then packed tags.
-            names, numbers = np.unique(data.answers()[: len(rows)], return_inverse=True)
+        if source.tagged:
+            texts = [one.stored() if one else "" for one in data.tag_answers()[: len(rows)]]
+            names, numbers = np.unique(texts, return_inverse=True)
             answers = np.where(answers == UNLABELED, UNLABELED, numbers).astype(np.int32)
         return cls(source.keys[rows], names, answers, pooled & uses_pool, guesses, chances)
 
@@ -60,11 +62,12 @@ class SeenImages(NamedTuple):
         """Keep it in the run's folder."""
         write_npz(folder / _FILE, self._asdict())
 
-    def said(self) -> list[tuple[int, str]]:
+    def said(self, tags: bool) -> list[tuple[int, Label]]:
         """The key and the label of each image that a person has answered for."""
         known = self.answers != UNLABELED
         labels = self.names[self.answers[known]].tolist()
-        return list(zip(self.keys[known].tolist(), labels, strict=True))
+        pairs = zip(self.keys[known].tolist(), labels, strict=True)
+        return [(key, ImageTags.of_stored(one) if tags else one) for key, one in pairs if one]
 
     def support(self, keys: np.ndarray, predicted: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
         """How likely the method found each image's predicted class, if it guessed for the image."""

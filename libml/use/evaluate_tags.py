@@ -9,7 +9,7 @@ import numpy as np
 from libml.core.console import warn
 from libml.core.errors import UserError
 from libml.data.dataset import Dataset
-from libml.data.tags import marks_for
+from libml.data.tags import marks_of, with_further_tags
 from libml.features.probabilities import NEVER
 from libml.features.tag_scores import TagScore, scored
 from libml.store.records import RUN_FILE
@@ -28,7 +28,7 @@ def evaluate_tags(run: SavedRun, flags: Mapping[str, Any], labelled: str) -> Non
             TagEvaluation(f"{len(rows):,} {part} images.", scores).show()
         return
     data, settings = labelled_data(run, {**flags, "dataset": labelled})
-    rows, _, remark = new_rows(run, data, np.array(list(map(bool, data.answers()))))
+    rows, _, remark = new_rows(run, data, np.array(list(map(bool, data.tag_answers()))))
     found = TagEvaluation(
         f"{len(rows):,} images of {remark}", scores_of(run, data, rows, settings.cache_dir)
     )
@@ -40,11 +40,11 @@ def evaluate_tags(run: SavedRun, flags: Mapping[str, Any], labelled: str) -> Non
 
 def scores_of(run: SavedRun, data: Dataset, rows: np.ndarray, cache_dir: str) -> list[TagScore]:
     """Of the run's tags, and then of any others that those images have."""
-    answers = data.answers()
-    tags, marks = marks_for([answers[row] for row in rows], run.classes)
+    every = data.tag_answers()
+    tags = with_further_tags(run.classes, answers := [every[row] for row in rows])
     logits = run.of_rows(data.source, rows, cache_dir).logits
     logits = np.pad(logits, [(0, 0), (0, len(tags) - len(run.classes))], constant_values=NEVER)
-    return scored(tags, marks, logits)
+    return scored(tags, marks_of(answers, tags), logits)
 
 
 def _keep(found: TagEvaluation, run: Path, name: str) -> None:

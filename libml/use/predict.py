@@ -20,7 +20,7 @@ from libml.data.pictures import listed
 from libml.data.readers.columns import LABELS_HEADER
 from libml.data.source import MODEL, NO_CLASS, PERSON
 from libml.data.tag_rows import TagRows
-from libml.data.tags import marks_for
+from libml.data.tags import ImageTags, Label, marks_of, with_further_tags
 from libml.features.probabilities import sigmoid, softmax
 from libml.store.records import warn_if_unfinished
 from libml.store.saved_run import Outputs, SavedRun
@@ -77,17 +77,17 @@ def predict(
         seen, sample = SeenImages.read(saved.checkpoint), {**flags, "dataset": options.checked}
         checked = Checked.of(saved, sample) if options.checked else None
     done, keys, outputs, unreadable = outputs_of_files(saved, list(dict.fromkeys(paths)))
-    by_key = _agreed(seen.said() if seen else [])
+    by_key = _agreed(seen.said(saved.tags) if seen else [])
     if checked and (options.min_accuracy or checked.pile is not None):  # Not a mere test set.
         by_key |= _agreed(checked.said)
     reading = reading._replace(tags=saved.tags)
     by_path = {path: one for given in images for path, one in answers_in(given, reading).items()}
     pairs = zip(done, keys.tolist(), strict=True)
-    answers = np.array([by_path.get(path) or by_key.get(key, "") for path, key in pairs], object)
+    said = [by_path.get(path) or by_key.get(key, "") for path, key in pairs]
     if saved.tags:
-        rows = _of_tags(saved, done, outputs, answers)
+        rows = _of_tags(saved, done, outputs, said)
     else:
-        kept = np.ones(len(done), bool)
+        kept, answers = np.ones(len(done), bool), np.array(said, object)
         if checked and options.min_accuracy:
             kept = promised(keys, outputs, answers != "", checked, seen, options.min_accuracy)
         if checked and options.calibrate:
@@ -135,9 +135,11 @@ def _of_classes(
     return _Rows(rows, rows, confidence, softmax(outputs.logits), ([], nothing))
 
 
-def _of_tags(run: SavedRun, paths: list[str], outputs: Outputs, answers: np.ndarray) -> _Rows:
+def _of_tags(run: SavedRun, paths: list[str], outputs: Outputs, said: list[Label]) -> _Rows:
     """A person may have given a tag that the run does not know."""
-    tags, marks = marks_for(answers.tolist(), run.classes)
+    answers = [one if isinstance(one, ImageTags) else None for one in said]
+    tags = with_further_tags(run.classes, answers)
+    marks = marks_of(answers, tags)
     chances = sigmoid(outputs.logits.astype(float))
     rows = TagRows(tags, np.pad(chances, [(0, 0), (0, len(tags) - len(run.classes))]), marks)
     every = range(len(paths))
@@ -145,11 +147,11 @@ def _of_tags(run: SavedRun, paths: list[str], outputs: Outputs, answers: np.ndar
     return _Rows(*labelled, rows.confidence(), chances, rows.said())
 
 
-def _agreed(said: Iterable[tuple[int, str]]) -> dict[int, str]:
+def _agreed(said: Iterable[tuple[int, Label]]) -> dict[int, Label]:
     """A picture that people have given two labels has none."""
-    found = dict[int, str]()
+    found = dict[int, Label]()
     for key, label in said:
-        found[key] = label * (found.get(key, label) == label)
+        found[key] = label if found.get(key, label) == label else ""
     return found
 
 

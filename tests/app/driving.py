@@ -23,15 +23,45 @@ def app(images="pile", opening=False, **flags):
 
 
 def recorded():
-    """The events of the record, but for its format and settings."""
+    """The events of the record that someone's action has added."""
     events = map(json.loads, Path("labels/answers.jsonl").read_text().splitlines()[1:])
-    return [event for event in events if event["do"] != "settings"]
+    return [event for event in events if event["do"] not in ("settings", "files", "tags")]
+
+
+def answered():
+    """Each image's name and label, for every answer that a page has sent."""
+    events = (event for event in recorded() if event["do"] in ("answer", "split"))
+    return [(name, label) for event in events for *_, name, label in event["images"]]
+
+
+def pause(page):
+    """The pictures load, and a person takes a moment to see them."""
+    page.evaluate(
+        """async () => {
+        await Promise.allSettled([...document.querySelectorAll("img[src]")].map(i => i.decode()));
+        for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+        skipped += 400; }"""
+    )
 
 
 def look(page):
-    """A person takes this long, and the page does not confirm what nobody can have seen."""
+    """The same once all is saved, and the model has caught up."""
     page.wait_for_function("() => document.getElementById('grid') && (window.isIdle?.() ?? true)")
-    page.wait_for_timeout(380)
+    pause(page)
+
+
+def press(page, keys):
+    """One key for each image, at the pace of someone who looks at them."""
+    for key in keys:
+        page.keyboard.press(key)
+        pause(page)
+
+
+def write(page, *texts):
+    """Each is typed, and ended with Enter."""
+    for text in texts:
+        page.keyboard.type(f"{text}\n")
+        pause(page)
 
 
 def names(page, which=".tile"):

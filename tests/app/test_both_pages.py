@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from driving import app, classes, edit, in_view, look, names, said
+from driving import app, classes, edit, in_view, look, names, press, said, write
 from helpers import CLASSES, write_rows
 from playwright.sync_api import expect
 
@@ -38,12 +38,13 @@ def opened(request, pile, page):
 def test_names_are_typed_at_any_time_corrected_and_removed(opened, page):
     opened({})
     first = names(page)
-    page.keyboard.type("DAisy\nnarcissus\ndandelion\n#N/A\n")
+    write(page, "DAisy", "narcissus", "dandelion", "#N/A")
     assert said(page) == dict(zip(first, ["DAisy", "narcissus", "dandelion", "#N/A"], strict=False))
     page.keyboard.press("Backspace")
     page.keyboard.type("nar")
     page.keyboard.press("Tab")
-    page.keyboard.type("\n3daisy\n")
+    press(page, ["Enter", "3", "ArrowLeft", "ArrowRight"])
+    write(page, "daisy")
     page.click("text=Rename it to")
     look(page)
     assert [said(page)[name] for name in first[:7]] == [
@@ -72,8 +73,9 @@ def test_no_answer_changes_unseen_and_nothing_moves(opened, page, pile):
     assert len(page.locator(".group").first.locator(".tile").all()) > 2
     page.dblclick(".none .pick")
     assert said(page) == {first[0]: "no class"}
-    page.keyboard.press("ArrowLeft")
-    page.keyboard.press("Enter")  # On the overruled one, it confirms only the rest of its group.
+    press(
+        page, ["ArrowLeft", "Control+Enter"]
+    )  # On the overruled one, it confirms only the rest of its group.
     assert said(page)[first[0]] == "no class" and said(page)[first[1]] == pile[f"pile/{first[1]}"]
     for group in page.locator(".group:has(button.head:enabled)").element_handles():
         group.evaluate("group => group.scrollIntoView()")
@@ -81,7 +83,7 @@ def test_no_answer_changes_unseen_and_nothing_moves(opened, page, pile):
         group.query_selector(".head").dblclick()
     expect(page.locator(".done")).to_have_count(len(first))
     wanted = {name: pile[f"pile/{name}"] for name in first} | {first[0]: "no class"}
-    page.keyboard.type("1-2")  # There is no image left for these.
+    press(page, "1-2")  # There is no image left for these.
     look(page)
     assert said(page) == wanted and page.eval_on_selector_all(".tile", boxes) == before
     assert set(classes(page)) == set(CLASSES)
@@ -93,7 +95,7 @@ def test_two_tabs_agree(opened, page):
     opened({})
     (older := page.context.new_page()).goto(page.url)
     look(older)
-    page.keyboard.type("a\n11")
+    press(page, ["a", "Enter", "1", "1"])
     older.click(".tile img >> nth=5")
     older.keyboard.type("b\n")
     for tab in page, older:
@@ -114,4 +116,4 @@ def test_with_many_long_names_on_a_dark_phone_the_picture_and_its_guess_are_in_v
     assert all(in_view(page, part) for part in (".cursor img", ".head", "#undo", "#name"))
     page.keyboard.press("+")
     assert in_view(page, "#lens img") and in_view(page, "#lens b")
-    assert page.inner_text("#lens b") == page.locator(".head").first.text_content() + "?"
+    assert page.inner_text("#lens b") == page.get_attribute(".group", "aria-label") + "?"

@@ -45,6 +45,10 @@ class Firefox:
     def open(self, address):
         self.send("browsingContext.navigate", context=self._tab, url=address, wait="complete")
         wait_until(lambda: self.value("document.querySelector('.tile img')?.naturalWidth"))
+        self.pause()
+
+    def pause(self):
+        self.value("new Promise(resolve => setTimeout(resolve, 600))")
 
     def type(self, text):
         keys = [{"type": kind, "value": key} for key in text for kind in ("keyDown", "keyUp")]
@@ -91,6 +95,7 @@ def test_both_pages_work_and_keep_their_answers_through_a_restart(pile):
             for page in offline, address:
                 browser.open(page)
                 browser.type(f"rose{ENTER}été{ENTER}1")
+                browser.pause()
                 browser.click(".tile:last-child")
                 browser.click(".none .pick")
                 assert browser.value(DONE) == "rose,été,rose,no class"

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from driving import classes, edit, look, names, said
+from driving import classes, edit, look, names, pause, press, said, write
 from helpers import load, read_rows, write_rows
 
 from libml.cli import main
@@ -40,7 +40,8 @@ def labels(data):
 
 def test_a_page_made_again_keeps_every_unsaved_answer(pile, page):
     made(page, "pile", 8)
-    page.keyboard.type("rose\ntulip\n1212")
+    write(page, "rose", "tulip")
+    press(page, "1212")
     answers = said(page)
     made(page, "pile", 12)
     assert said(page) == answers
@@ -64,6 +65,8 @@ def test_answers_last_when_the_page_runs_before_the_browser_has_registered_it(pi
             page.reload()
             page.wait_for_selector(".cursor")
             assert len(said(page)) == count
+            page.wait_for_function("() => document.querySelector('.cursor img').naturalWidth")
+            page.wait_for_timeout(1000)
             page.keyboard.type("rose\n")
 
 
@@ -75,6 +78,7 @@ def test_any_name_that_the_page_takes_lasts_through_rounds_with_its_key(pile, pa
         page.keyboard.press("Enter")
         if name == "a":  # It could be short for the one before.
             page.click("dialog >> text=New class")
+        pause(page)
     keys, answers = classes(page), said(page)
     made(page, saved(page), 6, name="two")
     assert classes(page) == keys and list(keys) == typed and labels("two.csv") == answers
@@ -97,7 +101,7 @@ def test_a_sample_shows_no_guess_and_goes_on_from_its_table(pile, page):
     made(page, "t.csv", 6, "--random")
     sample = names(page)
     assert not page.locator("button.head").count()
-    page.keyboard.type("\n1-")
+    press(page, ["Enter", "1", "-"])
     assert [(row["split"], bool(row["label"])) for row in read_rows(saved(page))] == [
         ("check", n < 2) for n in range(6)
     ]

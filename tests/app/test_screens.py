@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import app, classes, edit, look, names, recorded, said
+from driving import app, classes, edit, look, names, pause, press, recorded, said
 from helpers import CLASSES, read_rows, save_pictures, write_rows
 from playwright.sync_api import expect
 
@@ -42,9 +42,8 @@ def test_from_a_folder_to_finished_labels(pile, truth, page):
         expect(page.locator(".tile")).to_have_count(130)
         assert not page.locator("button.head, .other").count()
         keys = "".join(classes(page)[truth[name]] for name in names(page))
-        page.keyboard.type("-")  # A slip, which is mended at once.
-        page.keyboard.press("ArrowLeft")
-        page.keyboard.type(keys)
+        pause(page)
+        press(page, ["-", "ArrowLeft", *keys])  # A slip, which is mended at once.
         look(page)
         page.keyboard.press("Enter")
         expect(page.locator(".verdict")).to_contain_text("at least 99% of the 240 labels are right")
@@ -79,6 +78,7 @@ def test_work_begins_before_the_first_pass_ends_and_never_waits_for_the_model(
             [first[0], "a"],
             [first[1], "b"],
         ]
+        pause(page)
         page.click("#next")
         assert not set(names(page)) & set(first) and len(names(page)) == 12
         rest.set()
@@ -102,6 +102,7 @@ def test_subfolders_are_asked_about_and_labels_open_for_review(pile, truth, page
         assert sorted(names(page)) == ["000.png", "001.png"] and not said(page)
         look(page)
         page.click(".other >> nth=0")
+        pause(page)
         page.click("#next")  # The other one is said to be right.
         expect(page.locator("#panel")).to_contain_text("No label looks doubtful")
     with app("sorted") as address:  # It does not ask again.
@@ -144,6 +145,7 @@ def test_browsing_similar_images_copies_junk_and_a_split(pile, truth, page):
         edit(page, name)
         page.click("text=Split")
         expect(page.locator("#message")).to_contain_text("belong apart")
+        look(page)
         page.keyboard.press("Shift+ArrowRight")
         page.keyboard.type("part\n")
         look(page)

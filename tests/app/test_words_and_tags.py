@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from driving import app, classes, look, names, recorded
+from driving import app, classes, look, names, pause, recorded
 from helpers import NAMES, TAGS, read_rows
 from playwright.sync_api import expect
 
@@ -73,12 +73,14 @@ def test_from_a_folder_to_finished_tags(tags, page):
                 if (tag in own) != (tag in truth[n])
             ]
             for name in wrong:
+                pause(page)
                 page.get_by_alt_text(name).click()
                 page.fill("#name", tag)
-                page.keyboard.press("Enter")
+                page.keyboard.press("Enter" if tag in truth[name] else "Control+Enter")
         for name in (name for name in names(page) if not truth[name]):
             page.get_by_alt_text(name).click()
             page.keyboard.press("-")
+            pause(page)
         assert shown() == [truth[name] for name in names(page)]
         look(page)
 

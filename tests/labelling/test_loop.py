@@ -193,7 +193,7 @@ def test_suggest_keeps_every_part_and_label_of_arrays_and_of_unreadable_files(pi
     rows = table(pile, 9)
     Path(rows[0]["path"]).write_text("no")
     run("suggest t.csv --random --count=4 --output=next.csv --skip_unreadable")
-    assert rows[0] | {"guess": ""} in read_rows("next.csv")
+    assert any(rows[0].items() <= row.items() for row in read_rows("next.csv"))
 
 
 def test_lazy_herding_is_the_greedy_rule_and_passes_over_twins():

@@ -21,7 +21,7 @@ from libml.labelling.record import Record
 record = Record(pathlib.Path(sys.argv[2]))
 for number in range(int(sys.argv[4])):
     with record.held() as add:
-        add({"do": "answer", "by": sys.argv[3], "number": number, "filling": "x" * 9000})
+        add({"do": "undo", "by": sys.argv[3], "number": number, "filling": "x" * 9000})
     print("saved", number, flush=True)
 """
 
@@ -51,16 +51,16 @@ def test_two_writers_and_a_kill_lose_nothing(tmp_path):
 
 def test_a_write_that_was_cut_off_anywhere_costs_only_itself(tmp_path):
     with (record := Record(tmp_path)).held() as add:
-        add({"do": "one"})
+        add({"do": "undo"})
         start = record.path.stat().st_size
-        add({"do": "two"})
+        add({"do": "redo"})
     whole = record.path.read_bytes()
     for end in range(len(whole)):
         record.path.write_bytes(whole[:end] + b"\0" * (end % 2 and whole[end] != 10))
         with Record(tmp_path).held() as add:
-            add({"do": "three"})
-        kept = ["one"] * (end >= start - 1) + ["two"] * (end == len(whole) - 1)
-        assert [event["do"] for event in events(tmp_path)] == [*kept, "three"]
+            add({"do": "tags"})
+        kept = ["undo"] * (end >= start - 1) + ["redo"] * (end == len(whole) - 1)
+        assert [event["do"] for event in events(tmp_path)] == [*kept, "tags"]
 
 
 def said(pile):
@@ -72,7 +72,8 @@ def test_a_full_disk_refuses_an_answer_whole_or_keeps_it(pile, capsys):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     try:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+        room = (first.folder / "answers.jsonl").stat().st_size + 300
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
         with pytest.raises(UserError, match="Nothing was saved"):
             first.answer(dict.fromkeys(pile, "lost"))
         first.answer({"pile/001.png": "b"})
@@ -84,20 +85,19 @@ def test_a_full_disk_refuses_an_answer_whole_or_keeps_it(pile, capsys):
     assert said(first) == ["a", "b", "c"] and not list(first.folder.glob("*edited*"))
 
 
-def test_a_damaged_or_later_record_is_named_and_left_as_it_is(pile):
+def test_a_later_or_foreign_record_is_named_and_left_as_it_is(pile):
     Pile("pile").answer({"pile/000.png": "a"})
     lines = (path := Path("pile_labels/answers.jsonl")).read_text().splitlines()
     path.write_text("\ufeff" + "\r\n".join(lines), newline="")  # As an editor saves it.
     assert said(Pile("pile")) == ["a"]
-    for changed, cause in (
-        ([json.dumps({"format": 2}), *lines[1:]], "later version"),
-        ([lines[0], lines[1][:9], *lines[2:]], "Line 2 of"),
-        ([*lines, '{"do": "answer"}'], "is damaged"),
-    ):
-        path.write_text(text := "\n".join(changed) + "\n")
-        with pytest.raises(UserError, match=cause):
-            Pile("pile")
-        assert path.read_text() == text
+    path.write_text(text := "\n".join([json.dumps({"format": 3}), *lines[1:], ""]))
+    with pytest.raises(UserError, match="later version"):
+        Pile("pile")
+    assert path.read_text() == text
+    Path("pile_labels/.written.json").unlink()
+    path.write_text('{"question": "Whose file is this?"}\n')
+    with pytest.raises(UserError, match="not the record of a pile"):
+        Pile("pile")
     path.unlink()
     with pytest.raises(UserError, match=r"labels\.csv is in the way"):
         Pile("pile")

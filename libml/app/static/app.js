@@ -2,7 +2,7 @@
 
 import {Ahead} from "./ahead.js";
 import {Board} from "./board.js";
-import {$, counted, number, pressed, say, setText} from "./dom.js";
+import {$, counted, number, pressed, question, say, setText} from "./dom.js";
 import {editClass} from "./editing.js";
 import {listen, showKeys} from "./keys.js";
 import {Link, Refusal} from "./link.js";
@@ -19,7 +19,7 @@ const HINTS = {
   browse: "Confirm a page that is right. Select any image that does not belong, and give it its class.",
   doubtful: "Similar images speak against these labels. Confirm those that are right, and change the others.",
   copies: "The images of each group seem to show the same picture.",
-  junk: "These may be junk, or a class that has no name yet. Press - for no class.",
+  junk: "These may be junk, or a class that has no name yet. Select those that are junk, and press - for no class.",
   search: "Select those that you were looking for, and give them their label.",
   guessed: "Click any image that is in the wrong group, and give it its class. Then confirm the rest.",
   open: "Click the images of one class, type its name, and press Enter.",
@@ -27,10 +27,11 @@ const HINTS = {
 };
 const TAG_HINTS = {
   sample: "Give each image all of its tags, or press - for none, and confirm. A skipped one counts as a mistake.",
-  guessed: "Click a tag to switch it on or off. To add another, select images and type it. Then confirm.",
+  guessed: "Click a tag to switch it on or off. To add others, select images and type them. Then confirm.",
   open: "Click the images that share a tag, type it, and press Enter. Confirm once they have all of theirs.",
 };
 const NOTHING = {doubtful: "No label looks doubtful.", copies: "No copies were found.", junk: "Nothing looks like junk.", browse: "There are no such images in this class."};
+const FEW = 40;  // Until so many images have all their tags, a round waits for the model to learn from the last.
 if (TAGS) Object.assign(HINTS, TAG_HINTS, {browse: TAG_HINTS.guessed});
 document.body.classList.toggle("tags", TAGS);
 
@@ -41,10 +42,11 @@ let notice = null, steps = {done: [], undone: []};  // This page's answers, to s
 const shown = () => board.tiles.map(tile => tile.card.id);
 const board = new (TAGS ? TagBoard : Board)($("board"), {
   tags: () => palette.names(),
-  picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: () => { drawFoot(); lookAhead(); },
+  picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: () => { drawFoot(); drawLink(); lookAhead(); },
+  short: name => palette.short(name), tell,
   similar: card => place.kind === "sample" ? tell("A check shows no guesses, and so no similar images.") : show({kind: "similar", images: [card.id], like: card.name}),
 });
-const palette = new Palette($("palette"), {give, rename, browse, noun: TAGS ? "tag" : "class", edit: name => editClass(name, palette.names(), {rename, remove, split: !TAGS && split})});
+const palette = new Palette($("palette"), {give, canGive, mayAdd, rename, browse, noun: TAGS ? "tag" : "class", edit: name => editClass(name, palette.names(), {rename, remove, split: !TAGS && split})});
 const link = new Link({shown, heard, changed: drawLink, refused: (text, wasChange) => tell(`${text}${wasChange ? " That change was not made." : ""}`, true)});
 const rounds = new Rounds(() => ({count: capacity(0.78), shown: TABS[place.kind] === "label" ? shown() : [], fitted: status.fitted, edits: status.edits, ready: status.ready}));
 const ahead = new Ahead(() => [status.version, status.fitted, status.ready]);
@@ -91,7 +93,7 @@ async function fetched(wanted, request) {
       present([], () => panels.looking(status));
       await new Promise(resolve => setTimeout(resolve, 250));
     }
-    if (mine === turn) return place = {...wanted, total: page.total, start: page.start ?? wanted.start}, page;
+    if (mine === turn) return place = {...wanted, total: page.total, start: page.start ?? wanted.start, order: page.order}, page;
   } catch (error) {
     if (!(error instanceof Refusal)) return;
     if (mine === turn && panel) present([], () => panels.notice("That did not work", error.message, ["Go on labelling", () => go("label")]));
@@ -102,18 +104,20 @@ async function fetched(wanted, request) {
   }
 }
 
-async function show(wanted) {
+// The `same` page is only drawn again, and keeps what the user has selected and typed.
+async function show(wanted, same = false) {
   wanted = whole(wanted);
   const page = await fetched(wanted, () => link.settled().then(() => ahead.take({...wanted, kind: wanted.kind === "sample" ? "check" : wanted.kind})));
   if (!page) return;
   if (!page.groups.length && wanted.start) return show({...wanted, start: Math.max(wanted.start - wanted.count, 0)});
-  present(page.groups, () => panels.notice(NOTHING[wanted.kind] ?? "There is nothing to show.", status.whole ? "" : "Some images are not ready yet.", ["Go on labelling", () => go("label")]));
+  present(page.groups, () => panels.notice(NOTHING[wanted.kind] ?? "There is nothing to show.", status.whole ? "" : "Some images are not ready yet.", ["Go on labelling", () => go("label")]), same);
 }
 
 async function nextRound() {
   const skipped = place.kind === "round" ? board.open().map(tile => tile.card.id) : [];
   const answered = new Set(board.tiles.filter(tile => tile.label).map(tile => tile.card.id));
-  const page = await fetched({kind: "round"}, () => rounds.take(skipped));
+  const fresh = TAGS && status.finished < FEW;
+  const page = await fetched({kind: "round"}, () => fresh ? link.settled().then(() => rounds.take(skipped, true)) : rounds.take(skipped));
   // At the end of a pile, a round can only repeat images of the last one.
   const groups = page?.groups.map(group => ({...group, cards: group.cards.filter(card => !answered.has(card.id))})).filter(group => group.cards.length);
   if (groups) present(groups, () => status.pending
@@ -122,7 +126,9 @@ async function nextRound() {
 }
 
 // The groups, or if there are none the panel.
-function present(groups, instead) {
+function present(groups, instead, same = false) {
+  board.flush();
+  if (!same) palette.clear();
   const focused = $("tools").contains(document.activeElement) && document.activeElement.matches(":focus-visible") && document.activeElement.ariaLabel;
   panel = groups.length ? null : instead;
   notice = null;
@@ -130,10 +136,10 @@ function present(groups, instead) {
   document.body.ariaBusy = false;
   $("board").hidden = Boolean(panel);
   $("tools").hidden = !["browse", "review"].includes(TABS[place.kind]);
-  if (!$("tools").hidden) $("tools").replaceChildren(...tools({...place, shown: groups.flatMap(group => group.cards).length}, [...palette.names(), NO_CLASS], turnPage));
+  if (!$("tools").hidden) $("tools").replaceChildren(...tools({...place, shown: groups.flatMap(group => group.cards).length}, [...palette.names(), NO_CLASS], turnPage, {...status, drop}));
   if (focused) [...$("tools").children].find(one => one.ariaLabel === focused)?.focus();
   for (const tab of new Set(Object.values(TABS))) $(tab).ariaCurrent = TABS[place.kind] === tab ? "page" : null;
-  board.show(groups);
+  board.show(groups, same);
   drawPanel();
   // A button that was reached by Tab would keep Enter and Space for itself.
   if (document.activeElement.matches("nav button, #next, .count")) (panel ? $("panel") : board.grid).focus();
@@ -157,10 +163,19 @@ function next() {
 
 // Changes.
 
-function give(name) {
-  const given = !panel && board.give(name);
-  if (!given) tell(panel ? `Go to Label to give images a ${palette.noun}.` : `Select the images to give that ${palette.noun} to.`);
-  return given;
+function canGive() {
+  if (panel) tell(`Go to Label to give images a ${palette.noun}.`);
+  return !panel && board.canGive();
+}
+
+function give(name, off) { board.give(name, off); }
+
+// A new tag is not known for the images that were done before it.
+async function mayAdd(name) {
+  const check = status.checked || status.pending ? " The check ends, and you will need a new one." : "";
+  return !status.finished || question(`Add the tag “${name}”?`,
+    `You finished ${counted(status.finished, "image")} without it. They keep their tags, but count as unfinished until you have confirmed them again.${check}`,
+    [["Add the tag", true]]);
 }
 
 function answer(answers) {
@@ -168,7 +183,7 @@ function answer(answers) {
   const before = steps.labels ?? new Map(board.tiles.map(({card}) => [card.id, card.label]));
   if (!TAGS) steps = {done: [...steps.done, {before, after: steps.labels = new Map([...before, ...answers]), first: [...answers.keys()][0]}], undone: [], labels: steps.labels};
   notice = null;
-  link.act({do: isSplit ? "split" : "answer", old: place.name, answers: Object.fromEntries(answers), blind: place.kind === "sample"});
+  link.act({do: isSplit ? "split" : "answer", old: place.name, version: status.version, answers: Object.fromEntries(answers), blind: place.kind === "sample"});
   place.splitting &&= !isSplit;
   const added = [...new Set([...answers.values()].flatMap(one => TAGS ? Object.keys(one) : one))].filter(name => name !== NO_CLASS && !palette.names().includes(name));
   const slot = () => [...Array(palette.classes.length + 1).keys()].find(one => !palette.classes.some(other => other.slot === one));
@@ -184,9 +199,14 @@ function rename(old, name) {
 
 function remove(old) { change({do: "remove", old}); }
 
+async function drop(wanted) {
+  await change({do: "copies", drop: wanted});
+  show(place, true);
+}
+
 function change(request) {
   steps = {done: [], undone: []};
-  link.act(request);
+  return link.act(request);
 }
 
 // An undo is never out of sight: its images are shown, or else it is named.
@@ -208,6 +228,8 @@ async function step(kind) {
 
 function heard(now) {
   const before = status;
+  if (now.edits !== before.edits) board.flush();  // Its class is named as before.
+  if (link.waiting.length) return;
   status = now;
   document.title = `${now.name} · fewlabels`;
   setText($("title"), now.name);
@@ -220,14 +242,15 @@ function heard(now) {
     return times <= card.times ? null : label;
   };
   board.update(labelOf);
-  steps.labels = new Map(board.tiles.map(tile => [tile.card.id, tile.label]));
+  if (!board.unrecorded) steps.labels = new Map(board.tiles.map(tile => [tile.card.id, tile.label]));
   drawStanding();
   drawPanel();
   if (!before.ready) {
     document.body.classList.remove("opening");
     go(now.given ? "review" : now.pending && now.whole ? "check" : "label");
   } else if (now.edits !== before.edits && !panel && place.kind !== "sample") {
-    show(TABS[place.kind] === "label" ? {kind: "these", images: shown()} : place);  // Its guesses have old names.
+    const isGone = place.kind === "browse" && ![...palette.names(), NO_CLASS].includes(place.name);
+    show(TABS[place.kind] === "label" || isGone ? {kind: "these", images: shown()} : place, true);  // Its guesses have old names.
   } else if (now.ready !== before.ready && panel && place.kind in NOTHING) {
     show(place);
   } else {
@@ -238,29 +261,31 @@ function heard(now) {
 // Drawing.
 
 function tell(text, isProblem = false) {
-  notice = {text, isProblem};
+  notice = {text, isProblem, selected: board.selected().length};
   drawFoot();
 }
 
 function drawFoot() {
   const open = board.open().length, guessed = board.guessed().length, selected = board.selected().length, {kind} = place;
   const hint = panel ? "" : selected ? `${counted(selected, "image")} selected. Pick a ${palette.noun}, or type its name.`
+    : !board.lens.hidden ? `Pick a ${palette.noun} for this image, or type its name.`
     : place.splitting ? `Select images that belong apart from “${place.name}”, and type the name of their new class.`
     : kind === "sample" ? `${number(board.tiles.length - open)} of ${number(board.tiles.length)}. ${open ? HINTS.sample : "The sample is done."}`
     : HINTS[kind] ?? (guessed ? HINTS.guessed : open ? HINTS.open : "All of these are done.");
-  if (selected && !notice?.isProblem) notice = null;
+  if (selected !== notice?.selected && !notice?.isProblem) notice = null;
   say(notice?.text ?? hint, notice?.isProblem);
   $("next").hidden = Boolean(panel);
+  $("stop").hidden = !(kind === "sample" && guessed);
   $("next").className = guessed || !open ? "main" : "";
   setText($("next"), guessed ? `Confirm ${number(guessed)} and go on` : kind === "sample" ? (open ? "Stop for now" : "See the result") : open ? "Skip the rest" : "Go on");
 }
 
 function drawStanding() {
-  const {sure, answered, whole, ready, total, advice, settled, verdict, stale} = status;
+  const {sure, answered, partly, whole, ready, total, advice, settled, verdict, stale} = status;
   const seen = Math.min(ready + (status.step?.[0] === "features" ? status.step[1] : 0), total);
   const standing = sure * ready > answered + 0.5 ? `The model is sure of ${Math.floor(100 * sure)}% of ${number(ready)} images.` : `${counted(ready, "image")} in all.`;
   $("sure").value = whole ? sure : seen / total;
-  setText($("standing"), `${counted(answered, "answer")}. ${whole ? standing : `First pass: ${number(seen)} of ${number(total)} images.`}`);
+  setText($("standing"), `${counted(answered, "answer")}${partly ? `, and ${number(partly)} with only some of their tags` : ""}. ${whole ? standing : `First pass: ${number(seen)} of ${number(total)} images.`}`);
   setText($("advice"), !whole ? `You can work on the ${number(ready)} that are ready.` : settled && !verdict ? `${advice} Go on to Check.` : advice);
   $("far").classList.toggle("settled", whole && settled);
   $("check").classList.toggle("due", whole && settled && (!verdict || stale));
@@ -273,9 +298,9 @@ function drawPanel() {
 }
 
 function drawLink() {
-  const unsaved = link.waiting.filter(one => one.change).length;
+  const unsaved = link.waiting.filter(one => one.change).length + board.unrecorded;
   setText($("saved"), link.lost ? "Offline" : unsaved ? "Saving…" : "Saved");
-  $("undo").disabled = link.lost || !(status.undo || steps.done.length);
+  $("undo").disabled = link.lost || !(status.undo || steps.done.length || board.unrecorded);
   $("redo").disabled = link.lost || !(steps.undone.length || (status.redo && !unsaved));
   $("alarm").hidden = !link.lost;
   for (const part of [$("board"), $("panel"), $("tools"), $("palette"), $("next")]) part.inert = link.lost;
@@ -287,12 +312,12 @@ function drawLink() {
 function resize() {
   const sides = ["", "176px", "264px"], {style} = document.documentElement;
   style.setProperty("--tile", sides[(sides.indexOf(style.getPropertyValue("--tile")) + 1) % sides.length]);
-  board.pause();
+  board.sight.pause();
 }
 
 const unlessLost = action => () => link.lost || action();
-const actions = {give, next, undo: unlessLost(() => step("undo")), redo: unlessLost(() => step("redo")), keys: showKeys, size: resize};
-for (const id of ["undo", "redo", "next", "keys", "size"]) $(id).onclick = pressed(actions[id]);
+const actions = {give, next, tell, stop: () => go("check"), undo: unlessLost(() => step("undo")), redo: unlessLost(() => step("redo")), keys: showKeys, size: resize};
+for (const id of ["undo", "redo", "next", "stop", "keys", "size"]) $(id).onclick = pressed(actions[id]);
 for (const tab of new Set(Object.values(TABS))) $(tab).onclick = pressed(unlessLost(() => go(tab)));
 $("browse").onpointerenter = $("browse").onfocus = () => status.ready && ahead.prepare("browse", whole({kind: "browse", name: usualClass(), order: "surest"}));
 $("search").onsubmit = event => {
@@ -305,5 +330,5 @@ $("search").onsubmit = event => {
 };
 listen(board, palette, actions, () => !panel && !link.lost);
 // For programs that drive the page: whether the model has caught up, and the next round is there.
-window.isIdle = () => Boolean(status.ready) && !link.waiting.length && status.fitted === status.version && rounds.ready && document.body.ariaBusy !== "true";
+window.isIdle = () => Boolean(status.ready) && !link.waiting.length && !board.unrecorded && status.fitted === status.version && rounds.ready && document.body.ariaBusy !== "true";
 link.run(() => !status.ready || status.fitted !== status.version || status.finish?.busy);

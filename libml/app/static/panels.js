@@ -40,7 +40,7 @@ export function check(status, {draw, go}) {
   const start = pending && !stale ? button(`Go on with the ${number(pending)} that are left`, () => draw(pending), main)
     : size && button(checked && !stale ? `Check ${number(size)} more` : `Check ${counted(size, "image")}`, () => draw(size), checked && !stale ? {} : main);
   return [heading("Check the labels"), text(verdict, "verdict"),
-    text(!size ? "" : stale ? "Labels have changed since the last check, and each of those counts as wrong. A new check covers them."
+    text(!size ? "" : stale ? "Since the last check, images have arrived or labels have changed. Each of those counts as wrong until a new check covers it."
       : checked ? "You may check more at any time. The figure stays true, and usually rises."
       : "You label a random sample, without seeing the model's guesses. That shows how many of all the labels are right." + (TAGS ? " A label counts as right only if every one of its tags is." : "")),
     choices(start || null, verdict && finish)];

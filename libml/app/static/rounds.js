@@ -18,16 +18,18 @@ export class Rounds {
   prepare() {
     const wanted = this.wanted(), key = JSON.stringify(wanted);
     if (this.#asking || this.#next?.key === key) return this.#asking;
-    return this.#asking = call("page", {kind: "round", count: wanted.count, images: [...this.#passedOver, ...wanted.shown]})
+    return this.#asking = this.#ask(wanted)
       .then(page => this.#next = {key, page, wanted, pictures: picturesOf(page)})
       .finally(() => this.#asking = null);
   }
 
-  // It may lack the very last answers. One from before the classes changed will not do.
-  async take(skipped) {
+  #ask({count, shown}, fresh = false) { return call("page", {kind: "round", count, fresh, images: [...this.#passedOver, ...shown]}); }
+
+  // Unless it is `fresh`, it may lack the very last answers. One from before the classes changed will not do.
+  async take(skipped, fresh) {
     const fits = () => ["shown", "edits"].every(name => `${this.#next?.wanted[name]}` === `${this.wanted()[name]}`);
-    while (!fits()) await this.prepare();
-    const {page} = this.#next;
+    while (!fresh && !fits()) await this.prepare();
+    const page = fresh ? await this.#ask(this.wanted(), true) : this.#next.page;
     this.#next = null;
     this.#passedOver = [...this.#passedOver, ...skipped].slice(-MOST_PASSED_OVER);
     return page;

@@ -6,6 +6,8 @@ import {Board} from "./board.js";
 import {button, element, setText} from "./dom.js";
 import {NO_CLASS} from "./names.js";
 
+const CHIP = 24;  // The characters that fit on one.
+
 export class TagBoard extends Board {
   // `tags()` gives all of them. An answer is an object from tags to true or false.
   constructor(root, options) {
@@ -19,17 +21,20 @@ export class TagBoard extends Board {
     return tile.card.guess || Object.values(marks).includes(true) ? marks : null;
   }
 
-  confirm() {
-    if (this.cursor) this.confirmSome([this.cursor], true);
+  confirmedWith(tile) { return [tile]; }
+  isShown(tile) { return super.isShown(tile) && this.sight.holds(tile.box); }
+
+  // Naming tags puts them on, unless they are to come `off`. "No class" says that there are none.
+  give(names, off = false) {
+    if (!this.canGive()) return;
+    const tags = [names].flat().filter(name => name !== NO_CLASS), atCursor = !this.selected().length;
+    if (tags.length) this.#set(this.aim(), tags, !off, atCursor);
+    else if (this.tags().length) this.send(this.aim().map(tile => [tile, this.#marks(this.tags(), () => false)]), atCursor);
   }
 
-  // A tag's name switches it on for all those images, or off if they all have it.
   send(pairs, follow) {
-    const [[, given]] = pairs, tiles = pairs.map(([tile]) => tile), whole = typeof given !== "string" || given === NO_CLASS;
-    if (!whole) return this.#set(tiles, given, !tiles.every(tile => this.#has(tile, given)));
-    if (!this.tags().length) return;
-    pairs = pairs.map(([tile, marks]) => [tile, tile.card.marks = marks === NO_CLASS ? this.#marks(this.tags(), () => false) : marks]);
-    super.send(pairs, follow);
+    for (const [tile, marks] of pairs) tile.card.marks = marks;
+    if (this.tags().length) super.send(pairs, follow);
   }
 
   draw() {
@@ -37,11 +42,14 @@ export class TagBoard extends Board {
       const {guess = [], may = [], marks} = tile.card;
       if (!tile.chips) tile.node.append(tile.box = element("div", {className: "chips"}));
       tile.chips ??= new Map();
-      for (const tag of [...guess, ...may, ...Object.keys(marks).filter(tag => marks[tag])].filter(tag => !tile.chips.has(tag))) {
-        tile.chips.set(tag, button(tag, () => this.seen() && this.#set([tile], tag, !this.#has(tile, tag)), {tabIndex: -1, title: tag}));
+      const offered = new Set([...guess, ...may, ...Object.keys(marks).filter(tag => marks[tag])]);
+      for (const tag of [...offered].filter(tag => !tile.chips.has(tag))) {
+        const turn = () => this.clickable(tile) && this.#set([tile], [tag], !this.#has(tile, tag), false);
+        tile.chips.set(tag, button(this.fitting(tag, CHIP), turn, {tabIndex: -1, title: tag}));
         tile.box.append(tile.chips.get(tag));
       }
       for (const [tag, chip] of tile.chips) {
+        chip.hidden = !offered.has(tag) && !Object.hasOwn(marks, tag);
         chip.ariaPressed = this.#has(tile, tag);
         chip.className = Object.hasOwn(marks, tag) ? "known" : "";
       }
@@ -57,9 +65,10 @@ export class TagBoard extends Board {
   #has({card}, tag) { return Object.hasOwn(card.marks, tag) ? card.marks[tag] : Boolean(card.guess?.includes(tag)); }
   #marks(tags, has) { return Object.fromEntries(tags.map(tag => [tag, has(tag)])); }
 
-  #set(tiles, tag, on) {
-    for (const tile of tiles) Object.assign(tile, {selected: false}).card.marks = {...tile.card.marks, [tag]: on};
-    this.answer(new Map(tiles.map(tile => [tile.card.id, {[tag]: on}])));
-    this.point(tiles.at(-1));
+  #set(tiles, tags, on, atCursor) {
+    const marks = this.#marks(tags, () => on);
+    for (const tile of tiles) Object.assign(tile, {selected: false}).card.marks = {...tile.card.marks, ...marks};
+    this.record(new Map(tiles.map(tile => [tile.card.id, marks])));
+    this.point(atCursor ? this.cursor : null);
   }
 }

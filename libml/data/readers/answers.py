@@ -17,6 +17,7 @@ from libml.data.readers.columns import Record, Table
 from libml.data.readers.flags import AS_WRITTEN
 from libml.data.readers.labels import whole_number
 from libml.data.readers.sheets import at
+from libml.data.readers.stamps import PILE
 
 ROW, TABLE, RENAMED = "row", "answers_to", "renamed"  # Its further columns.
 Rows = Sequence[Sequence[str]]  # Each has a path, a label, a split and any extra cells.
@@ -69,8 +70,9 @@ def _rows_of(answers: Path, table_name: str) -> tuple[list[str], Rows]:
             records = (table := Table(path, AS_WRITTEN)).records(labels_needed=False)
             if _mark(record[1:4] for record in records) == mark:
                 folder = path.parent.resolve()
-                rows = [(str(folder / one.path), *one[2:4], *one.extra) for one in records]
-                return table.extra_names(), rows
+                names = ["path", "label", "split", *table.extra_names()]
+                rows = [_placed((*one[1:4], *one.extra), names, folder) for one in records]
+                return names[3:], rows
     with contextlib.suppress(ValueError):
         extra_names, rows = json.loads(kept("table", mark) or "")
         return extra_names, rows
@@ -78,6 +80,12 @@ def _rows_of(answers: Path, table_name: str) -> tuple[list[str], Rows]:
         f"{answers} has only the answers for some rows of {name}. Put it beside that table, which "
         "must be as `fewlabels suggest` wrote it."
     )
+
+
+def _placed(row: Sequence[str], names: Sequence[str], folder: Path) -> list[str]:
+    """With whole paths, for a table that lies in the folder."""
+    cells = enumerate(zip(names, row, strict=True))
+    return [str(folder / c) if c and (n == 0 or name == PILE) else c for n, (name, c) in cells]
 
 
 def _mark(rows: Iterable[Sequence[str]]) -> str:

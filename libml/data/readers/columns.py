@@ -1,5 +1,6 @@
 """Which of a table's columns name the images, their labels and their parts."""
 
+import collections
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +13,12 @@ from libml.data.readers.labels import Refuse, meanings, several
 from libml.data.readers.parts import splits_in
 from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import at, read_sheet
+from libml.data.readers.stamps import PILE, STAMP, Stamp, checksum
 from libml.data.readers.tag_cells import from_columns, from_lists, from_our_rows, has_marks
 from libml.data.readers.unconfirmed import CONFIRMED, unconfirmed
 from libml.data.source import MODEL, PERSON
-from libml.data.tags import parted
-from libml.data.walk import is_picture
+from libml.data.tags import TAGGED, ImageTags, parted
+from libml.data.walk import composed, is_picture
 
 OWN_HEADER = "path", "label", "split", "guess"  # As `suggest` writes it.
 AS_TYPED = "as_typed"  # Its column, if needed, for labels that are classes whatever they look like.
@@ -41,6 +43,7 @@ class Record(NamedTuple):
     split: str
     guessed: bool = False  # Its label was a model's, and is dropped.
     extra: tuple[str, ...] = ()  # Its cells in the user's own columns.
+    tags: ImageTags | None = None  # If it has some, its label is TAGGED.
 
 
 class Table:
@@ -61,6 +64,8 @@ class Table:
         self.remedy = ""  # How to make a row's label count, if it is a model's.
         self.is_own = all(named(self._columns, name) for name in OWN_HEADER)
         self.is_output = all(named(self._columns, name) for name in LABELS_HEADER)
+        if self.is_own or self.is_output:
+            self._consulted += named(self._columns, STAMP) + named(self._columns, PILE)
         for name in OWN_HEADER[:3]:
             if len(named(self._columns, name)) > 1:
                 raise UserError(f"{path} has two columns {name}.")
@@ -73,17 +78,20 @@ class Table:
             self._flags = self._flags.as_in_format_2()
         nothing, paths = [""] * len(self._lines), self._paths()
         splits, labels, sources = nothing, nothing, self._sources(typed)
+        tags: list[ImageTags | None] = [None] * len(paths)
         if labels_read and self._flags.tags:
             splits = self._splits() or nothing
-            labels, sources = self._tags(labels_needed, sources) or nothing, nothing
+            tags = [one.if_known() for one in self._tags(labels_needed, sources)] or tags
+            labels, sources = [TAGGED if one else "" for one in tags], nothing
         elif labels_read:
             splits = self._splits() or nothing
             labels = self._labels(labels_needed, paths, sources) or nothing
         dropped = self._guessed(labels, sources)
         labels = [label * (not drop) for label, drop in zip(labels, dropped, strict=True)]
+        tags = [None if drop else one for one, drop in zip(tags, dropped, strict=True)]
         own = [column.cells for column in self._extra()]
         extra = zip(*own, strict=True) if own else [()] * len(paths)
-        records = map(Record, self._lines, paths, labels, splits, dropped, extra)
+        records = map(Record, self._lines, paths, labels, splits, dropped, extra, tags)
         return [record for record in records if record.path or record.label or record.split]
 
     def column(self, name: str) -> dict[int, str]:
@@ -174,7 +182,29 @@ class Table:
             self.is_output = False
             return [""] * len(cells)
         self._take(source, *self._called(r"confidence|p\(.*\)"))
-        return cells
+        edited = self._edited_guesses(cells)
+        return [PERSON if row in edited else cell for row, cell in enumerate(cells)]
+
+    def _edited_guesses(self, sources: list[str]) -> set[int]:
+        """The model's rows in which a person has typed another label, as their stamps show."""
+        labels, by_guess = named(self._columns, "label")[0].cells, collections.defaultdict(list)
+        for column in named(self._columns, STAMP)[:1]:
+            for row, stamp in enumerate(map(Stamp.read, column.cells)):
+                if stamp and stamp.guess and sources[row] == MODEL:
+                    by_guess[stamp.guess].append(row)
+        edited = set[int]()
+        for guess, rows in by_guess.items():
+            cells = {labels[row] for row in rows}
+            changed = {cell for cell in cells if cell and checksum(composed(cell)) != guess}
+            if len(rows) > 1 and len(cells) == 1 and changed:
+                raise UserError(
+                    f"In {self._path}, all the model's rows of one class now say {cells.pop()!r}, "
+                    "as after a search and replace, or when a spreadsheet takes a name for a "
+                    f"number. Set source to {PERSON} in those that you have looked at, and delete "
+                    "the others or put their label back. To rename a class, use the app."
+                )
+            edited.update(row for row in rows if labels[row] in changed)
+        return edited
 
     def _plain_labels(self) -> list[Column]:
         given = self._listed("label_column") or named(self._free, self._answers or "\0")
@@ -223,8 +253,8 @@ class Table:
         listed = any(len(tags := parted(cell)) > 1 and cells.intersection(tags) for cell in cells)
         return listed or bool(self._called(_SAID))
 
-    def _tags(self, needed: bool, sources: list[str]) -> list[str] | None:
-        """Packed labels: from our own table, from a column of lists, or from one for each tag."""
+    def _tags(self, needed: bool, sources: list[str]) -> list[ImageTags]:
+        """Each row's, if there are any: from our table, from lists, or from a column for each."""
         columns, given = self._plain_labels(), bool(self._flags.label_column)
         if self.is_output:
             self._take(*columns, *(said := self._called(_SAID)))
@@ -239,7 +269,7 @@ class Table:
         if not (lists or marked):
             if needed or any(cell for one in others for cell in one.cells):
                 raise self._ask("label_column", [])
-            return None
+            return []
         self._take(*(self._one("label_column", lists) or marked))
         self.plain = True
         if lists:

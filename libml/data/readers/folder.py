@@ -14,7 +14,7 @@ from libml.data.readers.roles import POOL, TRAIN, is_batch, is_plain, role_of
 from libml.data.readers.table import TableReader
 from libml.data.reuse import content_hashes
 from libml.data.source import means_no_class
-from libml.data.tags import Said
+from libml.data.tags import TAGGED, ImageTags
 from libml.data.walk import composed, files_under, is_broken_link, is_folder, is_picture, listing
 
 Folder = os.DirEntry[str]
@@ -28,6 +28,7 @@ class FolderReader(ListedReader):
         super().__init__(path.resolve().name, path.resolve())
         self._flags, self.tags = flags, flags.tags
         self.maybe_classes = list[str]()  # Subfolders that gave no labels, once it has been listed.
+        self.asks = False  # Whether its user is asked about those, whatever stands beside them.
         self._links: dict[str, str] = {}  # Each with the class that it is in.
         self._homes: dict[Path, Folder] = {}  # The classes' folders, by where they really are.
 
@@ -64,7 +65,7 @@ class FolderReader(ListedReader):
         for one, own in zip(tagged, hashes, strict=True):
             copies[one.role, own].append(one)
         united = [
-            min(some)._replace(label=Said.listing(one.label for one in some).packed())
+            min(some)._replace(label=TAGGED, tags=ImageTags.listing(one.label for one in some))
             for some in copies.values()
         ]
         return [*set(entries).difference(tagged), *united]
@@ -100,7 +101,7 @@ class FolderReader(ListedReader):
             pooled = role == POOL or self._flags.subfolders == "unlabeled"
             yield from self._pool(folder) if pooled else self._classes(role, folder)
         loose = any(is_picture(entry.name) for entry in others)
-        are_classes = self._are_classes(folders, bool(roles), loose)
+        are_classes = self._are_classes(folders, self._is_data_set(roles), loose)
         for entry in others:
             if entry in folders:
                 yield from self._class(TRAIN, entry) if are_classes else self._pool(entry)
@@ -108,6 +109,14 @@ class FolderReader(ListedReader):
                 yield Entry(POOL, "", entry.path)
             elif is_folder(entry) or is_picture(entry.name):
                 self._unread.append(entry.path)
+
+    def _is_data_set(self, roles: dict[int, Folder]) -> bool:
+        """Whether its parts show that the other folders are classes. A pile asks in any case.
+
+        Any folder of photos may have one called unsorted/, beside Holiday/.
+        """
+        plain = [one for role, one in roles.items() if role != POOL or "label" in one.name.lower()]
+        return bool(plain) and not self.asks
 
     def _are_classes(self, folders: list[Folder], has_parts: bool, has_loose: bool) -> bool:
         if self._flags.subfolders != AUTO or not folders:

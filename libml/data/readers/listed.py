@@ -31,6 +31,7 @@ from libml.data.source import (
 )
 from libml.data.store import Store
 from libml.data.survey import losses, remarks, settled
+from libml.data.tags import ImageTags
 from libml.data.walk import composed
 
 
@@ -42,6 +43,11 @@ class Entry(NamedTuple):
     path: str
     mark: str = ""  # CHECK or NO_CLASS.
     extra: tuple[str, ...] = ()  # Its cells in a table's further columns.
+    tags: ImageTags | None = None  # If it has some, its label is TAGGED.
+
+    def label_text(self) -> str:
+        """Its label or its tags."""
+        return self.tags.stored() if self.tags else self.label
 
 
 class ListedReader(Reader):
@@ -70,19 +76,21 @@ class ListedReader(Reader):
                 entry = marked if entry.role == TRAIN else entry._replace(label=NO_CLASS)
             entries.append(entry)
             check_count(len(entries))
-        return sorted(entries, key=lambda e: (e.role, e.label, composed(e.path).replace("/", "\0")))
+        return sorted(
+            entries, key=lambda e: (e.role, e.label_text(), composed(e.path).replace("/", "\0"))
+        )
 
     def only(self, entries: list[Entry]) -> "ListedReader":
         """A reader of some of its entries."""
-        part, wanted = copy.copy(self), set(entries)
-        part.entries, part._unread = [one for one in self.entries if one in wanted], []  # noqa: SLF001
+        part, wanted = copy.copy(self), {entry.path for entry in entries}
+        part.entries, part._unread = [e for e in self.entries if e.path in wanted], []  # noqa: SLF001
         return part
 
     def identity(self) -> Any:
         entries, said = self._used(), self._unread + self._remarks + self._warnings
         return (
             file_identity(entry.path for entry in entries),
-            digest([entry[:4] for entry in entries]),
+            digest([(e.role, e.label_text(), e.path, e.mark) for e in entries]),
             said,
             str(self._folder),
             installed_decoders(),
@@ -163,10 +171,11 @@ class ListedReader(Reader):
 
     def _numbered(self, entries: list[Entry]) -> Contents:
         parts = (TRAIN, POOL), (VALID,), (TEST,)
+        if self.tags:
+            some, held, others = ([_tags_of(e) for e in entries if e.role in p] for p in parts)
+            return number_tags(some, held, others, self.labels_needed)
         train, valid, test = ([e.label or None for e in entries if e.role in p] for p in parts)
-        return (number_tags if self.tags else number_classes)(
-            train, valid, test, self.labels_needed
-        )
+        return number_classes(train, valid, test, self.labels_needed)
 
     def _short(self, path: str) -> str:
         return path.removeprefix(f"{self._folder}/")
@@ -175,6 +184,11 @@ class ListedReader(Reader):
         names = ", ".join(map(self._short, self._unread[:3]))
         more = f" and {len(self._unread) - 3:,} more" if len(self._unread) > 3 else ""
         return f"Not read: {names}{more}." if names else ""
+
+
+def _tags_of(entry: Entry) -> ImageTags | None:
+    """A plain label, such as a folder's name, is the image's only tag."""
+    return entry.tags or (ImageTags.listing([entry.label]) if entry.label else None)
 
 
 def _settled(given: Levels, entries: list[Entry], headers: dict[str, Header]) -> Levels:

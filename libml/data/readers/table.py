@@ -19,6 +19,7 @@ from libml.data.readers.sheets import at
 from libml.data.readers.tag_cells import united
 from libml.data.readers.unlisted import unlisted
 from libml.data.source import CHECK, NO_CLASS, means_no_class
+from libml.data.tags import TAGGED, ImageTags
 from libml.data.walk import composed
 
 _IGNORE = "ignore"  # This split says the same as the label NO_CLASS.
@@ -71,7 +72,8 @@ class TableReader(ListedReader):
         for file, record in self._with_all_tags() if self.tags else self.rows:
             if record.guessed and role_of(record.split) in HELD_OUT:
                 continue
-            entry = self._entry(file, record)._replace(extra=record.extra)
+            entry = self._entry(file, record)
+            entry = entry._replace(extra=record.extra, tags=record.tags if entry.label else None)
             first = seen.setdefault((file, max(entry.role, POOL)), record)
             if first is record:
                 entries.append(entry)
@@ -90,13 +92,18 @@ class TableReader(ListedReader):
 
     def _with_all_tags(self) -> list[tuple[str, Record]]:
         """An image may have a row for each of its tags."""
-        labels = dict[str, str]()
+        tags = dict[str, ImageTags]()
         for file, record in self.rows:
-            both = united(labels[file], record.label) if file in labels else record.label
-            if both is None:
-                raise at(self.path, record.line, f"an earlier row gives {record.path} other tags")
-            labels[file] = both
-        return [(file, record._replace(label=labels[file])) for file, record in self.rows]
+            if record.tags:
+                both = united(tags[file], record.tags) if file in tags else record.tags
+                if both is None:
+                    problem = f"an earlier row gives {record.path} other tags"
+                    raise at(self.path, record.line, problem)
+                tags[file] = both
+        return [
+            (file, record._replace(label=TAGGED, tags=tags[file]) if file in tags else record)
+            for file, record in self.rows
+        ]
 
     def _unlisted(self, entries: list[Entry]) -> Iterator[Entry]:
         if self._flags.unlisted is not False:

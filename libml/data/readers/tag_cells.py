@@ -9,7 +9,7 @@ from libml.data.readers.flags import ReadingFlags
 from libml.data.readers.labels import MISSING, Refuse, literal, missing, whole_number
 from libml.data.readers.sheets import at
 from libml.data.source import NO_CLASS, means_no_class
-from libml.data.tags import Said, parted, unpacked
+from libml.data.tags import ImageTags, parted
 from libml.data.walk import composed
 
 SAID = "said({})"  # Our tables' column for what a person has said of a tag, in a model's row.
@@ -27,8 +27,8 @@ def has_marks(column: Column) -> bool:
     return 2 * len(marks) > len(filled)
 
 
-def from_columns(columns: Sequence[Column], flags: ReadingFlags) -> tuple[list[str], str]:
-    """Each row's packed label, and a remark on how the cells were read.
+def from_columns(columns: Sequence[Column], flags: ReadingFlags) -> tuple[list[ImageTags], str]:
+    """Each row's tags, and a remark on how the cells were read.
 
     Some people tick what is there and leave the rest empty, and some write -1 for what is not. Both
     hold only in a table that never says no.
@@ -59,11 +59,14 @@ def from_columns(columns: Sequence[Column], flags: ReadingFlags) -> tuple[list[s
                 "absent, or ? where that is not known"
             )
             raise at(column.path, gaps[0], problem)
-    names, labels = [composed(column.name) for column in columns], dict[tuple[str, ...], str]()
+    names, labels = (
+        [composed(column.name) for column in columns],
+        dict[tuple[str, ...], ImageTags](),
+    )
     for row in set(rows := list(zip(*cells, strict=True))):
         gap = False if ticks and any(map(meaning.get, row)) else None
         marks = [meaning.get(cell) if cell else gap for cell in row]
-        labels[row] = Said(dict(zip(names, marks, strict=True)), False).packed()
+        labels[row] = ImageTags(dict(zip(names, marks, strict=True)), False)
     remarks = [f"-1 is a tag that is {'not known' if any(says_no) else 'absent'}."] * minus
     if empty:
         absent = "absent, unless the row has no tag at all"
@@ -73,8 +76,8 @@ def from_columns(columns: Sequence[Column], flags: ReadingFlags) -> tuple[list[s
 
 def from_lists(
     cells: Collection[str], flags: ReadingFlags, refuse: Refuse
-) -> tuple[dict[str, str], str]:
-    """The packed label for each of these cells, and a remark."""
+) -> tuple[dict[str, ImageTags], str]:
+    """The tags in each of these cells, and a remark."""
     none = {
         cell for cell in cells if cell.lower() in ("none", "-") or means_no_class(cell, NO_CLASS)
     }
@@ -91,43 +94,42 @@ def from_lists(
     remarks += ['A row with an empty cell is unlabelled; "none" says that it has no tag.'] * (
         "" in cells
     )
-    return dict.fromkeys(unknown, "") | labels, " ".join(remarks)
+    return dict.fromkeys(unknown, ImageTags({}, False)) | labels, " ".join(remarks)
 
 
-def from_our_rows(lists: list[str], final: list[bool], said: Sequence[Column]) -> list[str]:
+def from_our_rows(lists: list[str], final: list[bool], said: Sequence[Column]) -> list[ImageTags]:
     """The list counts in a row that is `final`, and in any other what a person has said."""
-    tags = [column.name[len("said(") : -1] for column in said]
+    tags = [composed(column.name[len("said(") : -1]) for column in said]
     labels = []
     for row, (cell, whole) in enumerate(zip(lists, final, strict=True)):
         if whole and cell:
             marks = dict.fromkeys(tags, False) | dict.fromkeys(parted(composed(cell)), True)
-            labels.append(Said(marks, True).packed())
+            labels.append(ImageTags(marks, True))
         else:
             own = (_MARKS.get(_plain(column.cells[row])) for column in said)
-            labels.append(Said(dict(zip(tags, own, strict=True)), False).packed())
+            labels.append(ImageTags(dict(zip(tags, own, strict=True)), False))
     return labels
 
 
-def united(first: str, second: str) -> str | None:
-    """The label of an image that has two rows. None if they contradict each other."""
-    one, other = map(unpacked, (first, second))
+def united(one: ImageTags, other: ImageTags) -> ImageTags | None:
+    """The tags of an image that has two rows. None if they contradict each other."""
     marks = dict(one.marks)
     for tag, mark in other.marks.items():
         if marks.get(tag) is None:
             marks[tag] = mark
         elif mark not in (None, marks[tag]):
             return None
-    return Said(marks, one.whole or other.whole).packed()
+    return ImageTags(marks, one.whole or other.whole)
 
 
 def _plain(cell: str) -> str:
     return whole_number(re.sub(r"(?<=[0-9])e[-+]?0+$", "", cell.lower()))
 
 
-def _listed(tags: list[str]) -> str:
+def _listed(tags: list[str]) -> ImageTags:
     """A tag with a question mark after it is not known."""
     marks = {composed(tag.rstrip("? ")): None if tag.endswith("?") else True for tag in tags}
-    return Said({whole_number(tag): mark for tag, mark in marks.items() if tag}, True).packed()
+    return ImageTags({whole_number(tag): mark for tag, mark in marks.items() if tag}, True)
 
 
 def _split(cells: list[str]) -> tuple[dict[str, list[str]], bool]:

@@ -4,23 +4,28 @@
 // has been answered, and `other` is the next likeliest class.
 
 import {button, counted, element, setText} from "./dom.js";
+import {Sight} from "./sight.js";
 
-const TO_SEE = 350;  // Milliseconds. A press that comes sooner was meant for what was there before.
+const TOO_SOON = "That came before the image had been in sight for a moment, so nothing was saved.";
+const ROOM = 14;  // The characters that fit below an image.
 
 export class Board {
   tiles = [];
   cursor = null;
   #groups = [];
   #anchor = null;
-  #since = 0;
+  #last = null;  // Where the cursor was, while there is none.
+  #deferred = null;
 
-  // `picture(id, large)` gives an address, and `answer` takes a Map from ids to names.
-  constructor(root, {picture, answer, changed, similar}) {
-    Object.assign(this, {picture, answer, changed});
+  // `picture(id, large)` gives an address, and `answer` takes a Map from ids to names. `short` shortens
+  // a name, and `tell` shows why an action was refused.
+  constructor(root, {picture, answer, changed, similar, short, tell}) {
+    Object.assign(this, {picture, answer, changed, short, tell});
     this.grid = element("div", {id: "grid", role: "listbox", ariaMultiSelectable: true, ariaLabel: "Images", tabIndex: 0});
-    this.large = {image: element("img", {alt: "The image, enlarged"}), name: element("span"), label: element("b")};
+    this.sight = new Sight(this.grid);
+    this.large = {image: element("img", {alt: "The image, enlarged"}), name: element("span"), label: element("b"), confirm: button("Confirm", () => this.confirm())};
     this.lens = element("figure", {id: "lens", hidden: true}, this.large.image,
-      element("figcaption", {}, this.large.label, this.large.name,
+      element("figcaption", {}, this.large.label, this.large.name, this.large.confirm,
         button("‹", () => this.move(-1), {ariaLabel: "Previous"}),
         button("›", () => this.move(1), {ariaLabel: "Next"}),
         similar && button("Find similar", () => similar(this.cursor.card)),
@@ -28,62 +33,107 @@ export class Board {
     root.append(this.grid, this.lens);
   }
 
-  show(groups) {
+  // If it is the `same` page drawn again, the selection and the cursor stay with their images.
+  show(groups, same = false) {
+    this.flush();
+    const idsOf = tiles => new Set(same ? tiles.map(tile => tile?.card.id) : []), selected = idsOf(this.selected());
+    const cursor = idsOf([this.cursor]), top = same ? this.grid.scrollTop : 0;
     this.tiles = [];
     this.#groups = groups.map(group => this.#group(group));
     this.grid.replaceChildren(...this.#groups.map(group => group.node));
-    this.grid.scrollTop = 0;
-    this.lens.hidden = true;
-    this.#anchor = this.cursor = null;
-    this.pause();
-    this.point(this.open()[0] ?? null);
+    this.grid.scrollTop = top;
+    this.lens.hidden ||= !same;
+    this.#anchor = this.#last = this.cursor = null;
+    for (const tile of this.tiles) tile.selected = selected.has(tile.card.id);
+    this.sight.pause();
+    const lostSelection = selected.size && !this.selected().length;
+    this.point((same ? !lostSelection && this.tiles.find(tile => cursor.has(tile.card.id)) : this.open()[0]) || null);
   }
 
   // `labelOf` gives a card's label now, or nothing.
   update(labelOf) {
-    for (const tile of this.tiles) tile.label = labelOf(tile.card) || null;
+    for (const tile of this.tiles) if (!this.#deferred?.answers.has(tile.card.id)) tile.label = labelOf(tile.card) || null;
     this.draw();
   }
 
-  pause() { this.#since = performance.now(); }
-  seen() { return performance.now() - this.#since > TO_SEE; }
   open() { return this.tiles.filter(tile => !tile.label); }
   selected() { return this.tiles.filter(tile => tile.selected); }
+  // The images that a class would go to.
+  aim() { return this.selected().length ? this.selected() : this.cursor ? [this.cursor] : []; }
   guessOf(tile) { return tile.group.guess; }
   // Those that have a guess to confirm. A selected one is an exception.
   guessed(tiles = this.tiles) { return tiles.filter(tile => this.guessOf(tile) && !tile.label && !tile.selected); }
 
-  // Give a class to the selected images, or else to the one at the cursor. False if there is none.
+  // Whether a class can be given now. If not, the user is told why.
+  canGive() {
+    if (this.selected().length ? !this.sight.busy() : this.cursor && this.#inSight(this.cursor)) return true;
+    this.tell(this.aim().length ? TOO_SOON : "Select the images first.");
+    this.reveal(this.cursor);
+    this.sight.pause();  // Of a run of keys, none must land on an image that an earlier one was for.
+    return false;
+  }
+
   give(name) {
-    const chosen = this.lens.hidden ? this.selected() : [];
-    if (!chosen.length && !(this.cursor && this.#inView(this.cursor))) {
-      this.reveal(this.cursor);
-      return false;
-    }
-    this.send((chosen.length ? chosen : [this.cursor]).map(tile => [tile, name]), !chosen.length);
-    return true;
+    if (this.canGive()) this.send(this.aim().map(tile => [tile, name]), !this.selected().length);
   }
 
   // Confirm the guess for the enlarged image, or else for the cursor's group.
   confirm() {
     if (!this.cursor) return;
-    if (this.lens.hidden) this.confirmSome(this.cursor.group.tiles, true);
-    else if (this.seen() && this.cursor.group.guess && !this.cursor.label) this.give(this.cursor.group.guess);
+    this.confirmSome(this.lens.hidden ? this.confirmedWith(this.cursor) : [this.cursor], true);
+    this.sight.pause();
   }
+
+  confirmedWith(tile) { return tile.group.tiles; }
 
   // Confirm all that can be seen. True if no guess is left; otherwise it scrolls to the next.
   confirmAll() {
-    if (!this.seen()) return false;
+    if (!this.sight.still()) return false;
     if (!this.lens.hidden) return this.enlarge(false), false;
     this.confirmSome(this.tiles, false);
     const [left] = this.guessed();
-    if (left) { this.point(left); left.group.node.scrollIntoView(); this.reveal(left); }
+    if (left) {
+      this.point(left);
+      left.node.scrollIntoView();
+      this.sight.pause();
+      if (!this.isShown(left)) this.enlarge(true);  // It is too tall for the screen.
+    }
     return !left;
   }
 
+  // What `act` answers is shown, but not recorded until `flush`.
+  defer(act) {
+    const before = this.tiles.map(tile => [tile, {label: tile.label, selected: tile.selected}, {...tile.card}]);
+    this.#deferred = {answers: new Map(), before, cursor: this.cursor, enlarged: !this.lens.hidden, top: this.grid.scrollTop};
+    act();
+  }
+
+  get unrecorded() { return Boolean(this.#deferred?.answers.size); }
+
+  flush() {
+    const answers = this.#deferred?.answers;
+    this.#deferred = null;
+    if (answers?.size) this.answer(answers);
+  }
+
+  takeBack() {
+    if (!this.#deferred) return;
+    const {before, cursor, enlarged, top} = this.#deferred;
+    this.#deferred = null;
+    for (const [tile, own, card] of before) Object.assign(Object.assign(tile, own).card, card);
+    this.grid.scrollTop = top;
+    this.lens.hidden = !enlarged;
+    this.point(cursor);
+  }
+
+  record(answers) {
+    if (this.#deferred) this.#deferred.answers = answers;
+    else this.answer(answers);
+  }
+
   move(step, extend = false) {
-    const from = this.cursor ? this.tiles.indexOf(this.cursor) + step : step > 0 ? 0 : this.tiles.length - 1;
-    this.#go(this.tiles[from], extend);
+    const last = this.cursor ?? this.#last, from = last ? this.tiles.indexOf(last) + step : step > 0 ? 0 : this.tiles.length - 1;
+    this.#go(this.tiles[from] ?? last, extend);
   }
 
   moveRow(step, extend = false) {
@@ -104,17 +154,22 @@ export class Board {
   }
 
   toggle() {
-    if (this.cursor) this.cursor.selected = !this.cursor.selected;
-    this.draw();
+    if (this.cursor) this.#select([this.cursor], !this.cursor.selected);
   }
 
-  select(wanted) {
-    for (const tile of this.tiles) tile.selected = wanted(tile);
+  selectInView() { this.#select(this.open().filter(tile => this.#inSight(tile)), true); }
+  selectNone() { this.#select(this.tiles, false); }
+
+  // Only an image that has been on the screen can be selected, and none while one is enlarged.
+  #select(tiles, on) {
+    for (const tile of tiles) tile.selected = on && (tile.selected || (this.lens.hidden && this.#isThere(tile)));
     this.draw();
   }
 
   enlarge(on = this.lens.hidden) {
     this.lens.hidden = !(on && this.cursor);
+    this.sight.pause();
+    if (!this.lens.hidden) this.selectNone();
     this.draw();
     if (!on) this.reveal(this.cursor);
   }
@@ -122,7 +177,7 @@ export class Board {
   #group({guess, title, cards}) {
     const group = {guess};
     group.tiles = cards.map(card => this.#tile(card, group));
-    const text = element("span", {}, title ?? guess);
+    const text = element("span", {}, this.fitting(title ?? guess, 1.6 * ROOM * Math.min(cards.length, 3)));
     group.head = guess
       ? button(text, () => this.confirmSome(group.tiles, false), {className: "head", tabIndex: -1})
       : element("div", {className: "head"}, text);
@@ -134,10 +189,10 @@ export class Board {
   #tile(card, group) {
     const tile = {card, group, label: card.label || null, selected: false};
     const enlarge = () => { this.point(tile); this.enlarge(true); };
-    tile.image = element("img", {src: this.picture(card.id, false), alt: card.name, title: card.name, draggable: false});
+    tile.image = this.sight.watch(element("img", {src: this.picture(card.id, false), alt: card.name, title: card.name, draggable: false}));
     tile.said = element("span", {className: "said"});
-    tile.other = card.other && button(`${group.guess ? "or " : ""}${card.other}?`,
-      () => this.seen() && this.send([[tile, card.other]], false),
+    tile.other = card.other && button(`${group.guess && card.other.length <= ROOM ? "or " : ""}${this.fitting(card.other)}?`,
+      () => this.clickable(tile) && this.send([[tile, card.other]], false),
       {className: "other", title: `This one is ${card.other}`, tabIndex: -1});
     tile.node = element("div", {className: "tile", role: "option", id: `tile${this.tiles.length}`, ondblclick: event => event.target === tile.image && enlarge()},
       tile.image, card.note && element("span", {className: "remark"}, card.note),
@@ -147,52 +202,67 @@ export class Board {
     tile.node.onclick = event => {
       if (event.target !== tile.image && event.detail > 1) return;  // Its first click was on a button.
       const ends = [this.#anchor ?? tile, tile].map(one => this.tiles.indexOf(one)).sort((a, b) => a - b);
-      if (event.shiftKey) this.tiles.slice(ends[0], ends[1] + 1).forEach(one => one.selected = true);
-      else tile.selected = !tile.selected;
+      if (!this.clickable(tile)) return;
+      if (event.shiftKey) this.#select(this.tiles.slice(ends[0], ends[1] + 1), true);
+      else this.#select([tile], !tile.selected);
       this.point(this.#anchor = tile);
     };
     this.tiles.push(tile);
     return tile;
   }
 
+  fitting(name, room = ROOM) { return name.length > room ? this.short(name) : name; }
+
+  // A click on an image that is mostly out of view only brings it into view.
+  clickable(tile) {
+    if (this.#isThere(tile)) return true;
+    this.reveal(tile);
+    return false;
+  }
+
   confirmSome(tiles, follow) {
-    if (!this.seen()) return;
-    const shown = this.guessed(tiles).filter(tile => this.#inView(tile) && tile.image.naturalWidth);
+    const shown = this.guessed(tiles).filter(tile => this.#inSight(tile) && (!this.lens.hidden || this.isShown(tile)));
     if (shown.length) this.send(shown.map(tile => [tile, this.guessOf(tile)]), follow);
     else if (follow) this.reveal(this.cursor);
   }
 
+  // The cursor goes on only if it was what the answer was aimed with. So a further key changes nothing.
   send(pairs, follow) {
     for (const [tile, name] of pairs) Object.assign(tile, {label: name, selected: false});
-    const last = this.tiles.indexOf(pairs.at(-1)[0]), open = this.open();
+    const last = this.tiles.indexOf(pairs.at(-1)[0]), open = follow ? this.open() : [];
     const next = open.find(tile => this.tiles.indexOf(tile) > last) ?? open[0] ?? null;
-    // After the last image there is no cursor, so that a further key changes nothing.
-    if (!next) this.pause();
-    this.answer(new Map(pairs.map(([tile, name]) => [tile.card.id, name])));
+    if (!this.open().length) this.sight.pause();
+    this.record(new Map(pairs.map(([tile, name]) => [tile.card.id, name])));
     this.point(next);
-    if (follow) this.reveal(next);
+    this.#last = pairs.at(-1)[0];
+    this.reveal(next);
   }
 
   #go(tile, extend) {
     if (!tile) return;
-    if (extend) for (const one of [this.cursor ?? tile, tile]) one.selected = true;
+    const from = this.cursor ?? tile;
+    if (extend) this.#select([from], true);
     this.point(tile);
     this.reveal(tile);
+    if (extend) this.#select([tile], true);
   }
 
-  #inView(tile) {
-    if (!this.lens.hidden) return true;
-    const box = tile.image.getBoundingClientRect(), view = this.grid.getBoundingClientRect();
-    return box.top + box.height / 4 >= view.top && box.bottom - box.height / 4 <= view.bottom;
+  // Whether all that a confirmation would vouch for is in view.
+  isShown(tile) { return this.sight.holds(tile.image, 1 / 4); }
+  #isThere(tile) { return this.sight.appeared(tile.image) && this.sight.holds(tile.image, 1 / 4); }
+
+  #inSight(tile) {
+    return this.sight.still() && (this.lens.hidden ? this.#isThere(tile) : tile === this.cursor && this.sight.appeared(this.large.image));
   }
 
   reveal(tile) {
     const before = this.grid.scrollTop;
     tile?.node.scrollIntoView({block: "nearest"});
-    if (this.grid.scrollTop !== before) this.pause();
+    if (this.grid.scrollTop !== before) this.sight.pause();
   }
 
   point(tile) {
+    this.#last = this.cursor ?? this.#last;
     this.cursor = tile;
     this.lens.hidden ||= !tile;
     this.grid.setAttribute("aria-activedescendant", tile?.node.id ?? "");
@@ -206,7 +276,7 @@ export class Board {
       node.classList.toggle("cursor", tile === this.cursor);
       node.classList.toggle("done", Boolean(label));
       node.classList.toggle("overruled", Boolean(label && group.guess && label !== group.guess));
-      setText(tile.said, tile.said.title = label ?? "");
+      setText(tile.said, this.fitting(tile.said.title = label ?? ""));
     }
     for (const {guess, head, tiles} of this.#groups.filter(group => group.guess)) {
       const count = this.guessed(tiles).length;
@@ -217,10 +287,10 @@ export class Board {
       const {card, label, group} = this.cursor, address = this.picture(card.id, true);
       if (this.large.image.getAttribute("src") !== address) {
         // A new element, since the old one would show the last image until this one has come.
-        const image = element("img", {src: address, alt: card.name});
+        const image = this.sight.watch(element("img", {src: address, alt: card.name}));
         this.large.image.replaceWith(this.large.image = image);
-        this.pause();
       }
+      this.large.confirm.hidden = !this.guessed([this.cursor]).length;
       setText(this.large.name, card.name);
       setText(this.large.label, label ? `✓ ${label}` : group.guess ? `${group.guess}?` : "");
     }

@@ -42,3 +42,10 @@ export function dialog(title, build) {
     box.showModal();
   });
 }
+
+// A question with [text, value] for each choice. None has the focus, so a stray key answers nothing.
+export function question(title, text, choices) {
+  return dialog(title, close => [
+    element("p", {tabIndex: -1, autofocus: true}, text),
+    element("div", {className: "choices"}, ...[...choices, ["Cancel"]].map(([words, value], n) => button(words, () => close(value), n ? {} : {className: "main"})))]);
+}

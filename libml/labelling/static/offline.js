@@ -13,8 +13,8 @@ const cards = new Map(work.cards.map(card => [card.id, card]));
 const journal = await Journal.open(work, () => draw());
 let known = journal.read(), shownNames = null, unsaved = false;
 
-const board = new Board($("board"), {picture: id => work.pictures[id], answer, changed});
-const palette = new Palette($("palette"), {give, rename, edit: name => editClass(name, palette.names(), {rename, remove})});
+const board = new Board($("board"), {picture: id => work.pictures[id], answer, changed, short: name => palette.short(name), tell: say});
+const palette = new Palette($("palette"), {give, canGive: () => board.canGive(), rename, edit: name => editClass(name, palette.names(), {rename, remove})});
 
 function add(event) {
   unsaved = true;
@@ -27,12 +27,7 @@ function answer(answers) {
   add({do: "answer", rows: rows.map(({id, name, split, row}) => ({id, name, split, row, label: answers.get(id), table: work.table, data: work.data}))});
 }
 
-function give(name) {
-  const given = board.give(name);
-  if (!given) say("Select the images to give that class to.");
-  return given;
-}
-
+function give(name) { board.give(name); }
 function rename(old, name) { add({do: "rename", old, name, data: work.data}); }
 function remove(old) { rename(old, ""); }
 
@@ -53,7 +48,7 @@ function draw() {
   if (shownNames !== (shownNames = JSON.stringify(work.classes.map(now)))) {
     const guesses = Map.groupBy(cards.values(), card => now(card.guess));
     const untitled = work.checking ? "A random sample" : "No guess yet";
-    board.show([...guesses].map(([guess, cards]) => ({guess, title: guess || untitled, cards})));
+    board.show([...guesses].map(([guess, cards]) => ({guess, title: guess || untitled, cards})), board.tiles.length > 0);
   }
   board.update(card => known.answers.get(card.id)?.label);
 }
@@ -62,7 +57,7 @@ function changed() {
   const open = board.open().length, total = board.tiles.length, guessed = board.guessed().length;
   setText($("count"), `${total - open} of ${total} done`);
   Object.assign($("progress"), {max: total, value: total - open});
-  $("undo").disabled = !known.done.length;
+  $("undo").disabled = !(known.done.length || board.unrecorded);
   $("redo").disabled = !known.undone.length;
   $("next").hidden = !work.cards.some(card => card.guess);
   $("next").disabled = !guessed;
@@ -89,7 +84,7 @@ function save() {
   say(`Your browser is saving ${work.file}. Give it to fewlabels as the data set.${also}`);
 }
 
-const actions = {give, undo: () => step("undo"), redo: () => step("redo"), next: () => board.confirmAll(), save, keys: showKeys};
+const actions = {give, tell: say, undo: () => step("undo"), redo: () => step("redo"), next: () => board.confirmAll(), save, keys: showKeys};
 for (const id of ["undo", "redo", "next", "save", "keys"]) $(id).onclick = pressed(actions[id]);
 listen(board, palette, actions);
 window.onbeforeunload = event => { if (journal.problem && unsaved) event.preventDefault(); };

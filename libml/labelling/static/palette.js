@@ -1,33 +1,44 @@
 // The classes, and the box that names are typed in. A class is {name, slot, count}.
 
-import {button, dialog, element, number, say, setText} from "./dom.js";
-import {NO_CLASS, problemWith, tidied} from "./names.js";
+import {button, element, number, question, say, setText} from "./dom.js";
+import {NO_CLASS, folded, problemWith, resembling, shortened, tidied} from "./names.js";
 
 const DIGITS = "1234567890";
-const folded = text => text.toLowerCase();
+const MOST_OFFERED = 3;
+const LONG = 14;  // A name of more characters has a row to itself on a narrow screen.
 
 export class Palette {
   classes = [];
   #rows = new Map();
+  #short = new Map();
   #offered = "";
+  #chosen = null;  // The name in the list that the arrows have gone to.
   #meant = new Map();  // What the user has said to mean by some text.
 
-  // `give(name)` labels the chosen images. `browse` may be missing.
-  constructor(root, {give, rename, edit, browse, noun = "class"}) {
-    Object.assign(this, {give, rename, edit, browse, noun});
+  // `give(name, off)` labels the chosen images, if `canGive()`. With tags, it takes a list of names, and
+  // `mayAdd(name)` has the last word on a new one. `browse` may be missing.
+  constructor(root, {give, canGive, mayAdd = () => true, rename, edit, browse, noun = "class"}) {
+    Object.assign(this, {give, canGive, mayAdd, rename, edit, browse, noun});
     this.box = element("input", {id: "name", placeholder: `Type a ${noun}, then Enter`, ariaLabel: `A ${noun}'s name`,
       autocomplete: "off", autocapitalize: "off", spellcheck: false, oninput: event => this.#typed(event)});
-    this.box.onkeydown = event => {
-      if (event.key !== "Tab" || this.#own() === (this.#offered || this.box.value)) return;
-      event.preventDefault();
-      this.box.value = this.#offered;
-      this.box.setSelectionRange(this.#offered.length, this.#offered.length);
-      this.#filter();
-    };
-    this.add = button("", () => this.#submit(true), {id: "add", hidden: true});
+    this.add = button("", () => this.#submit({isNew: true}), {id: "add", hidden: true});
     this.list = element("ul", {id: "classes", ariaLabel: "Classes"});
     const form = element("form", {onsubmit: event => { event.preventDefault(); this.#submit(); }}, this.box);
     root.append(form, this.add, this.list);
+  }
+
+  // A key while a name is being typed.
+  pressed(event) {
+    const action = event.isComposing ? null : {
+      Enter: () => this.#submit({off: event.ctrlKey || event.metaKey}),
+      Escape: () => this.clear(),
+      ArrowDown: () => this.#choose(1),
+      ArrowUp: () => this.#choose(-1),
+      Tab: this.#own() !== (this.#offered || this.box.value) && (() => this.#complete()),
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
   }
 
   set(classes, none) {
@@ -37,6 +48,7 @@ export class Palette {
     const names = this.classes.map(one => one.name), own = new Map(names.filter(n => /^\d$/.test(n)).map(n => [n, n]));
     this.keys = new Map([...this.classes.map(one => [DIGITS[one.slot], one.name]).filter(([key, name]) => key && !own.has(name)), ...own]);
     for (const name of names.filter(name => /^\d./.test(name))) this.keys.delete(name[0]);
+    if (names.length !== this.#short.size || !names.every(name => this.#short.has(name))) this.#short = shortened(names);
     this.keys.set("-", NO_CLASS);
     const keyOf = new Map([...this.keys].map(([key, name]) => [name, key]));
     const all = [{name: NO_CLASS, count: none}, ...this.classes];
@@ -53,9 +65,11 @@ export class Palette {
   }
 
   names() { return this.classes.map(one => one.name); }
+  short(name) { return this.#short.get(name) ?? name; }
 
   clear() {
     this.box.value = this.#offered = "";
+    this.#chosen = null;
     this.box.blur();
     this.#filter();
   }
@@ -65,15 +79,16 @@ export class Palette {
     const count = this.browse
       ? button("", () => this.browse(name), {className: "count", title: `Browse ${name}`})
       : element("span", {className: "count"});
-    const pick = button(key, () => { this.clear(); this.give(name); }, {className: "pick", title: name});
+    const pick = button(key, event => this.#giveKnown([name], event.ctrlKey || event.metaKey), {className: "pick", title: name});
     pick.append(element("span", {}, name === NO_CLASS && this.noun === "tag" ? "no tags" : name));
     const more = button("⋯", () => this.edit(name), {className: "more", ariaLabel: `Change ${name}`, title: "Rename, merge or remove"});
     more.style.visibility = name === NO_CLASS ? "hidden" : "";
-    return {key, count, node: element("li", {className: name === NO_CLASS ? "none" : ""}, pick, count, more)};
+    return {key, count, node: element("li", {className: name === NO_CLASS ? "none" : name.length > LONG ? "long" : ""}, pick, count, more)};
   }
 
   // It offers the rest of a name as an address bar does, and Tab takes that.
   #typed(event) {
+    this.#chosen = null;
     const typed = this.box.value, [longer] = this.#startingWith(typed);
     if (typed && longer?.length > typed.length && event.inputType === "insertText" && !event.isComposing && this.box.selectionEnd === typed.length) {
       this.box.value = typed + longer.slice(typed.length);
@@ -83,6 +98,19 @@ export class Palette {
       this.#offered = "";
     }
     this.#filter();
+  }
+
+  #complete() {
+    this.box.value = this.#offered;
+    this.box.setSelectionRange(this.#offered.length, this.#offered.length);
+    this.#filter();
+  }
+
+  #choose(step) {
+    const shown = [...this.#rows].filter(([, row]) => !row.node.hidden).map(([name]) => name);
+    this.#chosen = shown[Math.min(shown.indexOf(this.#chosen) + step, shown.length - 1)] ?? null;
+    this.#filter();
+    this.#rows.get(this.#chosen)?.node.scrollIntoView({block: "nearest"});
   }
 
   #startingWith(typed) {
@@ -97,26 +125,52 @@ export class Palette {
 
   #filter() {
     const name = tidied(this.#own());
-    for (const [one, row] of this.#rows) row.node.hidden = !folded(one).includes(folded(name));
+    for (const [one, row] of this.#rows) {
+      row.node.hidden = !folded(one).includes(folded(name));
+      row.node.classList.toggle("chosen", one === this.#chosen);
+    }
     this.add.hidden = !name || [...this.#rows.keys()].some(one => folded(one) === folded(name));
-    setText(this.add, `New ${this.noun}: ${name}`);
+    const several = this.#parts(name).length > 1;
+    setText(this.add, several ? `${this.#parts(name).length} tags: ${this.#parts(name).join(" · ")}` : `New ${this.noun}: ${name}`);
   }
 
-  // What could mean either a class or a new name is asked about, once.
-  async #submit(isNew = false) {
-    const name = tidied(this.#own()), offered = this.#offered;
-    if (!name) return this.clear();
-    if (problemWith(name)) return say(problemWith(name), true);
+  // Commas stand between tags.
+  #parts(text) {
+    return this.noun === "tag" && !this.#rows.has(text) ? text.split(/[,;，、]/).map(tidied).filter(Boolean) : [text];
+  }
+
+  #giveKnown(names, off) {
+    if (!this.canGive()) return;
     this.clear();
-    const twin = this.names().find(one => folded(one) === folded(name)), known = twin ?? offered;
-    if (isNew || !known || this.#rows.has(name)) return this.give(name);
-    const choice = this.#meant.get(name) === known ? known : await dialog(`There is a ${this.noun} “${known}”`, close => [
-      element("div", {className: "choices"},
-        button(`Use “${known}”`, () => close(known), {className: "main"}),
-        button(twin ? `Rename it to “${name}”` : `New ${this.noun} “${name}”`, () => close(name)),
-        button("Cancel", () => close()))]);
-    if (choice === known) this.#meant.set(name, known);
-    else if (choice && twin) this.rename(twin, name);
-    if (choice) this.give(choice);
+    this.give(this.noun === "tag" ? names : names[0], off);
+  }
+
+  // The text stays in the box until it has been given.
+  async #submit({isNew = false, off = false} = {}) {
+    const typed = this.#rows.has(this.#chosen) ? [this.#chosen] : this.#parts(tidied(this.#own())).filter(Boolean);
+    if (!typed.length) return this.clear();
+    const problem = typed.map(problemWith).find(Boolean);
+    if (problem) return say(problem, true);
+    if (!this.canGive()) return;
+    const names = [];
+    for (const text of typed) {
+      const name = this.#rows.has(text) || (isNew && typed.length === 1) ? text : await this.#meaning(text);
+      if (!name || !(this.#rows.has(name) || await this.mayAdd(name))) return;
+      names.push(name);
+    }
+    this.#giveKnown(names, off);
+  }
+
+  // Text that could be a new name, or a part or a misspelling of a known one, is asked about, once.
+  async #meaning(text) {
+    const twin = this.names().find(one => folded(one) === folded(text));
+    const known = twin ? [twin] : resembling(text, [...this.#rows.keys()]).slice(0, MOST_OFFERED);
+    if (!known.length) return text;
+    if (known.includes(this.#meant.get(text))) return this.#meant.get(text);
+    const choice = await question(`There is a ${this.noun} “${known[0]}”`, `You typed “${text}”.`,
+      [...known.map(name => [`Use “${name}”`, name]), [twin ? `Rename it to “${text}”` : `New ${this.noun} “${text}”`, text]]);
+    if (known.includes(choice)) this.#meant.set(text, choice);
+    else if (choice && twin) this.rename(twin, text);
+    return choice;
   }
 }

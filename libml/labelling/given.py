@@ -1,0 +1,73 @@
+"""The labels that come with a pile's images, in a table or as the names of folders."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from libml.core.console import warn
+from libml.data.dataset import Dataset
+from libml.data.readers.listed import Entry
+from libml.data.readers.stamps import STAMP, Stamp, checksum
+from libml.data.readers.table import TableReader
+from libml.data.source import NO_CLASS, Reader
+from libml.data.tags import ImageTags, Label
+from libml.labelling.images import Images
+
+
+class Given(NamedTuple):
+    """What a row or a folder says of an image."""
+
+    label: Label | None
+    stamp: Stamp | None = None  # If a pile wrote the row.
+
+    @property
+    def edited(self) -> bool:
+        """Whether its stamp shows that someone has changed it."""
+        return self.stamp is not None and self.stamp.answer != checksum(self.label)
+
+
+def given_with(data: Dataset, reader: Reader, images: Images) -> dict[int, Given]:
+    """By image. Only a table can say that an image has no label."""
+    if isinstance(reader, TableReader) and data.name.labels is None:
+        return by_image(table_rows(reader), images)
+    labels: Iterable[Label | None] = data.tag_answers() if data.source.tagged else data.answers()
+    pairs = zip(images.files, labels, strict=True)
+    return by_image(((file.path, Given(label)) for file, label in pairs if label), images)
+
+
+def table_rows(reader: TableReader) -> Iterator[tuple[str, Given]]:
+    """The whole path in each row, and what the row says."""
+    listed, names = {file for file, _ in reader.rows}, reader.extra_names
+    for entry in reader.entries:
+        if entry.path in listed:
+            cell = dict(zip(names, entry.extra, strict=False)).get(STAMP, "")
+            yield os.path.normpath(entry.path), Given(_label(entry, reader), Stamp.read(cell))
+
+
+def by_image(rows: Iterable[tuple[str, Given]], images: Images) -> dict[int, Given]:
+    """Of the rows for an image's copies, an edited one wins, and then one with a label."""
+
+    def rank(row: Given) -> tuple[bool, bool]:
+        return row.edited, row.label is not None
+
+    found, disputed = dict[int, Given](), dict[int, str]()
+    for path, row in sorted(rows, key=lambda pair: rank(pair[1]), reverse=True):
+        if (image := images.at_path.get(path)) is not None:
+            first = found.setdefault(image, row)
+            if rank(first) == rank(row) and checksum(first.label) != checksum(row.label):
+                disputed[image] = path
+    if disputed:
+        warn(
+            f"{len(disputed):,} pictures, such as {min(disputed.values())}, are there twice "
+            "with different labels. Neither is taken."
+        )
+    return {image: row for image, row in found.items() if image not in disputed}
+
+
+def _label(entry: Entry, reader: Reader) -> Label | None:
+    name = NO_CLASS if entry.mark == NO_CLASS else entry.label
+    if reader.tags and name:
+        return entry.tags or ImageTags.listing([name])
+    return name or None
