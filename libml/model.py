@@ -26,7 +26,7 @@ from libml.distribute.devices import DeviceSettings
 from libml.features.pool import Pool
 from libml.losses import cross_entropy
 from libml.networks.classifier import ClassifierSettings
-from libml.run.baseline import BASELINE, baseline_flags
+from libml.run.baseline import baseline_flags
 from libml.run.estimate import estimate
 from libml.run.settings import RunSettings
 from libml.run.trainer import Trainer
@@ -35,7 +35,7 @@ from libml.step.passes import arranged
 from libml.step.step import Step
 from libml.step.terms import Terms
 from libml.store.folder import FolderSettings
-from libml.store.records import remember_latest, summary
+from libml.store.records import BASELINE, remember_latest, summary
 from libml.store.sources import Source, Sources
 from libml.use.predictor import Predictor
 

@@ -4,15 +4,16 @@ import numpy as np
 
 from libml.app.cards import Card, Cards, Group
 from libml.app.session import Session
-from libml.core.rows import UNLABELED
+from libml.core.rows import UNLABELED, in_chunks
 from libml.data.source import NO_CLASS
 from libml.features.kernel import fit, loneliness
-from libml.features.wrong_labels import WORTH_A_LOOK, chances_of_wrong
+from libml.features.wrong_labels import WORTH_A_LOOK, chances_of_wrong, distances_from_class
 from libml.labelling.duplicates import near_duplicates
 from libml.labelling.state import NONE
 
 _MOST = 3000  # Cards of a kind.
-_MOST_ALIKE = 48
+_MOST_ALIKE, _PAGE = 48, 24
+_SUSPECTED = 10  # One in so many answers is shown as possible junk.
 
 
 def doubtful(session: Session, cards: Cards) -> list[Group] | None:
@@ -90,10 +91,7 @@ def copies(session: Session, cards: Cards) -> list[Group] | None:
 
 
 def junk(_: Session, cards: Cards) -> list[Group]:
-    """What the model gives no class, and then the images that are unlike any other.
-
-    Those may have an answer, as junk in a sorted folder does.
-    """
+    """What the model gives no class, images unlike any other, and those unlike their own class."""
     unanswered = (cards.said == UNLABELED) & ~cards.hidden
     lonely, none = loneliness(cards.images.space), cards.view.labels == NONE
     none &= len(cards.view.columns) > 1
@@ -104,11 +102,21 @@ def junk(_: Session, cards: Cards) -> list[Group]:
         cards.card(image, other=NO_CLASS)
         for image in np.flatnonzero(unanswered & ~none & (lonely >= 1))[:_MOST]
     ]
-    sorted_in = (_judged_labels(cards) != UNLABELED) & (cards.state.times[: len(lonely)] < 2)
-    blank = np.array([cards.images.files[row].blank for row in cards.images.rows])
-    strange = np.flatnonzero(sorted_in & ((lonely >= 1) | blank))[:_MOST].tolist()
     return [
         {"guess": NO_CLASS, "title": NO_CLASS, "cards": own},
         {"title": "Unlike any other image", "cards": odd},
-        *_for_a_second_look(cards, {image: {"other": NO_CLASS} for image in strange}),
+        *_unlike_their_class(cards),
+    ]
+
+
+def _unlike_their_class(cards: Cards) -> list[Group]:
+    """The answered images that fit their class least. About a page at a time is grouped."""
+    rows = np.flatnonzero((labels := _judged_labels(cards)) != UNLABELED)
+    distances = distances_from_class(cards.images.space.points()[rows], labels[rows])
+    rows = rows[np.argsort(-distances, kind="stable")][: min(len(rows) // _SUSPECTED, _MOST)]
+    rows = rows[cards.state.times[rows] < 2]
+    pages = (rows[some].tolist() for some in in_chunks(len(rows), _PAGE))
+    offered: Card = {"other": NO_CLASS}
+    return [
+        one for page in pages for one in _for_a_second_look(cards, dict.fromkeys(page, offered))
     ]

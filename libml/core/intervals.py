@@ -1,8 +1,20 @@
 """How far a measured accuracy can be trusted."""
 
 import math
+from typing import NamedTuple
 
 _Z = 1.96
+
+
+class Gain(NamedTuple):
+    """The points that a run has more than one on the labels alone, with a 95% interval."""
+
+    points: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.points:+.1f} points (95% interval {self.low:+.1f} to {self.high:+.1f})"
 
 
 def interval(right: float, count: float) -> tuple[float, float]:

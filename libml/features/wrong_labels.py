@@ -6,7 +6,7 @@ from libml.core.rows import in_chunks, spread_out
 from libml.features.probabilities import softmax
 
 LIKELY, WORTH_A_LOOK = 0.5, 0.05  # Chances from which a label is likely wrong, or doubtful.
-_AT_ONCE = 8192
+_AT_ONCE, _MOST_COMPARED = 8192, 400
 _SHARPNESS, _RATES = np.geomspace(0.7, 3, 12), np.geomspace(0.005, 0.4, 16)[:, None]
 
 
@@ -34,3 +34,18 @@ def chances_of_wrong(left_out: np.ndarray, labels: np.ndarray) -> np.ndarray:
     belief = softmax(np.log(either).sum(axis=1)[None])[0]
     chunks = map(likelihoods, in_chunks(len(labels), _AT_ONCE))
     return judged * np.concatenate([belief @ (slip / either) for slip, either in chunks])
+
+
+def distances_from_class(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """How far each unit vector is from the nearest quarter of its class.
+
+    So junk stands out also if a class has several pieces of the same kind.
+    """
+    distances = np.zeros(len(labels))
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        others = points[spread_out(members, _MOST_COMPARED)].astype(np.float32)
+        for some in in_chunks(len(members), _AT_ONCE) if len(others) > 1 else ():
+            cosines = -np.sort(-points[members[some]].astype(np.float32) @ others.T)
+            distances[members[some]] = 1 - cosines[:, 1 : max(len(others) // 4, 1) + 1].mean(axis=1)
+    return distances

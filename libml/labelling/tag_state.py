@@ -64,7 +64,7 @@ class TagState(State):
         return (self.marks != UNLABELED).any(axis=1) | self._whole
 
     def finished(self) -> np.ndarray:
-        """Whether each image of the pile has all its tags, and not just every tag there is so far."""
+        """Whether each image is confirmed, and does not merely have every tag so far."""
         return ((self.said != UNLABELED) & (self._whole | (self.marks == 0).any(axis=1)))[
             : self.size
         ]

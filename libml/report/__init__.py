@@ -13,7 +13,7 @@ from libml.core.pages import rendered
 from libml.report import figures
 from libml.report.changed_data import as_for_the_run
 from libml.report.findings import findings
-from libml.report.gains import gain
+from libml.report.gains import verdict
 from libml.report.runs import StoredRun, titles, with_baselines
 from libml.report.tags import tag_findings
 from libml.run.evaluation import tag
@@ -45,7 +45,7 @@ def report(roots: Sequence[Path], output: Output, dataset: str, arch: str = "") 
         )
     items = [{"run": run} | details[run.folder] for run in runs]
     for run, item in zip(runs, items, strict=True):
-        item["gain"] = gain(run, item, details[run.baseline.folder] if run.baseline else {})
+        item["verdict"] = verdict(run, item, details[run.baseline.folder] if run.baseline else {})
     page = rendered(
         "libml.report",
         titles=titles(runs),

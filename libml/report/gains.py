@@ -1,34 +1,66 @@
-"""How much a run gains over its labels-only baseline, with a 95% interval."""
+"""Whether the unlabelled images helped a run: its gain over the labels alone, in one sentence."""
 
 import math
 from typing import Any
 
-from libml.core.intervals import interval
+from libml.core.intervals import Gain, interval
 from libml.report.runs import StoredRun
-from libml.run.baseline import BASELINE
-from libml.store.records import finished
+from libml.run.tagging import ESTIMATE
+from libml.store.records import BASELINE, finished
+from libml.store.tag_evaluations import TagEvaluation
 
 Found = dict[str, Any]  # As `findings` gives it.
+Measured = tuple[Gain, str]  # With what it was measured on.
+_UNKNOWN = "It is too early to tell whether the unlabelled images helped"
 
 
-def gain(run: StoredRun, own: Found, other: Found) -> str:
-    """By the best evidence there is. `other` is what was found for the baseline."""
-    baseline = run.baseline
-    if run.record["method"] == BASELINE or not finished(run.record, run.reports):
+def verdict(run: StoredRun, own: Found, other: Found) -> str:
+    """`other` is what was found for the run's baseline. A baseline itself has no verdict."""
+    if run.record["method"] == BASELINE:
         return ""
+    if not finished(run.record, run.reports):
+        return f"{_UNKNOWN}, since the run is unfinished."
+    if not (measured := _of_tags(run) if run.settings["tags"] else _of_classes(run, own, other)):
+        return f"{_UNKNOWN}, since {_lack(run)}."
+    gain, basis = measured
+    start = _UNKNOWN
+    if gain.low > 0 or gain.high < 0:
+        start = f"The unlabelled images {'helped' if gain.low > 0 else 'hurt'}"
+    return f"{start}: against the labels alone, it gets {gain} {basis}."
+
+
+def _of_classes(run: StoredRun, own: Found, other: Found) -> Measured | None:
+    """By the best evidence there is."""
     if "right" in own and "right" in other and own["right"].shape == other["right"].shape:
         mine, theirs = own["right"], other["right"]
         counts = int((mine & ~theirs).sum()), int((theirs & ~mine).sum()), len(mine)
-        return f"{paired(*counts)} on {own['held_out']}"
-    if baseline and (recorded := _by_records(run, baseline)):
+        return paired(*counts), f"on the {own['held_out']} images"
+    if run.baseline and (recorded := _by_records(run, run.baseline)):
         return recorded
     if (estimate := run.estimate()) and estimate.baseline is not None:
         lost = estimate.gained + estimate.baseline - estimate.right
-        return f"{paired(estimate.gained, lost, estimate.images)} by cross-validation"
-    return "Unknown. Give both runs the same labels to fewlabels evaluate" if baseline else ""
+        return paired(estimate.gained, lost, estimate.images), "by cross-validation"
+    return None
 
 
-def _by_records(run: StoredRun, baseline: StoredRun) -> str:
+def _of_tags(run: StoredRun) -> Measured | None:
+    every = TagEvaluation.every(run.folder)
+    for part in filter(every.__contains__, ("test", "validation", ESTIMATE)):
+        if gain := every[part].gain:
+            basis = "by cross-validation" if part == ESTIMATE else f"on the {part} images"
+            return gain, f"of mean average precision {basis}"
+    return None
+
+
+def _lack(run: StoredRun) -> str:
+    if run.baseline:
+        return "it and its baseline were not measured on the same images (see fewlabels evaluate)"
+    if run.baseline_command():
+        return "its baseline has not been trained"
+    return "the labels alone have not been measured beside it"
+
+
+def _by_records(run: StoredRun, baseline: StoredRun) -> Measured | None:
     for part in "test", "validation":
         own, other, count = (
             run.score(part),
@@ -36,24 +68,24 @@ def _by_records(run: StoredRun, baseline: StoredRun) -> str:
             sum(run.record["counts"].get(part, {}).values()),
         )
         if own is not None and other is not None:
-            return f"{_apart(own * count / 100, other * count / 100, count)} on {part}"
+            return _apart(own * count / 100, other * count / 100, count), f"on the {part} images"
     for one in run.evaluations():
         for theirs in (e for e in baseline.evaluations() if one.digest and e.digest == one.digest):
             (right, count, _), (rival, same, _) = (e.counts().sum(axis=0) for e in (one, theirs))
             if count == same:
-                return f"{_apart(right, rival, count)} on {one.name}"
-    return ""
+                return _apart(right, rival, count), f"on {one.name}"
+    return None
 
 
-def paired(gained: int, lost: int, count: int) -> str:
+def paired(gained: int, lost: int, count: int) -> Gain:
     """From the images that only one of the two gets right (Bonett and Price, 2012)."""
     first, second = (gained + 1) / (count + 2), (lost + 1) / (count + 2)
     half = 1.96 * math.sqrt((first + second - (first - second) ** 2) / (count + 2))
     ends = (100 * min(max(first - second + side * half, -1), 1) for side in (-1, 1))
-    return _text(100 * (gained - lost) / count, *ends)
+    return Gain(100 * (gained - lost) / count, *ends)
 
 
-def _apart(right: float, rival: float, count: int) -> str:
+def _apart(right: float, rival: float, count: int) -> Gain:
     """From the two accuracies alone, and so wider (Newcombe, 1998)."""
     own, other = (100 * one / count for one in (right, rival))
     (low, high), (their_low, their_high) = interval(right, count), interval(rival, count)
@@ -61,8 +93,4 @@ def _apart(right: float, rival: float, count: int) -> str:
         math.hypot(own - low, their_high - other),
         math.hypot(high - own, other - their_low),
     )
-    return _text(own - other, own - other - below, own - other + above)
-
-
-def _text(points: float, low: float, high: float) -> str:
-    return f"{points:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"
+    return Gain(own - other, own - other - below, own - other + above)

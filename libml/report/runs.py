@@ -17,12 +17,13 @@ from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, load_data
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import identity_of
-from libml.run.baseline import BASELINE, baseline_flags
+from libml.run.baseline import baseline_flags
 from libml.run.evaluation import tag
 from libml.store.checkpoints import saved_in
 from libml.store.estimates import Estimate
 from libml.store.records import (
     ARGS_FILE,
+    BASELINE,
     MAP,
     RUN_FILE,
     damage_named,

@@ -10,7 +10,6 @@ from libml.networks.settings import NetworkSettings
 from libml.run.settings import RunSettings, StartSettings
 from libml.step.ramps import RampSettings
 
-BASELINE = "supervised"
 _FOR_UNLABELED = "uratio", "augment", "adepth", "ath", "adecay", "cta_translate"
 
 

@@ -31,24 +31,31 @@ class Estimate:
         write_json(folder / _FILE, asdict(self))
 
     def __str__(self) -> str:
-        single = f" Classes with one label ({self.left_out:,}) are not covered." * bool(
-            self.left_out
-        )
-        return (
-            f"{with_interval(self.right, self.images)}, by cross-validation over {self.images:,} "
-            f"labelled images.{single}{self._verdict()} If those were not drawn at random, as "
-            "suggested ones are not, this is biased. For an unbiased figure, label a sample from "
-            "`fewlabels suggest --random`, and give it to `fewlabels evaluate`."
-        )
+        return self.described(with_verdict=True)
 
-    def _verdict(self) -> str:
+    def described(self, with_verdict: bool) -> str:
+        """A report leaves out the verdict on the unlabelled images, as it may have a better one."""
+        parts = [
+            f"{with_interval(self.right, self.images)}, by cross-validation over {self.images:,} "
+            "labelled images."
+        ]
+        if self.left_out:
+            parts.append(f"Classes with one label ({self.left_out:,}) are not covered.")
+        if with_verdict and self.baseline is not None:
+            parts.append(self._verdict(self.baseline))
+        parts.append(
+            "If those were not drawn at random, as suggested ones are not, this is biased. For an "
+            "unbiased figure, label a sample from `fewlabels suggest --random`, and give it to "
+            "`fewlabels evaluate`."
+        )
+        return " ".join(parts)
+
+    def _verdict(self, baseline: int) -> str:
         """By the sign test on the images that only one of the two got right."""
         from scipy.stats import binomtest
 
-        if self.baseline is None:
-            return ""
-        differing = 2 * self.gained + self.baseline - self.right
+        differing = 2 * self.gained + baseline - self.right
         verdict = "these labels are too few to show whether the unlabelled images helped"
         if differing and binomtest(self.gained, differing).pvalue < 0.05:
-            verdict = f"the unlabelled images {'helped' if self.right > self.baseline else 'hurt'}"
-        return f" Labels alone get {with_interval(self.baseline, self.images)}, so {verdict}."
+            verdict = f"the unlabelled images {'helped' if self.right > baseline else 'hurt'}"
+        return f"Labels alone get {with_interval(baseline, self.images)}, so {verdict}."

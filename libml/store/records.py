@@ -25,6 +25,7 @@ from libml.store.checkpoints import Checkpoint
 from libml.store.sources import FILES, read_sources
 
 RUN_FILE = Path("args/run.json")
+BASELINE = "supervised"  # The method that learns from the labels alone.
 ARGS_FILE = Path("args/args.json")
 LABELED_FILE = Path("args/labeled.json")
 ACCURACY_FILE = Path("stats/accuracy.json")
@@ -120,8 +121,15 @@ def own_data(saved: Checkpoint, download: bool) -> Dataset | None:
 
 
 def remember_latest(run: Path) -> None:
-    """From now on, the folder above it stands for this run."""
-    keep("latest", str(run.resolve().parent), run.name)
+    """From now on, the folder above it stands for this run, unless it is that one's baseline."""
+    parent = run.resolve().parent
+    with contextlib.suppress(UserError), damage_named(run):
+        latest = parent / (kept("latest", str(parent)) or run.name)
+        own, other = read_record(run)[0], read_record(latest)[0]
+        same_data = all(own[key] == other[key] for key in ("data", "split"))
+        if same_data and own["method"] == BASELINE != other["method"]:
+            return
+    keep("latest", str(parent), run.name)
 
 
 def one_run(place: Path) -> Path:

@@ -13,7 +13,7 @@ from libml.data.dataset import Dataset
 from libml.data.source import CHECK, NO_CLASS
 from libml.data.tags import ImageTags, Label
 from libml.store.checkpoints import Checkpoint
-from libml.store.records import own_data, read_record
+from libml.store.records import BASELINE, own_data, read_record
 
 _FILE = Path("args/images.npz")
 
@@ -55,7 +55,7 @@ class SeenImages(NamedTuple):
         if (saved.run / _FILE).exists():
             return cls(**read_npz(saved.run / _FILE))
         if data := own_data(saved, download=False):
-            return cls.of(data, read_record(saved.run)[0]["method"] != "supervised")
+            return cls.of(data, read_record(saved.run)[0]["method"] != BASELINE)
         return None
 
     def write(self, folder: Path) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from libml.core.console import headed, printable, say
 from libml.core.files import read_json, write_json
+from libml.core.intervals import Gain
 from libml.features.tag_scores import TagScore, in_words
 
 _FOLDER = Path("stats/tags")
@@ -17,20 +18,28 @@ class TagEvaluation(NamedTuple):
 
     remark: str  # Which images they are.
     scores: list[TagScore]
+    gain: Gain | None = None  # Over the labels alone, if training measured that.
 
     @classmethod
     def every(cls, run: Path) -> dict[str, TagEvaluation]:
         """By the names that they were written under."""
         found = {path.stem: read_json(path) for path in sorted((run / _FOLDER).glob("*.json"))}
         return {
-            name: cls(one["remark"], [TagScore(**score) for score in one["scores"]])
+            name: cls(
+                one["remark"],
+                [TagScore(**score) for score in one["scores"]],
+                Gain(*one["gain"]) if one.get("gain") else None,
+            )
             for name, one in found.items()
         }
 
     def write(self, run: Path, name: str) -> None:
         """Keep it in the run's folder."""
-        stored = {"remark": self.remark, "scores": [one._asdict() for one in self.scores]}
-        write_json(run / _FOLDER / f"{name}.json", stored)
+        stored: dict[str, object] = {
+            "remark": self.remark,
+            "scores": [one._asdict() for one in self.scores],
+        }
+        write_json(run / _FOLDER / f"{name}.json", stored | {"gain": self.gain})
 
     def __str__(self) -> str:
         return f"{in_words(self.scores)} on {self.remark}"

@@ -77,6 +77,8 @@ def test_from_a_folder_to_finished_tags(tags, page):
                 page.get_by_alt_text(name).click()
                 page.fill("#name", tag)
                 page.keyboard.press("Enter" if tag in truth[name] else "Control+Enter")
+                if page.is_visible("dialog"):
+                    page.click("dialog button.main")
         for name in (name for name in names(page) if not truth[name]):
             page.get_by_alt_text(name).click()
             page.keyboard.press("-")
@@ -85,7 +87,7 @@ def test_from_a_folder_to_finished_tags(tags, page):
         look(page)
 
     page.set_viewport_size({"width": 1500, "height": 1100})
-    with app("tagged", tags=True) as address:
+    with app("tagged", tags=True, names=TAGS[:1]) as address:
         page.goto(address)
         for _ in range(3):
             correct()

@@ -21,7 +21,7 @@ def edited(table, changes, to=None):
     for row in rows:
         change = changes.get(Path(row["path"]).name, {})
         if isinstance(change, str):
-            change = {"label": change} | {"source": "person" for key in row if key == "source"}
+            change = {"label": change} | dict.fromkeys(row.keys() & {"source"}, "person")
         row |= change
     write_rows(to or table, rows)
     return str(to or table)

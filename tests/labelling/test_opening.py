@@ -80,8 +80,8 @@ def test_tags_are_restored_too(tags):
     pile.answer({(path := list(tags)[30]): {TAGS[2]: True}})
     wanted = answers(pile)
     RECORD.write_text("")
-    assert answers(pile := Pile("tagged", "pile_labels")) == wanted
-    assert pile.probabilities()[path][TAGS[2]] == 1
+    pile = Pile("tagged", "pile_labels")
+    assert answers(pile) == wanted and pile.probabilities()[path][TAGS[2]] == 1
 
 
 def test_a_table_whose_pictures_have_moved_is_kept_if_it_is_the_last_copy(pile):

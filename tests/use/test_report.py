@@ -13,7 +13,10 @@ from helpers import write_rows
 from algorithms.label_spreading import LabelSpreading
 from algorithms.supervised import Supervised
 from libml.cli import main
-from libml.report.gains import paired
+from libml.report.gains import paired, verdict
+from libml.report.runs import StoredRun
+from libml.store.estimates import Estimate
+from libml.store.records import one_run
 from libml.use.evaluate import Evaluation
 
 
@@ -106,7 +109,7 @@ def test_an_interrupted_run_has_one_test_accuracy(pile):
 
 
 def test_the_gain_has_an_interval_and_needs_no_held_out_images(pile):
-    assert paired(7, 3, 150) == "+2.7 points (95% interval -1.8 to +7.1)"
+    assert str(paired(7, 3, 150)) == "+2.7 points (95% interval -1.8 to +7.1)"
     table(pile)
     run = trained()
     assert "+0.0 points (95% interval -8.7 to +8.7) by cross-validation" in report(run)
@@ -114,3 +117,41 @@ def test_the_gain_has_an_interval_and_needs_no_held_out_images(pile):
     for one in run, trained(Supervised, cross_validate=False):
         main(["evaluate", str(one), "new.csv"])
     assert "+0.0 points (95% interval -7.1 to +7.1) on new" in report(run)
+
+
+@pytest.mark.parametrize(
+    ("right", "words"),
+    [(60, "images helped: "), (42, "too early to tell whether"), (20, "images hurt: ")],
+)
+def test_one_sentence_goes_by_the_best_evidence(pile, right, words):
+    """Cross-validation says the opposite, or nothing."""
+    table(pile, held_out="test")
+    run = StoredRun.read(trained())
+    Estimate(30, 30 if right < 60 else 10, 0, 10 if right < 60 else 30, 20 * (right < 60)).write(
+        run.folder
+    )
+    own, other = ({"right": np.arange(60) < n, "held_out": "test"} for n in (right, 40))
+    assert words in verdict(run, own, other) and "on the test images" in verdict(run, own, other)
+    trained(Supervised)
+    assert report(run.folder).count("unlabelled images h") == 1
+
+
+@pytest.mark.slow
+def test_the_verdict_is_on_a_phones_first_screen(pile, page):
+    table(pile, held_out="test")
+    trained(Supervised)
+    report(trained())
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(Path("report.html").absolute().as_uri())
+    box = page.get_by_text("95% interval").first.bounding_box()
+    assert box["x"] + box["width"] <= 390 and box["y"] + box["height"] < 700
+
+
+def test_a_folder_stands_for_its_run_and_not_for_that_runs_later_baseline(pile):
+    table(pile)
+    run = trained(train_dir="runs", cross_validate=False)
+    trained(Supervised, train_dir="runs", cross_validate=False)
+    assert one_run(Path("runs")).name == run.name
+    table(pile, labels=33)
+    other = trained(Supervised, train_dir="runs", cross_validate=False)
+    assert one_run(Path("runs")).name == other.name

@@ -16,6 +16,7 @@ from libml.cli import main
 from libml.features.descriptions import WHOLE
 from libml.features.head import fit_tag_head
 from libml.features.space import Space
+from libml.features.tag_baseline import gain_in_precision, labels_alone
 from libml.features.tag_scores import in_words, scored
 
 TRAIN = ["train", "label_spreading", "--preset=frozen", "--tags", "--train_dir=runs"]
@@ -130,6 +131,7 @@ def test_every_command_takes_a_run_with_tags(tags, capsys):
     assert said.count("mean average precision") == 4 and "baseline" not in said
     page = Path("report.html").read_text()
     assert page.count('class="tags"') == 2 and "by predicted tag" in page and "<b>猫" not in page
+    assert "of mean average precision on the test images" in page
     with pytest.raises(SystemExit):
         main(["predict", "runs", "tagged", "--checked=more.csv", "--min_accuracy=90"])
     assert "one class an image" in capsys.readouterr().err
@@ -157,3 +159,15 @@ def test_every_export_gives_predicts_chances(tags):
     for found in keras(images), lite, onnx, saved.serve(images):
         assert_allclose(found, wanted, atol=1e-4)
     assert json.loads(Path("saved/model.json").read_text())["tags"] and np.ptp(wanted.sum(1)) > 0.5
+
+
+def test_the_gain_over_the_labels_alone_is_paired_and_has_an_honest_interval():
+    generator, covered = np.random.default_rng(0), []
+    marks = generator.integers(0, 2, (200, 3))
+    features = marks + generator.normal(0, 0.3, marks.shape)
+    alone = labels_alone(features[:100], marks[:100], features[100:])
+    assert gain_in_precision(marks[100:], alone, generator.random((100, 3))).low > 30
+    for _ in range(20):  # Two equally good scores.
+        gain = gain_in_precision(marks, *(marks + generator.normal(size=(2, *marks.shape))))
+        covered.append(gain.low < 0 < gain.high and gain.high - gain.low < 20)
+    assert sum(covered) >= 17

@@ -43,10 +43,10 @@ const shown = () => board.tiles.map(tile => tile.card.id);
 const board = new (TAGS ? TagBoard : Board)($("board"), {
   tags: () => palette.names(),
   picture: (id, large) => `${large ? "large" : "small"}/${id}`, answer, changed: () => { drawFoot(); drawLink(); lookAhead(); },
-  short: name => palette.short(name), tell,
+  short: (name, room) => palette.short(name, room), tell,
   similar: card => place.kind === "sample" ? tell("A check shows no guesses, and so no similar images.") : show({kind: "similar", images: [card.id], like: card.name}),
 });
-const palette = new Palette($("palette"), {give, canGive, mayAdd, rename, browse, noun: TAGS ? "tag" : "class", edit: name => editClass(name, palette.names(), {rename, remove, split: !TAGS && split})});
+const palette = new Palette($("palette"), {give, canGive, mayAdd, rename, browse, noun: TAGS ? "tag" : "class", edit: name => editClass(name, palette.names(), {rename, remove, short: palette.short, split: !TAGS && split})});
 const link = new Link({shown, heard, changed: drawLink, refused: (text, wasChange) => tell(`${text}${wasChange ? " That change was not made." : ""}`, true)});
 const rounds = new Rounds(() => ({count: capacity(0.78), shown: TABS[place.kind] === "label" ? shown() : [], fitted: status.fitted, edits: status.edits, ready: status.ready}));
 const ahead = new Ahead(() => [status.version, status.fitted, status.ready]);
@@ -136,7 +136,7 @@ function present(groups, instead, same = false) {
   document.body.ariaBusy = false;
   $("board").hidden = Boolean(panel);
   $("tools").hidden = !["browse", "review"].includes(TABS[place.kind]);
-  if (!$("tools").hidden) $("tools").replaceChildren(...tools({...place, shown: groups.flatMap(group => group.cards).length}, [...palette.names(), NO_CLASS], turnPage, {...status, drop}));
+  if (!$("tools").hidden) $("tools").replaceChildren(...tools({...place, shown: groups.flatMap(group => group.cards).length}, [...palette.names(), NO_CLASS].map(name => [name, palette.short(name, 22)]), turnPage, {...status, drop}));
   if (focused) [...$("tools").children].find(one => one.ariaLabel === focused)?.focus();
   for (const tab of new Set(Object.values(TABS))) $(tab).ariaCurrent = TABS[place.kind] === tab ? "page" : null;
   board.show(groups, same);

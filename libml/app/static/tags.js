@@ -6,7 +6,7 @@ import {Board} from "./board.js";
 import {button, element, setText} from "./dom.js";
 import {NO_CLASS} from "./names.js";
 
-const CHIP = 24;  // The characters that fit on one.
+const CHIP = 22;  // The characters that fit on one.
 
 export class TagBoard extends Board {
   // `tags()` gives all of them. An answer is an object from tags to true or false.
@@ -22,7 +22,7 @@ export class TagBoard extends Board {
   }
 
   confirmedWith(tile) { return [tile]; }
-  isShown(tile) { return super.isShown(tile) && this.sight.holds(tile.box); }
+  isShown(tile) { return super.isShown(tile) && [...tile.chips.values()].every(chip => chip.hidden || this.sight.holds(chip)); }
 
   // Naming tags puts them on, unless they are to come `off`. "No class" says that there are none.
   give(names, off = false) {
@@ -45,7 +45,7 @@ export class TagBoard extends Board {
       const offered = new Set([...guess, ...may, ...Object.keys(marks).filter(tag => marks[tag])]);
       for (const tag of [...offered].filter(tag => !tile.chips.has(tag))) {
         const turn = () => this.clickable(tile) && this.#set([tile], [tag], !this.#has(tile, tag), false);
-        tile.chips.set(tag, button(this.fitting(tag, CHIP), turn, {tabIndex: -1, title: tag}));
+        tile.chips.set(tag, button(this.short(tag, CHIP), turn, {tabIndex: -1, title: tag}));
         tile.box.append(tile.chips.get(tag));
       }
       for (const [tag, chip] of tile.chips) {

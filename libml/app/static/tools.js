@@ -12,12 +12,13 @@ function select(label, options, value, change) {
   return made;
 }
 
-// `place` is {kind, start, count, shown, total, ...}, and `go` takes what is to differ in it.
+// `place` is {kind, start, count, shown, total, ...}, and `go` takes what is to differ in it. Each of
+// the `names` comes with its short form.
 // `copies` has the number of exact ones, whether they are `dropped`, and a function to `drop` them or not.
 export function tools(place, names, go, {copies, dropped, drop}) {
   const {kind, start, count, shown, total} = place, last = Math.max(Math.ceil(total / count) - 1, 0);
   const own = kind === "browse" ? [
-    select("Class", names.map(name => [name, name]), place.name, name => go({name, start: 0, splitting: false})),
+    select("Class", names, place.name, name => go({name, start: 0, splitting: false})),
     select("Order", Object.entries(ORDERS), place.order, order => go({order, start: 0})),
   ] : kind === "similar" ? [element("b", {}, `Like ${place.like}`)]
     : kind === "search" ? [element("b", {}, `“${place.words}”`)]

@@ -7,7 +7,7 @@ import {button, counted, element, setText} from "./dom.js";
 import {Sight} from "./sight.js";
 
 const TOO_SOON = "That came before the image had been in sight for a moment, so nothing was saved.";
-const ROOM = 14;  // The characters that fit below an image.
+const ROOM = 13;  // The characters that fit below an image.
 
 export class Board {
   tiles = [];
@@ -177,7 +177,7 @@ export class Board {
   #group({guess, title, cards}) {
     const group = {guess};
     group.tiles = cards.map(card => this.#tile(card, group));
-    const text = element("span", {}, this.fitting(title ?? guess, 1.6 * ROOM * Math.min(cards.length, 3)));
+    const text = element("span", {}, this.short(title ?? guess, ROOM * (1 + Math.min(cards.length, 3) / 2)));
     group.head = guess
       ? button(text, () => this.confirmSome(group.tiles, false), {className: "head", tabIndex: -1})
       : element("div", {className: "head"}, text);
@@ -191,7 +191,7 @@ export class Board {
     const enlarge = () => { this.point(tile); this.enlarge(true); };
     tile.image = this.sight.watch(element("img", {src: this.picture(card.id, false), alt: card.name, title: card.name, draggable: false}));
     tile.said = element("span", {className: "said"});
-    tile.other = card.other && button(`${group.guess && card.other.length <= ROOM ? "or " : ""}${this.fitting(card.other)}?`,
+    tile.other = card.other && button(`${group.guess && card.other.length <= ROOM ? "or " : ""}${this.short(card.other, ROOM)}?`,
       () => this.clickable(tile) && this.send([[tile, card.other]], false),
       {className: "other", title: `This one is ${card.other}`, tabIndex: -1});
     tile.node = element("div", {className: "tile", role: "option", id: `tile${this.tiles.length}`, ondblclick: event => event.target === tile.image && enlarge()},
@@ -210,8 +210,6 @@ export class Board {
     this.tiles.push(tile);
     return tile;
   }
-
-  fitting(name, room = ROOM) { return name.length > room ? this.short(name) : name; }
 
   // A click on an image that is mostly out of view only brings it into view.
   clickable(tile) {
@@ -276,7 +274,7 @@ export class Board {
       node.classList.toggle("cursor", tile === this.cursor);
       node.classList.toggle("done", Boolean(label));
       node.classList.toggle("overruled", Boolean(label && group.guess && label !== group.guess));
-      setText(tile.said, this.fitting(tile.said.title = label ?? ""));
+      setText(tile.said, this.short(tile.said.title = label ?? "", ROOM));
     }
     for (const {guess, head, tiles} of this.#groups.filter(group => group.guess)) {
       const count = this.guessed(tiles).length;

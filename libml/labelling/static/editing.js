@@ -4,12 +4,12 @@ import {button, dialog, element, setText} from "./dom.js";
 import {NO_CLASS, problemWith, tidied} from "./names.js";
 
 // `rename(old, new)` also merges, if the new name is taken. `split` may be missing.
-export function editClass(name, names, {rename, remove, split}) {
+export function editClass(name, names, {rename, remove, split, short}) {
   return dialog(`Change “${name}”`, close => {
     const then = (action, ...given) => () => { close(); action(name, ...given); };
     const box = element("input", {value: name, ariaLabel: "New name", autocomplete: "off", onfocus: () => box.select()});
     const others = [...names.filter(other => other !== name), NO_CLASS];
-    const into = element("select", {ariaLabel: "Merge into"}, ...others.map(other => element("option", {value: other}, other)));
+    const into = element("select", {ariaLabel: "Merge into"}, ...others.map(other => element("option", {value: other}, short(other, 22))));
     const problem = element("p", {className: "problem", role: "alert"});
     const submit = event => {
       event.preventDefault();

@@ -38,22 +38,21 @@ function edits(a, b) {
   return rows[a.length][b.length];
 }
 
-// For where a name does not fit: each without the words that it shares with the names most like it.
-export function shortened(names) {
+// A function that fits one of the names into room for so many characters, as far as it can. It leaves
+// out only words that the names most like it have too, the first ones first, so no two look the same.
+export function shortener(names) {
   const wordsOf = name => name.match(/\p{Lu}?\p{Ll}{1,12}|\p{N}{1,6}|./gsu), following = new Map();
   const starts = words => words.map((_, count) => words.slice(0, count).join(""));
   for (const name of names) {
     const words = [...wordsOf(name), ""];
     starts(words).forEach((start, place) => following.set(start, (following.get(start) ?? new Set()).add(words[place])));
   }
-  return new Map(names.map(name => {
+  return (name, room) => {
+    if (name.length <= room || !following.has(name)) return name;
     const words = wordsOf(name), telling = starts([...words, ""]).map(start => following.get(start).size > 1);
-    const last = Math.min(telling.lastIndexOf(true), words.length - 1);
-    let text = "", shared = "";
-    for (const [place, word] of words.entries()) {
-      if (place < last && !telling[place]) shared += word;
-      else [text, shared] = [text + (shared.length > 3 ? "…" : shared) + word, ""];
-    }
-    return [name, text];
-  }));
+    const text = () => words.join("").replace(/\0[\0\s]*/g, "…");
+    for (let place = 0; place < Math.min(telling.lastIndexOf(true), words.length - 1) && text().length > room; place++)
+      if (!telling[place]) words[place] = "\0";
+    return text();
+  };
 }

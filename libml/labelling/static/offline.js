@@ -13,8 +13,8 @@ const cards = new Map(work.cards.map(card => [card.id, card]));
 const journal = await Journal.open(work, () => draw());
 let known = journal.read(), shownNames = null, unsaved = false;
 
-const board = new Board($("board"), {picture: id => work.pictures[id], answer, changed, short: name => palette.short(name), tell: say});
-const palette = new Palette($("palette"), {give, canGive: () => board.canGive(), rename, edit: name => editClass(name, palette.names(), {rename, remove})});
+const board = new Board($("board"), {picture: id => work.pictures[id], answer, changed, short: (name, room) => palette.short(name, room), tell: say});
+const palette = new Palette($("palette"), {give, canGive: () => board.canGive(), rename, edit: name => editClass(name, palette.names(), {rename, remove, short: palette.short})});
 
 function add(event) {
   unsaved = true;

@@ -1,7 +1,7 @@
 // The classes, and the box that names are typed in. A class is {name, slot, count}.
 
 import {button, element, number, question, say, setText} from "./dom.js";
-import {NO_CLASS, folded, problemWith, resembling, shortened, tidied} from "./names.js";
+import {NO_CLASS, folded, problemWith, resembling, shortener, tidied} from "./names.js";
 
 const DIGITS = "1234567890";
 const MOST_OFFERED = 3;
@@ -10,7 +10,7 @@ const LONG = 14;  // A name of more characters has a row to itself on a narrow s
 export class Palette {
   classes = [];
   #rows = new Map();
-  #short = new Map();
+  short = name => name;  // Fits a name into so many characters.
   #offered = "";
   #chosen = null;  // The name in the list that the arrows have gone to.
   #meant = new Map();  // What the user has said to mean by some text.
@@ -43,12 +43,12 @@ export class Palette {
 
   set(classes, none) {
     const order = one => Math.min(one.slot, DIGITS.length);
-    this.classes = classes.toSorted((a, b) => order(a) - order(b) || a.name.localeCompare(b.name));
+    this.classes = classes.toSorted((a, b) => order(a) - order(b) || a.name.localeCompare(b.name, undefined, {numeric: true}));
     // A digit that is a class's name is that class's key, and one that begins a name is for typing.
     const names = this.classes.map(one => one.name), own = new Map(names.filter(n => /^\d$/.test(n)).map(n => [n, n]));
     this.keys = new Map([...this.classes.map(one => [DIGITS[one.slot], one.name]).filter(([key, name]) => key && !own.has(name)), ...own]);
     for (const name of names.filter(name => /^\d./.test(name))) this.keys.delete(name[0]);
-    if (names.length !== this.#short.size || !names.every(name => this.#short.has(name))) this.#short = shortened(names);
+    if (names.length + 1 !== this.#rows.size || !names.every(name => this.#rows.has(name))) this.short = shortener(names);
     this.keys.set("-", NO_CLASS);
     const keyOf = new Map([...this.keys].map(([key, name]) => [name, key]));
     const all = [{name: NO_CLASS, count: none}, ...this.classes];
@@ -65,7 +65,6 @@ export class Palette {
   }
 
   names() { return this.classes.map(one => one.name); }
-  short(name) { return this.#short.get(name) ?? name; }
 
   clear() {
     this.box.value = this.#offered = "";
