@@ -78,9 +78,9 @@ class Past:
 
 def news_in(given: Mapping[int, Given], source: str, past: Past, state: State) -> Import:
     """`source` names the table or the folder."""
-    found = Import({}, {}, [])
+    found, known = Import({}, {}, []), set(state.listed())
     for image, row in given.items():
-        label, stamp = _as_answer(row, state), str(row.stamp or "")
+        label, stamp = _as_answer(row, state, known), str(row.stamp or "")
         last_stamp, last_label = past.last.get((source, image), (None, None))
         if last_stamp == stamp:
             if checksum(last_label) == checksum(row.label):
@@ -103,9 +103,21 @@ def news_in(given: Mapping[int, Given], source: str, past: Past, state: State) -
     return found
 
 
-def _as_answer(row: Given, state: State) -> Label | None:
+def _as_answer(row: Given, state: State, known: set[str]) -> Label | None:
     """In today's names. Only a row that a pile wrote can make a known tag unknown again."""
     label = row.label
     if isinstance(label, ImageTags) and not (row.edited or label.whole):
         label = label._replace(marks={k: v for k, v in label.marks.items() if v is not None})
-    return state.renamed(label, row.stamp.version if row.stamp else None)
+    return state.renamed(_spelt(label, known), row.stamp.version if row.stamp else None)
+
+
+def _spelt(label: Label | None, known: set[str]) -> Label | None:
+    """A name that differs from a known one only in its kind of spaces is that one."""
+
+    def spelt(name: str) -> str:
+        plain = " ".join(name.split())
+        return plain if plain in known and name not in known else name
+
+    if isinstance(label, ImageTags):
+        return label._replace(marks={spelt(tag): mark for tag, mark in label.marks.items()})
+    return label and spelt(label)

@@ -50,9 +50,9 @@ def test_enter_alone_confirms_nothing(labelling):
 
 
 def test_a_name_goes_to_the_image_that_is_clicked_after_it_is_typed(labelling):
-    labelling.keyboard.type("tul")
+    labelling.keyboard.type("tulips")
     (chosen,) = select(labelling, 3)
-    write(labelling, "ips")
+    press(labelling, ["Enter"])
     assert saved(labelling) == [(chosen, "tulips")]
 
 

@@ -97,6 +97,22 @@ def test_a_name_that_a_spreadsheet_has_changed_makes_no_answers(pile):
     assert answers(first) == {"000.png": "007"}
 
 
+@pytest.mark.parametrize("column", ["source", "confidence"])
+def test_a_table_that_has_lost_a_column_or_its_cells_makes_no_answers(begun, column):
+    rows = read_rows(TABLE)
+    for change in {column: ""}, {}:
+        kept = [{k: v for k, v in row.items() if k != column} | change for row in rows]
+        write_rows("pile_labels/mine.csv", kept)
+        assert answers(Pile("pile_labels/mine.csv")) == FIRST
+
+
+def test_a_slip_in_the_source_is_named_and_one_in_the_spaces_is_mended(begun):
+    with pytest.raises(UserError, match=r"source is 'modle'"):
+        Pile(edited(TABLE, {"010.png": {"source": "modle"}}, "pile_labels/mine.csv"))
+    begun.rename("a", "red deer")
+    assert answers(Pile(edited(TABLE, {"010.png": "red\xa0deer"})))["010.png"] == "red deer"
+
+
 def test_an_edit_to_one_copys_row_wins_over_the_others(begun):
     shutil.copy("pile/000.png", "pile/copy.png")
     Pile("pile")

@@ -10,6 +10,8 @@ from helpers import CLASSES, PILE, load, read_rows, save_pictures, write_rows
 from libml import Predictor
 from libml.cli import main
 
+STAMPED = "row_stamp", "pile_folder"
+
 
 def run(line):
     main(line.split())
@@ -51,7 +53,7 @@ def test_a_persons_label_stands_and_a_models_is_never_taken_for_one(rows, pile, 
         assert {r["path"]: r["label"] for r in found if r["source"] == "person"} == given
     assert {r["path"]: r["label"] for r in found} == pile | given
     run("suggest out.csv --count=3 --output=next.csv")
-    assert list(read_rows("next.csv")[0]) == ["path", "label", "split", "guess"]
+    assert list(read_rows("next.csv")[0]) == ["path", "label", "split", "guess", *STAMPED]
     for data in "out.csv", "next.csv", "sorted":
         assert (len(load(data).labeled), len(load(data).unlabeled)) == (92, 240)
     assert len(load("out.csv", reviewed=True).labeled) == 240

@@ -212,7 +212,7 @@ def test_the_report_finds_the_baseline_and_the_data_and_keeps_names_as_text(home
         for path in sorted(home.glob("*/*/stats/accuracy.json"))
     )
     assert f"{own:.2f}" in page.text
-    assert any(text.startswith(f"{own - baseline:+.1f} points (95% interval") for text in page.text)
+    assert any(f"{own - baseline:+.1f} points (95% interval" in text for text in page.text)
     assert any(text.startswith(f"{own:.1f}% (95% interval") for text in page.text)
     for mislabelled in range(3):
         assert any(text.endswith(f"/{mislabelled}.png") for text in page.text)

@@ -147,7 +147,8 @@ def test_marks_help_inspect_to_find_the_other_junk_and_suggest_keeps_them(rows, 
     }
     main(["suggest", "t.csv", "--count=5", "--output=next.csv"])
     kept = [row for row in read_rows("next.csv") if row["label"] == "no class"]
-    assert kept == [row | {"guess": ""} for row in junk_rows(range(4), split=split)]
+    wanted = junk_rows(range(4), split=split)
+    assert [{column: row[column] for column in wanted[0]} for row in kept] == wanted
 
 
 def test_an_export_says_that_it_lacks_the_rule(rows, capsys):

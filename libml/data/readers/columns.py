@@ -1,6 +1,5 @@
 """Which of a table's columns name the images, their labels and their parts."""
 
-import collections
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +12,12 @@ from libml.data.readers.labels import Refuse, meanings, several
 from libml.data.readers.parts import splits_in
 from libml.data.readers.roles import POOL, role_of
 from libml.data.readers.sheets import at, read_sheet
-from libml.data.readers.stamps import PILE, STAMP, Stamp, checksum
+from libml.data.readers.stamps import PILE, STAMP, sources_by
 from libml.data.readers.tag_cells import from_columns, from_lists, from_our_rows, has_marks
 from libml.data.readers.unconfirmed import CONFIRMED, unconfirmed
 from libml.data.source import MODEL, PERSON
 from libml.data.tags import TAGGED, ImageTags, parted
-from libml.data.walk import composed, is_picture
+from libml.data.walk import is_picture
 
 OWN_HEADER = "path", "label", "split", "guess"  # As `suggest` writes it.
 AS_TYPED = "as_typed"  # Its column, if needed, for labels that are classes whatever they look like.
@@ -64,7 +63,8 @@ class Table:
         self.remedy = ""  # How to make a row's label count, if it is a model's.
         self.is_own = all(named(self._columns, name) for name in OWN_HEADER)
         self.is_output = all(named(self._columns, name) for name in LABELS_HEADER)
-        if self.is_own or self.is_output:
+        if named(self._columns, STAMP):  # A pile wrote it, whichever columns are left.
+            self.is_output = not self.is_own
             self._consulted += named(self._columns, STAMP) + named(self._columns, PILE)
         for name in OWN_HEADER[:3]:
             if len(named(self._columns, name)) > 1:
@@ -176,35 +176,15 @@ class Table:
             return [PERSON * bool(cell) for cell in marks[0].cells]
         if not self.is_output or self._flags.format_2:
             return [""] * len(self._lines)
-        source = named(self._columns, "source")[0]
-        cells = [cell.lower() for cell in source.cells]
-        if any(cells) and not {PERSON, MODEL} & set(cells):  # It is a column of the user's own.
+        source, stamps = named(self._columns, "source")[:1], named(self._columns, STAMP)
+        cells = [cell.lower() for cell in source[0].cells] if source else [""] * len(self._lines)
+        if stamps:
+            cells = sources_by(stamps[0], named(self._columns, "label"), cells)
+        elif any(cells) and not {PERSON, MODEL} & set(cells):  # It is a column of the user's own.
             self.is_output = False
             return [""] * len(cells)
-        self._take(source, *self._called(r"confidence|p\(.*\)"))
-        edited = self._edited_guesses(cells)
-        return [PERSON if row in edited else cell for row, cell in enumerate(cells)]
-
-    def _edited_guesses(self, sources: list[str]) -> set[int]:
-        """The model's rows in which a person has typed another label, as their stamps show."""
-        labels, by_guess = named(self._columns, "label")[0].cells, collections.defaultdict(list)
-        for column in named(self._columns, STAMP)[:1]:
-            for row, stamp in enumerate(map(Stamp.read, column.cells)):
-                if stamp and stamp.guess and sources[row] == MODEL:
-                    by_guess[stamp.guess].append(row)
-        edited = set[int]()
-        for guess, rows in by_guess.items():
-            cells = {labels[row] for row in rows}
-            changed = {cell for cell in cells if cell and checksum(composed(cell)) != guess}
-            if len(rows) > 1 and len(cells) == 1 and changed:
-                raise UserError(
-                    f"In {self._path}, all the model's rows of one class now say {cells.pop()!r}, "
-                    "as after a search and replace, or when a spreadsheet takes a name for a "
-                    f"number. Set source to {PERSON} in those that you have looked at, and delete "
-                    "the others or put their label back. To rename a class, use the app."
-                )
-            edited.update(row for row in rows if labels[row] in changed)
-        return edited
+        self._take(*source, *self._called(r"confidence|p\(.*\)"))
+        return cells
 
     def _plain_labels(self) -> list[Column]:
         given = self._listed("label_column") or named(self._free, self._answers or "\0")

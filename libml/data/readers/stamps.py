@@ -6,11 +6,17 @@ carries checksums of what it said, which a search and replace in the labels does
 
 from __future__ import annotations
 
+import collections
 import re
 import zlib
 from typing import NamedTuple
 
+from libml.core.errors import UserError
+from libml.data.readers.column import Column
+from libml.data.readers.sheets import at
+from libml.data.source import MODEL, PERSON
 from libml.data.tags import Label
+from libml.data.walk import composed
 
 STAMP = "row_stamp"  # The column of the stamps.
 PILE = "pile_folder"  # The column in which a table of `suggest` names its pile.
@@ -48,3 +54,34 @@ def checksum(label: Label | None) -> str:
         marks = sorted(pair for pair in label.marks.items() if pair[1] is not implied)
         text = repr([marks, label.whole])
     return f"{zlib.crc32(text.encode(errors='surrogatepass')):08x}"
+
+
+def sources_by(stamps: Column, labels: list[Column], cells: list[str]) -> list[str]:
+    """Whose each row's label is, given the `cells` of the column source.
+
+    A label that someone has typed into a model's row is a person's. An empty cell changes nothing.
+    """
+    if not labels:
+        raise UserError(f"{stamps.path} has lost its column label.")
+    found, by_guess = list(cells), collections.defaultdict(list)
+    for row, stamp in enumerate(map(Stamp.read, stamps.cells)):
+        if cells[row] not in ("", PERSON, MODEL):
+            problem = f"source is {cells[row]!r}, and not {PERSON} or {MODEL}"
+            raise at(stamps.path, stamps.lines[row], problem)
+        if stamp:
+            found[row] = cells[row] or (MODEL if stamp.guess else PERSON)
+            if stamp.guess and found[row] == MODEL:
+                by_guess[stamp.guess].append(row)
+    for guess, rows in by_guess.items():
+        texts = {labels[0].cells[row] for row in rows}
+        typed = {text for text in texts if text and checksum(composed(text)) != guess}
+        if typed and len(texts) == 1 and len(rows) > 1:
+            raise UserError(
+                f"In {stamps.path}, all the model's rows of one class now say {texts.pop()!r}, as "
+                "after a search and replace, or when a spreadsheet takes a name for a number. Set "
+                f"source to {PERSON} in those that you have looked at, and delete the others or "
+                "put their label back. To rename a class, use the app."
+            )
+        for row in rows:
+            found[row] = PERSON if labels[0].cells[row] in typed else MODEL
+    return found
