@@ -65,8 +65,8 @@ class Session:
                     work = self.place.begin(read_pile(name, part, flags), part)
                     work.images.space.prepare()
                     self._take(work)
-            self._take(work := self.place.work(read_pile(name, reader, flags), reader))
-        self.total, self.whole = int(work.view().copies.sum()), True
+            self._take(self.place.work(read_pile(name, reader, flags), reader))
+        self.whole = True
 
     def _parts(self, reader: ListedReader) -> Iterator[ListedReader]:
         """The first has all the given labels, so that those are taken in as one step."""

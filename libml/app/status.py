@@ -57,6 +57,7 @@ def status(session: Session, shown: list[str]) -> dict[str, Any]:
     numbers = {own: images.numbers[own] for own in shown if own in images.numbers}
     return found | {
         "ready": int(copies.sum()),
+        "total": int(copies.sum()) if session.whole else session.total,
         "version": state.version,
         "fitted": fitted.version,
         "edits": state.edits,

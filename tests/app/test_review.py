@@ -1,5 +1,6 @@
 """Reviewing a sorted folder, and telling long names apart, in Chromium."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -51,6 +52,32 @@ def test_exact_copies_are_dropped_from_the_results_and_no_file_is_deleted(sorted
     assert len(read_rows("labels/labels.csv")) == len(list(Path("classes").glob("*/*"))) == 240
     assert pile.counts()["a"].estimate == 80 and Path("sorted/a/copy.png").exists()
     assert pile.undo() and len(pile.labels()) == 241
+
+
+def test_folders_beside_an_unsorted_one_are_asked_about_and_can_be_undone(sorted_folder, page):
+    Path("sorted/c").rename("sorted/unsorted")
+    with app("sorted", opening=True) as address:
+        page.goto(address)
+        page.click("text=Yes, take them as labels")
+        expect(page.locator("#standing")).to_contain_text("160 answers")
+        page.click("#undo")
+        expect(page.locator("#message")).to_contain_text("Undone: importing 160 answers")
+        expect(page.locator("#standing")).to_contain_text(re.compile("^0 answers"))
+
+
+def test_the_check_gives_no_estimate_once_other_images_have_arrived(pile, page):
+    truth, first = {Path(path).name: label for path, label in pile.items()}, Pile("pile", "labels")
+    for ask in first.ask, first.check:
+        first.answer({path: truth[Path(path).name] for path in ask(30)})
+    others = np.random.default_rng(0).integers(0, 255, (60, 14, 14, 3), np.uint8)
+    save_pictures(Path("pile/later"), others, [f"{n}.png" for n in range(60)])
+    with app() as address:
+        page.goto(address)
+        look(page)
+        page.click("#check")
+        expect(page.locator(".verdict")).to_contain_text(
+            "300 labels are right. There is no estimate"
+        )
 
 
 def test_browse_shows_a_sorted_folder(sorted_folder, page):
