@@ -1,10 +1,11 @@
 """Notes a sweep's finished runs in results/NAME.json, from which the results page is made.
 
-python -m benchmarks.record runs/NAME.toml [DIR] [--outputs]
+python -m benchmarks.record runs/NAME.toml [DIR] [--outputs] [--validation]
 
 Run it on the machine that trained them, before their folders are copied: a run's minutes reach from
 its start to the time of its last report's file. Runs that are not under DIR keep their entries.
-Long-tailed runs get their balanced accuracy. Runs with no test set are scored on validation images.
+Long-tailed runs get their balanced accuracy. Runs with no test set are scored on validation images,
+and with --validation so are all: that is for a sweep that chooses a setting.
 --outputs adds the entropy and the t-SNE of each network's outputs.
 """
 
@@ -30,7 +31,13 @@ RESULTS = Path(__file__).parents[1] / "results"
 DONE = "", NO_TEST  # The statuses of finished runs.
 
 
-def record(sweep: Path, folders: list[Path], outputs: bool, results: Path = RESULTS) -> None:
+def record(
+    sweep: Path,
+    folders: list[Path],
+    outputs: bool,
+    validation: bool = False,
+    results: Path = RESULTS,
+) -> None:
     """An entry for each run of the sweep, by its command; None until it has finished."""
     path, runs = results / f"{sweep.stem}.json", read_sweep(sweep, [])
     earlier, found = read_json(path) if path.exists() else {}, gather(folders, runs)
@@ -42,16 +49,17 @@ def record(sweep: Path, folders: list[Path], outputs: bool, results: Path = RESU
             done = result.status in DONE and planned(result.uneven).is_done_by(result)
             if result.folder and done:
                 trained = StoredRun.read(result.folder)
-                entries[command] = _entry(trained) | (_outputs(trained) if outputs else {})
+                entry = _entry(trained, validation)
+                entries[command] = entry | (_outputs(trained) if outputs else {})
     write_json(path, entries)
 
 
-def _entry(run: StoredRun) -> dict[str, Any]:
+def _entry(run: StoredRun, validation: bool) -> dict[str, Any]:
     start, *resumed = run.record["starts"]
     began = datetime.datetime.fromisoformat(start["time"]).timestamp()
     minutes = ((run.folder / REPORTS_FILE).stat().st_mtime - began) / 60
     library = f"TensorFlow {start['packages']['tensorflow']}"
-    part = "test" if tag("test", "") in run.reports[-1] else "validation"
+    part = "test" if tag("test", "") in run.reports[-1] and not validation else "validation"
     measure = tag(part, "balanced" if run.settings["long_tail"] else "")
     return {
         "accuracy": " ".join(f"{report[measure]:.2f}" for report in run.reports),
@@ -86,5 +94,6 @@ if __name__ == "__main__":
     parser.add_argument("sweep", type=Path)
     parser.add_argument("folders", type=Path, nargs="*")
     parser.add_argument("--outputs", action="store_true")
+    parser.add_argument("--validation", action="store_true")
     with as_command():
         record(**vars(parser.parse_args()))

@@ -45,6 +45,7 @@ CHANGES = [
         former_defaults={"fit": "crop", "class_sizes": "equal", "abstain": False}
         | {"imbalance": "no", "balance_classes": False, "fall_back": False},
     ),
+    Change(new_settings={"rescale_dropout": True}),
 ]
 
 

@@ -81,6 +81,12 @@ class NetworkSettings(Settings):
     ] = 0
     hidden: Annotated[int, "Hidden units of mlp.", Range(1), _MLP] = 5000
     input_dropout: Annotated[float, "Dropout of mlp's pixels.", Range(0, below=1), _MLP] = 0.0
+    rescale_dropout: Annotated[
+        bool,
+        "Scale up what mlp's dropout keeps in training. Off, as in Lee (2013), everything is "
+        "scaled down at inference instead.",
+        _MLP,
+    ] = True
     dropout: Annotated[
         float,
         "Dropout before the last layer; in convlarge, after each pooling.",

@@ -77,6 +77,22 @@ def test_lee2013_guesses_without_dropout_and_trains_with_it():
     assert not np.allclose(model.embed(u.views[0]), raw.embedding, atol=0.01)  # Pixels drop out.
 
 
+def test_dropout_that_is_not_rescaled_keeps_units_as_they_are_and_halves_them_at_inference():
+    settings = {"preset": "lee2013", "hidden": 64, "input_dropout": 0, "rescale_dropout": False}
+    model = built(Supervised, batch=2, **settings)
+    images, weights = batch(IMAGES[:8]).views[0], values(model.classifier.weights)
+    pixels = (np.reshape(images, (8, -1)) + 1) / 2
+    hidden = np.maximum(pixels @ weights["hidden/kernel"] + weights["hidden/bias"], 0)
+    logits = model.classifier(images, ema=False).logits
+    assert_allclose(logits, hidden / 2 @ weights["dense/kernel"], atol=1e-5)
+    head = model.classifier.weights["dense/kernel"]
+    with tf.GradientTape() as tape:
+        logit = model.forward(images, update_stats=False)[0, 0]
+    kept = tape.gradient(logit, head).numpy()[:, 0]
+    assert_allclose(kept[kept != 0], hidden[0][kept != 0], atol=1e-5)
+    assert 0.2 < (kept != 0).sum() / (hidden[0] != 0).sum() < 0.8
+
+
 @pytest.mark.parametrize(("method", "w_max"), [(PiModel, 100), (TemporalEnsembling, 30)])
 def test_laine2017_schedules(method, w_max):
     model = method(preset="laine2017")

@@ -214,7 +214,7 @@ def test_a_finished_run_returns_without_tensorflow_even_with_no_checkpoints(fold
 def test_the_folder_records_every_start_and_the_labelled_images(folder, tiny, capsys):
     path = folder / "args/run.json"
     run = json.loads(path.read_text())
-    assert run["format"] == run["first_format"] == 3
+    assert run["format"] == run["first_format"] == 4
     assert run["starts"][0]["command"] == sys.orig_argv
     assert run["starts"][0]["packages"]["numpy"] == np.__version__
     labeled = json.loads((folder / "args/labeled.json").read_text())
