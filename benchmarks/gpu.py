@@ -26,19 +26,26 @@ from libml.core.files import read_json, write_json
 
 REPLAYED = Path(__file__).parents[1] / "results/gpu/replayed.json"
 _DATASET = "--dataset=cifar10.3@250-5000"
-_REFERENCE = "--fit=crop", "--train_kimg=8192", "--nocorrect_averages"
-# In their order of worth. The first two are only timed, each beside PyTorch.
-TIMED = "pseudo_label", "fixmatch"
+_REPORTED = "--arch=cnn13", "--fit=crop", "--train_kimg=8192", "--nocorrect_averages"
+_ALL_TRAINED_ON = "--dataset=cifar10.3@250-1"
+# The rows of runs/reference.toml, which come first. A test keeps the two alike.
+REFERENCE = {
+    "reference_pseudo_label": ("pseudo_label", *_REPORTED, "--nomask_per_example"),
+    **{
+        f"reference_{method}": (method, *_REPORTED)
+        for method in ("mean_teacher", "pi_model", "vat", "mixup", "ict", "mixmatch")
+    },
+    "reference_uda": ("uda", *_REPORTED, _ALL_TRAINED_ON),
+    "reference_fixmatch": ("fixmatch", *_REPORTED, _ALL_TRAINED_ON, "--nocta_translate"),
+}
+TIMED = "pseudo_label", "fixmatch"  # These are only timed, each beside PyTorch.
 # --preset=scratch with a network and batch that fill a GPU. Its length is a guess at ten minutes.
 GPU_SIZED = {"preset": "scratch", "filters": 128, "repeat": 2, "batch": 64, "uratio": 7, "lr": 0.01}
 GPU_SIZED |= {"augment": "d.d.rac", "train_kimg": 6144, "report_kimg": 256, "save_kimg": 256}
-RUNS = {
+RUNS = {  # In their order of worth.
+    **REFERENCE,
     **{method: (method,) for method in TIMED},
-    "reference": ("pseudo_label", *_REFERENCE, "--nomask_per_example"),
-    "reference_masked": ("pseudo_label", *_REFERENCE),
     "scratch": ("remixmatch", *as_flags(GPU_SIZED)),
-    "mean_teacher": ("mean_teacher", *_REFERENCE),
-    "pi_model": ("pi_model", *_REFERENCE),
 }
 _SENT_BYTES, _RETURNED_BYTES = 50_000_000, 15_000_000  # In a part.
 _TIMED_MINUTES = 0.2
@@ -99,8 +106,12 @@ def record(output: Path, recorded: Path = REPLAYED) -> None:
 
 
 def _jobs() -> list[str]:
-    baselines = [f"torch_{method}" for method in TIMED if importlib.util.find_spec("torch")]
-    return [*TIMED, *baselines, *list(RUNS)[len(TIMED) :]]
+    jobs = []
+    for name in RUNS:
+        jobs.append(name)
+        if name in TIMED and importlib.util.find_spec("torch"):
+            jobs.append(f"torch_{name}")
+    return jobs
 
 
 def _do(name: str, folder: Path, output: Path, deadline: float) -> bool:

@@ -25,25 +25,24 @@ def parameters(arguments: Sequence[Any]) -> list[Any]:
 
 
 def save_data(folder: Path, data: Dataset) -> str:
-    """Write the decoded images and their split, unless they are there. Returns the file's name."""
-    split = {name: getattr(data, name) for name in _SPLIT}
-    known = [data.source.digest, data.source.train_labels.tolist()]
-    name = f"data-{digest(known + [rows.tolist() for rows in split.values()])[:10]}.npz"
-    if not (folder / name).exists():
-        source = vars(data.source)
-        arrays = {
-            key: np.asarray(value) for key, value in source.items() if hasattr(value, "shape")
-        }
-        rest = dataclasses.astuple(data.name), {key: source[key] for key in source.keys() - arrays}
-        write_npz(folder / name, arrays | split | {"rest": json.dumps(rest)})
+    """Write a split, and its images unless they are there. Returns the split's file's name."""
+    source, split = vars(data.source), {name: getattr(data, name) for name in _SPLIT}
+    images = f"images-{digest([data.source.digest, data.source.train_labels.tolist()])[:10]}.npz"
+    if not (folder / images).exists():
+        arrays = {key: np.asarray(one) for key, one in source.items() if hasattr(one, "shape")}
+        rest = {key: source[key] for key in source.keys() - arrays}
+        write_npz(folder / images, arrays | {"rest": json.dumps(rest)})
+    name = f"data-{digest([images, *(rows.tolist() for rows in split.values())])[:10]}.npz"
+    write_npz(folder / name, split | {"of": json.dumps([dataclasses.astuple(data.name), images])})
     return name
 
 
 def load_data(path: Path) -> Dataset:
     """What `save_data` wrote."""
-    arrays = read_npz(path)
-    (name, rest), split = json.loads(arrays.pop("rest").item()), map(arrays.pop, _SPLIT)
-    labeled, unlabeled, valid = split
+    name, images = json.loads((split := read_npz(path))["of"].item())
+    arrays = read_npz(path.with_name(images))
+    rest = json.loads(arrays.pop("rest").item())
+    labeled, unlabeled, valid = map(split.__getitem__, _SPLIT)
     return Dataset(DatasetName(*name), Source(**rest | arrays), labeled, unlabeled, valid)
 
 

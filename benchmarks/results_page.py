@@ -17,6 +17,7 @@ from benchmarks.recorded import ROOT, Experiment, by_method, experiments, mean
 from benchmarks.tables import markdown
 from libml.core.files import read_json
 from libml.experiments import published
+from libml.store.records import summary
 
 PAGES = {"page": ROOT / "docs/results.md", "figures": ROOT / "benchmarks/figures.md"}
 
@@ -81,6 +82,19 @@ def _cells(row: Experiment, with_cores: bool) -> dict[str, str]:
 def _cores(hardware: str) -> str:
     """Their number and their vector instructions, as in "2 (AVX2)"."""
     return re.sub(r" cores? of .*( \(.*?\));.*", r"\1", hardware)
+
+
+def reference_table() -> str:
+    """The four scores of each run of runs/reference.toml, as reported and as measured."""
+    lines = []
+    for row in experiments("reference"):
+        figure = published.figure_for(row.first)
+        assert figure
+        reported = figure.accuracy, *figure.further.values()
+        own = [summary([{"accuracy": one} for one in curve]).values() for curve in row.curves()]
+        cells = [" / ".join(f"{score:.2f}" for score in scores) for scores in (reported, *own)]
+        lines.append([f"`{row.first.method}`", *[*cells, "Not run"][:2]])
+    return markdown(["Method", "Reported", "fewlabels"], lines)
 
 
 def figure_counts() -> dict[str, int]:
@@ -157,7 +171,7 @@ def page(name: str = "page") -> str:
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
     of_piles = recorded, labelling, settings, with_names
-    names = {helper.__name__: helper for helper in (*helpers, *of_piles, across)}
+    names = {helper.__name__: helper for helper in (*helpers, *of_piles, across, reference_table)}
 
     return template.render(names, piles=pile_tables, RUNS=gpu.RUNS, TIMED=gpu.TIMED)
 

@@ -75,7 +75,7 @@ def test_a_replay_in_two_commands_ends_as_the_product_does(
 @pytest.mark.slow
 @pytest.mark.long
 def test_the_gpu_plan_goes_on_where_it_stopped_even_on_another_machine(tiny, tmp_path, monkeypatch):
-    plan = {name: gpu.RUNS[name] for name in ("pseudo_label", "reference")}
+    plan = {"pseudo_label": ("pseudo_label",), "reference": gpu.RUNS["reference_pseudo_label"]}
     monkeypatch.setattr(gpu, "RUNS", plan)
     monkeypatch.setattr(gpu, "_SENT_BYTES", 20_000)
     gpu.prepare(tmp_path / "sent", as_flags(tiny | {"arch": "mlp", "hidden": 16}))
@@ -106,11 +106,13 @@ def test_the_gpu_plan_goes_on_where_it_stopped_even_on_another_machine(tiny, tmp
         gpu.record(tmp_path / "output", tmp_path / "recorded.json")
 
 
-def test_the_gpu_plan_has_the_reference_recipe():
-    shortened, _, masked = read_sweep(ROOT / "runs/reference.toml", [])
-    for name, run in ("reference", shortened), ("reference_masked", masked):
-        method = load_method(gpu.RUNS[name][0])
-        planned = method(**parse_flags(method, gpu.RUNS[name][1:]))
+def test_the_gpu_plan_begins_with_the_reference_runs():
+    runs = read_sweep(ROOT / "runs/reference.toml", [])
+    for name, run in zip(gpu._jobs(), runs, strict=False):
+        method = load_method(run.method)
+        assert gpu.RUNS[name][0] == run.method
+        planned = method(**parse_flags(method, [gpu._DATASET, *gpu.RUNS[name][1:]]))
+        assert planned.dataset == run.settings["dataset"]
         assert changed(planned) == changed(method(**run.settings))
 
 

@@ -54,7 +54,8 @@ def test_a_result_file_has_its_recipes_runs_and_is_on_the_page(path):
 def test_what_a_gpu_gives_is_on_the_page(tmp_path, monkeypatch):
     timed = {"platform": "gpu", "device": "H100", "seconds_a_step": 0.0025, "finished": True}
     run = timed | {"step": 9, "steps": 9, "seconds": 90, "accuracy": {"last01": 47.5, "last10": 47}}
-    results = {"torch_fixmatch": timed, "reference": run, "scratch": run | {"finished": False}}
+    results = {"torch_fixmatch": timed, "reference_vat": run}
+    results["scratch"] = run | {"finished": False}
     (tmp_path / "results.json").write_text(json.dumps(results))
     gpu.record(tmp_path, tmp_path / "replayed.json")
     monkeypatch.setattr(gpu, "REPLAYED", tmp_path / "replayed.json")

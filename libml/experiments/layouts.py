@@ -35,6 +35,7 @@ def _markdown(rows: list[Row]) -> str:
     columns += [[name, *(score(row, name) for row in rows)] for name in (*SCORES, *chosen)]
     columns += [["published", *(score(row, "published") for row in rows)]]
     columns += [["measure", *(row["measure"] or "" for row in rows)]]
+    columns += [["also published", *(row["also_published"] or "" for row in rows)]]
     columns += [["source", *map(source, rows)]]
     padded = []
     for head, *cells in (column for column in columns if any(column[1:])):

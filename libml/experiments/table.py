@@ -70,6 +70,7 @@ def _row(group: Repeats, everything: list[Result], best: bool) -> Row:
         "measure": figure and figure.measure,
         "source": figure and figure.source,
         "second_hand": figure and figure.second_hand,
+        "also_published": figure and ", ".join(f"{k} {v:.2f}" for k, v in figure.further.items()),
     }
 
 

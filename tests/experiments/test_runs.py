@@ -58,7 +58,7 @@ def test_every_figure_has_a_recipe_and_every_table_its_figures():
                 lacking[path.stem] += 1  # Those two are in no table that we follow.
     assert met == set(figures())
     tables = "all_labels", "fixmatch2020", "laine2017", "later_methods", "lee2013", "tarvainen2017"
-    assert [lacking[name] for name in (*tables, "long_tail", "reference")] == [0] * 7 + [1]
+    assert [lacking[name] for name in (*tables, "long_tail", "reference")] == [0] * 8
 
 
 def test_a_figures_length_is_that_of_its_recipe():

@@ -54,6 +54,11 @@ class Figure:
         """The score of ours that it may be compared with."""
         return sources()[self.source]["measure"]
 
+    @property
+    def further(self) -> dict[str, float]:
+        """Any other scores that its source gives for the same run."""
+        return sources()[self.source].get("further", {}).get(self.method, {})
+
     @functools.cached_property
     def recipe(self) -> Model:
         """The method with the figure's settings."""
@@ -86,7 +91,7 @@ class Figure:
 
 
 @functools.cache
-def sources() -> dict[str, dict[str, str]]:
+def sources() -> dict[str, dict[str, Any]]:
     """Each source's `title`, its `protocol` in words, and the `measure` that this comes to."""
     return tomllib.loads((_FOLDER / "sources.toml").read_text(encoding="utf-8"))
 
