@@ -24,6 +24,8 @@ def test_installed_package_trains_and_labels(tmp_path, pile, page):
     with started(venv / "bin/fewlabels", "label", "pile", "--noopen", "--port=0") as process:
         page.goto(process.stdout.readline().split()[1])
         page.wait_for_selector(".cursor")
+        page.wait_for_function("() => document.querySelector('.cursor img').naturalWidth")
+        page.wait_for_timeout(1000)  # It takes no answer for an image that has only just come.
         page.keyboard.type("rose\n")
         page.wait_for_function("() => isIdle()")
         assert page.inner_text("#standing").startswith("1 answer.")

@@ -52,12 +52,21 @@ def by_image(rows: Iterable[tuple[str, Given]], images: Images) -> dict[int, Giv
     def rank(row: Given) -> tuple[bool, bool]:
         return row.edited, row.label is not None
 
-    found, disputed = dict[int, Given](), dict[int, str]()
+    found, disputed, replaced = dict[int, Given](), dict[int, str](), list[str]()
     for path, row in sorted(rows, key=lambda pair: rank(pair[1]), reverse=True):
-        if (image := images.at_path.get(path)) is not None:
+        if (image := images.at_path.get(path)) is None:
+            continue
+        if row.stamp and images.is_another(row.stamp.image, image):
+            replaced += [path] if any(rank(row)) else []
+        else:
             first = found.setdefault(image, row)
             if rank(first) == rank(row) and checksum(first.label) != checksum(row.label):
                 disputed[image] = path
+    if replaced:
+        warn(
+            f"{len(replaced):,} files, such as {min(replaced)}, hold another picture than when "
+            "their rows were written, as after renumbering. Those rows are not taken."
+        )
     if disputed:
         warn(
             f"{len(disputed):,} pictures, such as {min(disputed.values())}, are there twice "

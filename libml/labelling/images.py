@@ -52,6 +52,7 @@ class Images:
         numbers = {own: number for number, own in enumerate(self.ids)}
         # The image that each id stands for, also that of an earlier version of its file.
         self.numbers = numbers | {k: numbers[v] for k, v in firsts.items() if v in numbers}
+        self._known = firsts.keys()
         self.at_path = {path: numbers[ids[row]] for path, row in listed}  # Whole paths, sorted.
         self.copies = np.bincount(list(self.at_path.values()))  # Each image's number of paths.
 
@@ -74,6 +75,10 @@ class Images:
         if not drops_copies:
             return self.at_path
         return {path: image for path, image in self.at_path.items() if self.first[image] == path}
+
+    def is_another(self, own: str, image: int) -> bool:
+        """Whether that id is of a picture that the pile has had, but not of this one."""
+        return own in self._known and self.numbers.get(own) != image
 
     def pixels(self, image: int) -> np.ndarray:
         """As the model sees it."""

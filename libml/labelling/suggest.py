@@ -83,9 +83,11 @@ def suggest(
     if output.replaces() and not output.overwrite:
         _refuse_losing_labels(output.path, rows)
 
+    ids = {path: work.images.ids[image] for path, image in work.images.at_path.items()}
+
     def stamped(pile: str) -> Iterator[Row]:
         for number, row in enumerate(rows):
-            stamp = str(Stamp.of(state.version, row.label or None))
+            stamp = str(Stamp.of(state.version, ids.get(row.path, ""), row.label or None))
             yield row._replace(extra=(*row.extra, stamp, pile if number < len(first) else ""))
 
     home, names = output.path.absolute().parent.resolve(), [*names, STAMP, PILE]

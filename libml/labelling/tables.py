@@ -39,7 +39,7 @@ class Tables:
         if isinstance(view, TagView) and (said := view.rows.said())[0]:
             header += said[0]
             ends = [",".join([end, *own]) for end, own in zip(ends, said[1].tolist(), strict=True)]
-        stamps, paths = _stamps(view), self._images.paths(view.state.drops_copies)
+        stamps, paths = _stamps(view, self._images.ids), self._images.paths(view.state.drops_copies)
         lines = (f"{self._cells[path]},{ends[k]},{stamps[k]}\n" for path, k in paths.items())
         sizes = [(name, *count) for name, count in counts(view).items()]
         texts = {
@@ -73,14 +73,14 @@ class Tables:
         return {path: as_csv([[f"{home(top or '/')}/{name}"]]) for path, top, _, name in parts}
 
 
-def _stamps(view: View) -> list[str]:
-    """For each image."""
+def _stamps(view: View, ids: list[str]) -> list[str]:
+    """For each image. Those with the same label and no answer differ only in their ids."""
     state, labels = view.state, view.labels.tolist()
-    guessed = {k: str(Stamp.of(state.version, None, view.names[k] or "?")) for k in set(labels)}
-    stamps = [guessed[label] for label in labels]
+    forms = {k: str(Stamp.of(state.version, "{}", None, view.names[k] or "?")) for k in set(labels)}
+    stamps = [forms[label].format(own) for label, own in zip(labels, ids, strict=True)]
     for image in np.flatnonzero(state.touched()[: state.size]).tolist():
         guess = None if view.answered[image] else view.names[labels[image]]
-        stamps[image] = str(Stamp.of(state.version, state.answer_of(image), guess))
+        stamps[image] = str(Stamp.of(state.version, ids[image], state.answer_of(image), guess))
     return stamps
 
 

@@ -18,6 +18,7 @@ from libml.core.console import muted
 
 PICKS = st.integers(0, 99)
 NAMES = st.sampled_from(["a", "b", "=c, 猫", "007", "no class"])
+CHANGES = ["add", "copy", "move", "swap", "save again", "delete"]
 
 
 class Labelling(RuleBasedStateMachine):
@@ -108,14 +109,15 @@ class Labelling(RuleBasedStateMachine):
         write_rows(path, rows)
         for step, old, new in self.renamings[earlier:]:
             label = new if label == old and step in self.done else label
-        if is_edit and file in self.pictures and self.expected().get(pictures[file], "") != label:
+        is_edit &= self.pictures.get(file) == pictures[file]
+        if is_edit and self.expected().get(pictures[file], "") != label:
             self.did(lambda answers: answers | {pictures[file]: label})
         for _ in range(1 + twice):
             if pictures.keys() & self.pictures.keys():
                 Pile(path, unlisted=False)
         self.restart()
 
-    @rule(pick=PICKS, how=st.sampled_from(["add", "copy", "move", "save again", "delete"]))
+    @rule(pick=PICKS, how=st.sampled_from(CHANGES))
     def change_a_file(self, pick, how):
         path = self.path(pick)
         if how == "add":
@@ -124,6 +126,11 @@ class Labelling(RuleBasedStateMachine):
             self.pictures[shutil.copy(path, self.new_path())] = self.pictures[path]
         elif how == "move":
             self.pictures[path.rename(self.new_path())] = self.pictures.pop(path)
+        elif how == "swap":
+            other = self.path(pick + 1)
+            for target, data in [(path, other.read_bytes()), (other, path.read_bytes())]:
+                target.write_bytes(data)
+            self.pictures[path], self.pictures[other] = self.pictures[other], self.pictures[path]
         elif how == "save again":
             save_again(path, str(next(self.numbers)))
         elif len(self.pictures) > 3:

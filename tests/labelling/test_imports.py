@@ -57,6 +57,15 @@ def test_every_kind_of_edit_counts_and_a_renamed_class_is_followed(begun):
     assert answers(Pile(mine)) == wanted | {"011.png": guess.replace("a", "A")}
 
 
+def test_rows_whose_files_were_renumbered_give_no_answers_to_other_pictures(begun, capsys):
+    mine = edited(TABLE, {"010.png": "c"}, "pile_labels/mine.csv")
+    Path("pile/000.png").unlink()
+    for number in range(1, 240):
+        Path(f"pile/{number:03}.png").rename(f"pile/{number - 1:03}.png")
+    assert answers(Pile(mine)) == {"000.png": "a", "001.png": "b", "002.png": "b"}
+    assert "5 files, such as" in capsys.readouterr().err
+
+
 def test_a_name_that_was_merged_away_can_be_typed_again(begun):
     begun.merge("a", "b")
     assert answers(Pile(edited(TABLE, {"000.png": "a"})))["000.png"] == "a"

@@ -20,29 +20,30 @@ from libml.data.walk import composed
 
 STAMP = "row_stamp"  # The column of the stamps.
 PILE = "pile_folder"  # The column in which a table of `suggest` names its pile.
-_PATTERN = re.compile(r"v([0-9]{1,12})-([0-9a-f]{8})(?:-([0-9a-f]{8}))?")
+_PATTERN = re.compile(r"v([0-9]{1,12})-([0-9a-f]*)-([0-9a-f]{8})(?:-([0-9a-f]{8}))?")
 
 
 class Stamp(NamedTuple):
     """It begins with a letter, so that no spreadsheet takes it for a number or a date."""
 
     version: int  # The number of events that the pile's record had.
+    image: str  # The id of the picture that the row's file held, if it could be read.
     answer: str  # The checksum of the person's answer, or of there being none.
     guess: str  # The checksum of the model's label, if the row had that.
 
     @classmethod
-    def of(cls, version: int, answer: Label | None, guess: str | None = None) -> Stamp:
+    def of(cls, version: int, image: str, answer: Label | None, guess: str | None = None) -> Stamp:
         """For a row that is being written."""
-        return cls(version, checksum(answer), "" if guess is None else checksum(guess))
+        return cls(version, image, checksum(answer), "" if guess is None else checksum(guess))
 
     @classmethod
     def read(cls, cell: str) -> Stamp | None:
         """None for a cell that holds no stamp, as in a row that someone has added."""
         found = _PATTERN.fullmatch(cell)
-        return cls(int(found[1]), found[2], found[3] or "") if found else None
+        return cls(int(found[1]), found[2], found[3], found[4] or "") if found else None
 
     def __str__(self) -> str:
-        return "-".join(filter(None, [f"v{self.version}", self.answer, self.guess]))
+        return f"v{self.version}-{self.image}-{self.answer}-{self.guess}".removesuffix("-")
 
 
 def checksum(label: Label | None) -> str:
