@@ -40,7 +40,7 @@ def pause(page):
         """async () => {
         await Promise.allSettled([...document.querySelectorAll("img[src]")].map(i => i.decode()));
         for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
-        skipped += 400; }"""
+        window.skipped += 400; }"""
     )
 
 

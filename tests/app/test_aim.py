@@ -94,6 +94,19 @@ def test_select_all_takes_only_the_images_in_view(labelling):
     }
 
 
+def test_images_that_only_flew_past_while_they_were_selected_get_no_answer(labelling):
+    page = labelling
+    page.set_viewport_size({"width": 500, "height": 600})
+    pause(page)
+    page.evaluate(
+        """() => { for (let step = 0; step < 60; step++) document.body.dispatchEvent(
+        new KeyboardEvent("keydown", {key: "ArrowRight", shiftKey: true, bubbles: true})); }"""
+    )
+    pause(page)
+    press(page, "1")
+    assert len(names(page, "[aria-selected=true]")) > 9 and not saved(page)
+
+
 @pytest.mark.parametrize(("slow", "keys"), [("large/*", "+"), ("small/*", ""), ("page", "")])
 def test_no_key_acts_on_what_has_not_appeared(labelling, slow, keys):
     page, waiting = labelling, []

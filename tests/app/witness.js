@@ -9,6 +9,11 @@
   };
   const seen = new Set();
   window.aimed = [];
+  const watch = () => {
+    [...document.querySelectorAll(".tile")].filter(visible).forEach(tile => seen.add(tile.querySelector("img").alt));
+    requestAnimationFrame(watch);
+  };
+  watch();
   for (const kind of ["keydown", "click"]) addEventListener(kind, event => {
     const all = [...document.querySelectorAll(".tile")], within = selector => all.filter(one => one.matches(selector));
     const nameOf = tile => tile.querySelector("img").alt, {target, key} = event;

@@ -91,6 +91,7 @@ async function fetched(wanted, request) {
     for (; page.wait && mine === turn; page = await request()) {
       place = {...wanted, total: 0};
       present([], () => panels.looking(status));
+      document.body.ariaBusy = true;
       await new Promise(resolve => setTimeout(resolve, 250));
     }
     if (mine === turn) return place = {...wanted, total: page.total, start: page.start ?? wanted.start, order: page.order}, page;

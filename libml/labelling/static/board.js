@@ -4,7 +4,7 @@
 // has been answered, and `other` is the next likeliest class.
 
 import {button, counted, element, setText} from "./dom.js";
-import {Sight} from "./sight.js";
+import {Sight, TO_SEE} from "./sight.js";
 
 const TOO_SOON = "That came before the image had been in sight for a moment, so nothing was saved.";
 const ROOM = 13;  // The characters that fit below an image.
@@ -37,14 +37,14 @@ export class Board {
   show(groups, same = false) {
     this.flush();
     const idsOf = tiles => new Set(same ? tiles.map(tile => tile?.card.id) : []), selected = idsOf(this.selected());
-    const cursor = idsOf([this.cursor]), top = same ? this.grid.scrollTop : 0;
+    const seen = idsOf(this.tiles.filter(tile => tile.seen)), cursor = idsOf([this.cursor]), top = same ? this.grid.scrollTop : 0;
     this.tiles = [];
     this.#groups = groups.map(group => this.#group(group));
     this.grid.replaceChildren(...this.#groups.map(group => group.node));
     this.grid.scrollTop = top;
     this.lens.hidden ||= !same;
     this.#anchor = this.#last = this.cursor = null;
-    for (const tile of this.tiles) tile.selected = selected.has(tile.card.id);
+    for (const tile of this.tiles) Object.assign(tile, {selected: selected.has(tile.card.id), seen: seen.has(tile.card.id)});
     this.sight.pause();
     const lostSelection = selected.size && !this.selected().length;
     this.point((same ? !lostSelection && this.tiles.find(tile => cursor.has(tile.card.id)) : this.open()[0]) || null);
@@ -66,9 +66,11 @@ export class Board {
 
   // Whether a class can be given now. If not, the user is told why.
   canGive() {
-    if (this.selected().length ? !this.sight.busy() : this.cursor && this.#inSight(this.cursor)) return true;
+    this.#noteSeen();
+    const selected = this.selected(), unseen = selected.find(tile => !tile.seen);
+    if (selected.length ? !unseen && !this.sight.busy() : this.cursor && this.#inSight(this.cursor)) return true;
     this.tell(this.aim().length ? TOO_SOON : "Select the images first.");
-    this.reveal(this.cursor);
+    this.reveal(unseen ?? this.cursor);
     this.sight.pause();  // Of a run of keys, none must land on an image that an earlier one was for.
     return false;
   }
@@ -163,7 +165,14 @@ export class Board {
   // Only an image that has been on the screen can be selected, and none while one is enlarged.
   #select(tiles, on) {
     for (const tile of tiles) tile.selected = on && (tile.selected || (this.lens.hidden && this.#isThere(tile)));
+    this.#noteSeen();
+    setTimeout(() => this.#noteSeen(), 1.2 * TO_SEE);
     this.draw();
+  }
+
+  // A selected image may be scrolled away, but must have stood still in view, or have been clicked.
+  #noteSeen() {
+    for (const tile of this.selected()) tile.seen ||= this.#inSight(tile);
   }
 
   enlarge(on = this.lens.hidden) {
@@ -203,6 +212,7 @@ export class Board {
       if (event.target !== tile.image && event.detail > 1) return;  // Its first click was on a button.
       const ends = [this.#anchor ?? tile, tile].map(one => this.tiles.indexOf(one)).sort((a, b) => a - b);
       if (!this.clickable(tile)) return;
+      tile.seen = true;
       if (event.shiftKey) this.#select(this.tiles.slice(ends[0], ends[1] + 1), true);
       else this.#select([tile], !tile.selected);
       this.point(this.#anchor = tile);
