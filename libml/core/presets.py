@@ -116,7 +116,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warmup_start": 100 / 1000,
         "warmup_pos": 600 / 1000,
         "optimizer": "sgd",
-        "lr": 0.3,  # At the paper's 1.5, accuracy falls as the pseudo-labels come in.
+        "lr": 0.3,  # The paper's 1.5 needs --norescale_dropout, and then does no better.
         "lr_schedule": "exponential",
         "lr_end": 0.04052,  # 0.3 * 0.998^1000.
         "momentum": 0.99,
