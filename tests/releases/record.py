@@ -87,7 +87,7 @@ def forget_this_machine():
         record = json.loads(path.read_text().replace(here, ""))
         record["starts"][0]["command"] = ["python", "../record.py"]
         path.write_text(json.dumps(record, sort_keys=True, indent=4) + "\n")
-    for path in Path().glob("*/*/tf/*.npz"):
+    for path in [*Path().glob("*/*/tf/*.npz"), *Path().glob("*/*/best/*.npz")]:
         arrays = dict(np.load(path))
         np.savez(path, **arrays | {"meta.json": arrays["meta.json"].item().replace(here, "")})
     for path in list(Path().glob("*/*/tf/events.*")):
