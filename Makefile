@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 DEMO := --dataset=digits.1@40-0 --preset=quick --train_dir=experiments/demo
 
-.PHONY: install demo test test-slow test-long test-slurm lint bench h100
+.PHONY: hashes install demo test test-slow test-long test-slurm lint bench h100
 
 install: .venv/installed
 
@@ -43,6 +43,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+hashes: install
+	$(BIN)/python -c 'from libml.store.released import write_table; write_table()'
 
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'

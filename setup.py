@@ -15,10 +15,12 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["algorithms*", "fewlabels", "libml*"]),
     package_data={
-        "libml.experiments": ["*.sbatch"],
-        "libml.experiments.published": ["*.csv", "*.toml"],
-        "libml.app": ["static/*"],
-        "libml.labelling": ["*.html", "static/*"],
+        "libml.sweeps": ["*.sbatch"],
+        "libml.sweeps.published": ["*.csv", "*.toml"],
+        "libml.labelling.app": ["static/*"],
+        "libml.labelling": ["static/*"],
+        "libml.labelling.offline": ["*.html"],
+        "libml.store": ["*.json"],
         "libml.report": ["*.html"],
     },
     install_requires=[

@@ -14,7 +14,11 @@ from libml.losses import align, track
 
 
 class AdaMatch(FixMatch):
-    """FixMatch with aligned guesses, and a threshold relative to labelled images' confidence."""
+    """FixMatch with aligned guesses, and a threshold relative to labelled images' confidence.
+
+    Example:
+        >>> model = AdaMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     ema_p: Annotated[float, "Decay of the running means.", Range(0, below=1)] = 0.999
 

@@ -11,7 +11,11 @@ from libml import Batch, Loss, Model, Range, Terms, UserError, Views, launch, tf
 
 
 class Autoencoder(Model):
-    """Restore an image from a copy with pixels blacked out, through tied weights."""
+    """Restore an image from a copy with pixels blacked out, through tied weights.
+
+    Example:
+        >>> model = Autoencoder(dataset="digits.1@40-0", preset="quick")
+    """
 
     corruption: Annotated[float, "Share of the input to black out.", Range(0, below=1)] = 0.5
 

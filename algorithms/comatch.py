@@ -13,7 +13,11 @@ from libml.losses import cross_entropy, guess, normalize
 
 
 class CoMatch(Projected):
-    """Similar images smooth each other's guesses, and images with like guesses are made similar."""
+    """Similar images smooth each other's guesses, and images with like guesses are made similar.
+
+    Example:
+        >>> model = CoMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     w_contrast: Annotated[float, "Weight of the contrastive loss.", Range(0)] = 1.0
     link_confidence: Annotated[

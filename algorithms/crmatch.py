@@ -8,13 +8,17 @@ from __future__ import annotations
 from typing import Annotated
 
 from algorithms.fixmatch import FixMatch
-from algorithms.options.turns import OptionalTurns
+from algorithms.options.rotation import OptionalTurns
 from libml import Batch, Guesses, Loss, Monitor, Range, Terms, launch, tf
 from libml.losses import cross_entropy, guess
 
 
 class CRMatch(FixMatch, OptionalTurns):
-    """Two views should get the same class from different features."""
+    """Two views should get the same class from different features.
+
+    Example:
+        >>> model = CRMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     w_distance: Annotated[float, "Weight of keeping two views' features apart.", Range(0)] = 1.0
 

@@ -15,7 +15,11 @@ from libml.losses import harden, sharpen, track
 
 
 class Dash(FixMatch):
-    """FixMatch that uses the images whose loss is under a falling threshold, rho."""
+    """FixMatch that uses the images whose loss is under a falling threshold, rho.
+
+    Example:
+        >>> model = Dash(dataset="digits.1@40-0", preset="quick")
+    """
 
     rho_start: Annotated[
         float, "First share of the run, with no threshold. Its last loss starts rho.", Range(0, 1)

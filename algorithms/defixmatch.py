@@ -9,7 +9,11 @@ from libml.losses import cross_entropy, guess
 
 
 class DeFixMatch(FixMatch):
-    """FixMatch less its pseudo-label loss on the labelled images, which removes its bias."""
+    """FixMatch less its pseudo-label loss on the labelled images, which removes its bias.
+
+    Example:
+        >>> model = DeFixMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     augment, wu = "d.d.rac", 0.5
     views = Views(labeled=(0, "strong"), unlabeled=("weak", "strong"))

@@ -10,7 +10,11 @@ from libml.losses import entropy, guess
 
 
 class EntropyMinimization(Model):
-    """Be sure about unlabelled images, whatever the class."""
+    """Be sure about unlabelled images, whatever the class.
+
+    Example:
+        >>> model = EntropyMinimization(dataset="digits.1@40-0", preset="quick")
+    """
 
     entmin_weight: Annotated[float, "Weight of the entropy.", Range(0)] = 0.06
 

@@ -14,7 +14,11 @@ from libml.losses import cross_entropy, guess
 
 
 class FixMatch(FixMatchOptions):
-    """Train a strong view on the confident prediction for a weak one."""
+    """Train a strong view on the confident prediction for a weak one.
+
+    Example:
+        >>> model = FixMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     wu: Annotated[float, "Weight of the pseudo-label loss.", Range(0)] = 1.0
     confidence: Annotated[float, "Use predictions at least this confident.", Range(0, 1)] = 0.95

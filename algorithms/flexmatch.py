@@ -13,7 +13,11 @@ from libml import Batch, launch, tf
 
 
 class FlexMatch(FixMatch):
-    """FixMatch with a lower threshold for the classes that have few confident images so far."""
+    """FixMatch with a lower threshold for the classes that have few confident images so far.
+
+    Example:
+        >>> model = FlexMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     thresh_warmup: Annotated[bool, "Keep thresholds low while most images are unsure."] = True
 

@@ -14,7 +14,11 @@ from libml.losses import harden, normalize, track
 
 
 class FreeMatch(FixMatch):
-    """FixMatch with thresholds that follow the network's own confidence, overall and by class."""
+    """FixMatch with thresholds that follow the network's own confidence, overall and by class.
+
+    Example:
+        >>> model = FreeMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     ema_p: Annotated[float, "Decay of the running means.", Range(0, below=1)] = 0.999
     ent_loss_ratio: Annotated[float, "Weight of the fairness term.", Range(0)] = 0.01

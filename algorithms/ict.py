@@ -12,7 +12,11 @@ from libml.mixing import mix
 
 
 class ICT(Model):
-    """For a blend of two images, predict the blend of the mean teacher's predictions."""
+    """For a blend of two images, predict the blend of the mean teacher's predictions.
+
+    Example:
+        >>> model = ICT(dataset="digits.1@40-0", preset="quick")
+    """
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 50.0
     beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.5

@@ -18,11 +18,15 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _FOLDS = 4
-_SHARPNESS = 10  # How much more a description counts for guessing held-out labels better.
+_SHARPNESS = 10  # How much more a layer group counts for guessing held-out labels better.
 
 
 class LabelSpreading(Model):
-    """Spread the labels from image to similar image, and train on the result."""
+    """Spread the labels from image to similar image, and train on the result.
+
+    Example:
+        >>> model = LabelSpreading(dataset="digits.1@40-0", preset="quick")
+    """
 
     neighbors: Annotated[int, "Links from each image to its nearest.", Range(1, 200)] = 10
     alpha: Annotated[float, "Share of a label that moves on at a link.", Range(0.01, 0.999)] = 0.95
@@ -37,7 +41,8 @@ class LabelSpreading(Model):
         if self.class_sizes == "equal":
             guesses, shares = self.guess_equal_classes(pool)
         else:  # The same spreading, under a regression that learns the classes' sizes.
-            guesses, _, shares = pool.guess(self.neighbors, self.alpha)
+            fit = pool.guess(self.neighbors, self.alpha)
+            guesses, shares = fit.probabilities, dict(fit.shares)
         if len(shares) > 1:
             note(f"The labels chose: {', '.join(f'{k} {v:.0%}' for k, v in shares.items())}.")
         self.guesses.scatter_nd_update(pool.index[:, None], guesses.astype(np.float32))
@@ -47,7 +52,7 @@ class LabelSpreading(Model):
         return pool.guess_tags()
 
     def guess_equal_classes(self, pool: Pool) -> tuple[np.ndarray, dict[str, float]]:
-        """The mean of a spreading on each description's graph, and each one's share in it."""
+        """The mean of a spreading on each layer group's graph, and each one's share in it."""
         graphs = pool.graphs(self.neighbors)
         scores = np.array([self.held_out_score(graph, pool.labels) for graph in graphs.values()])
         shares = tf.nn.softmax(_SHARPNESS * scores).numpy()

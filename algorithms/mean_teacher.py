@@ -12,7 +12,11 @@ from libml.losses import guess, squared_error
 
 
 class MeanTeacher(OptionalJointBatch):
-    """Predict what the average of past weights predicts for another view."""
+    """Predict what the average of past weights predicts for another view.
+
+    Example:
+        >>> model = MeanTeacher(dataset="digits.1@40-0", preset="quick")
+    """
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 50.0
 

@@ -12,7 +12,11 @@ from libml.mixing import interleave, mix_pool
 
 
 class MixMatch(Model):
-    """Guess sharp labels from several views, then train on blends of all the images."""
+    """Guess sharp labels from several views, then train on blends of all the images.
+
+    Example:
+        >>> model = MixMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     w_match: Annotated[float, "Weight of the unlabelled loss.", Range(0)] = 100.0
     beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.5

@@ -12,7 +12,11 @@ from libml.mixing import mix
 
 
 class Mixup(Model):
-    """For a blend of two images, predict the blend of their labels, or of their predictions."""
+    """For a blend of two images, predict the blend of their labels, or of their predictions.
+
+    Example:
+        >>> model = Mixup(dataset="digits.1@40-0", preset="quick")
+    """
 
     beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.5
 

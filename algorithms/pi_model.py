@@ -12,7 +12,11 @@ from libml.losses import guess, squared_error
 
 
 class PiModel(OptionalJointBatch):
-    """Predict the same for two random views of an image."""
+    """Predict the same for two random views of an image.
+
+    Example:
+        >>> model = PiModel(dataset="digits.1@40-0", preset="quick")
+    """
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 10.0
     stop_gradient: Annotated[bool, "Train only one of the two passes toward the other."] = True

@@ -14,7 +14,11 @@ from libml.losses import cross_entropy, harden
 
 
 class PseudoLabel(PseudoLabelOptions):
-    """Train on the network's own confident predictions."""
+    """Train on the network's own confident predictions.
+
+    Example:
+        >>> model = PseudoLabel(dataset="digits.1@40-0", preset="quick")
+    """
 
     consistency_weight: Annotated[float, "Weight of the pseudo-label loss.", Range(0)] = 1.0
     threshold: Annotated[float, "Use predictions more confident than this.", Range(0, 1)] = 0.95

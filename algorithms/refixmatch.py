@@ -10,7 +10,11 @@ from libml.losses import cross_entropy, divergence, guess
 
 
 class ReFixMatch(FixMatch, SoftTargets):
-    """FixMatch that also learns from the guesses below its threshold, as soft labels."""
+    """FixMatch that also learns from the guesses below its threshold, as soft labels.
+
+    Example:
+        >>> model = ReFixMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     augment = "d.d.rac"
     presets = {"quick": {"augment": "dc.d.rac"}}

@@ -8,15 +8,19 @@ from __future__ import annotations
 from typing import Annotated
 
 from algorithms.freematch import FreeMatch
+from algorithms.options.resize_mix import drawn_among, resize_mix, shuffled_among
 from libml import Batch, Guesses, Loss, Range, Terms, UserError, launch, tf
 from libml.losses import cross_entropy, harden, squared_error
-from libml.pasting import drawn_among, resize_mix, shuffled_among
 
 _MANY_LABELS = 100  # A class. With as many, labelled images are mixed too.
 
 
 class RegMixMatch(FreeMatch):
-    """FreeMatch, and mixed images beside the clean ones: sure with sure, and sure into unsure."""
+    """FreeMatch, and mixed images beside the clean ones: sure with sure, and sure into unsure.
+
+    Example:
+        >>> model = RegMixMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     mix_confidence: Annotated[float, "A guess this confident is sure.", Range(0, 1)] = 0.999
     w_mix: Annotated[float, "Weight of the mixes of sure images.", Range(0)] = 1.0

@@ -8,17 +8,21 @@ from __future__ import annotations
 
 from typing import Annotated
 
+from algorithms.options.class_prior import class_shares
 from algorithms.options.remixmatch import ReMixMatchOptions
 from libml import Batch, Guesses, Loss, OnlyWith, Range, Terms, Views, launch, tf
 from libml.losses import align, cross_entropy, normalize, sharpen, squared_error, track
 from libml.mixing import mix_pool
-from libml.shares import class_shares
 
 _DM, _TRACKED = OnlyWith("use_dm"), OnlyWith("p_unlabeled", ("",))
 
 
 class ReMixMatch(ReMixMatchOptions):
-    """MixMatch with strong views, and a weak view's guess aligned to the class distribution."""
+    """MixMatch with strong views, and a weak view's guess aligned to the class distribution.
+
+    Example:
+        >>> model = ReMixMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     w_match: Annotated[float, "Weight of the loss on unlabelled blends.", Range(0)] = 1.5
     beta: Annotated[float, "Shares in a blend come from Beta(beta, beta).", Range(0.01)] = 0.75

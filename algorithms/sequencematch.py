@@ -10,7 +10,11 @@ from libml.losses import cross_entropy, divergence, guess
 
 
 class SequenceMatch(FlexMatch, SoftTargets):
-    """FlexMatch with a medium view too. Each view teaches the stronger ones."""
+    """FlexMatch with a medium view too. Each view teaches the stronger ones.
+
+    Example:
+        >>> model = SequenceMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     augment = "d.d.rac.r1_5_25"  # The last token is the medium view's.
     views = Views(unlabeled=("weak", "strong", 3))

@@ -15,7 +15,11 @@ _START = 1 / 1024  # The authors' first epoch, in which the memory is filled but
 
 
 class SimMatch(Projected):
-    """Two views should agree on the class, and on which labelled images they resemble."""
+    """Two views should agree on the class, and on which labelled images they resemble.
+
+    Example:
+        >>> model = SimMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     w_instance: Annotated[float, "Weight of the loss on resemblance.", Range(0)] = 1.0
     memory_decay: Annotated[

@@ -14,7 +14,11 @@ from libml.losses import track
 
 
 class SoftMatch(AdaMatch):
-    """FixMatch with a weight in place of the threshold: a Gaussian below the mean confidence."""
+    """FixMatch with a weight in place of the threshold: a Gaussian below the mean confidence.
+
+    Example:
+        >>> model = SoftMatch(dataset="digits.1@40-0", preset="quick")
+    """
 
     n_sigma: Annotated[float, "Narrows the Gaussian by this factor.", Range(0)] = 2.0
     dist_align: Annotated[bool, "Align the guesses before reading their confidence."] = True

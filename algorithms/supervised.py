@@ -10,7 +10,11 @@ from libml.mixing import mix
 
 
 class Supervised(Model):
-    """Cross-entropy on the labelled images alone."""
+    """Cross-entropy on the labelled images alone.
+
+    Example:
+        >>> model = Supervised(dataset="digits.1@40-0", preset="quick")
+    """
 
     mixup: Annotated[bool, "Train on blends of two images and their labels."] = False
     beta: Annotated[

@@ -11,7 +11,11 @@ from libml.losses import normalize, squared_error
 
 
 class TemporalEnsembling(EnsembleTable):
-    """Predict the average of what was predicted for the image in earlier epochs."""
+    """Predict the average of what was predicted for the image in earlier epochs.
+
+    Example:
+        >>> model = TemporalEnsembling(dataset="digits.1@40-0", preset="quick")
+    """
 
     consistency_weight: Annotated[float, "Weight of the consistency loss.", Range(0)] = 10.0
     prediction_decay: Annotated[

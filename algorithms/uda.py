@@ -12,7 +12,11 @@ from libml.losses import divergence, entropy, guess
 
 
 class UDA(Model):
-    """Match a strong view to a weak one's soft prediction, and hold back labels learnt early."""
+    """Match a strong view to a weak one's soft prediction, and hold back labels learnt early.
+
+    Example:
+        >>> model = UDA(dataset="digits.1@40-0", preset="quick")
+    """
 
     wu: Annotated[float, "Weight of the consistency loss.", Range(0)] = 1.0
     we: Annotated[float, "Weight of the weak view's entropy.", Range(0)] = 0.0

@@ -13,7 +13,11 @@ from libml.losses import divergence, entropy, guess
 
 
 class VAT(Model):
-    """Predict the same after the small change of an image that would matter most."""
+    """Predict the same after the small change of an image that would matter most.
+
+    Example:
+        >>> model = VAT(dataset="digits.1@40-0", preset="quick")
+    """
 
     vat: Annotated[float, "Weight of the adversarial loss.", Range(0)] = 0.3
     vat_eps: Annotated[float, "Length of the change, with pixels in [-1, 1].", Range(0)] = 6.0

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from algorithms.adamatch import AdaMatch
 from benchmarks.tables import table
-from libml.core.files import read_json
+from libml.utils.files import read_json
 
 _FAST = AdaMatch.defaults("fast")
 _NETWORK = [f"--{name}={_FAST[name]}" for name in ("filters", "repeat")]

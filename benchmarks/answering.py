@@ -22,10 +22,10 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.folders import PILES, SIZE, Folder, folder
 from benchmarks.record import RESULTS
 from libml.cli import main as command
-from libml.core.cells import as_csv
-from libml.core.files import write_json
 from libml.data.source import NO_CLASS
 from libml.labelling.findings import DOUBTFUL_LABEL, WRONG_LABEL
+from libml.utils.cells import as_csv
+from libml.utils.files import write_json
 
 Figures = dict[str, float]
 FOLDER = RESULTS / "labelling"

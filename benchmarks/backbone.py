@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from benchmarks.tables import table
-from libml.core.hardware import prefers_int8
+from libml.backend.hardware import prefers_int8
 from libml.networks.backbone import Backbone
 from libml.networks.settings import NetworkSettings
 

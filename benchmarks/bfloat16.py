@@ -13,9 +13,9 @@ from typing import Any
 
 from benchmarks.tables import table
 from libml import tf
-from libml.core.console import muted
-from libml.core.hardware import cpu_has_bfloat16
-from libml.model import load_method
+from libml.backend.hardware import cpu_has_bfloat16
+from libml.training.method import load_method
+from libml.utils.console import muted
 
 
 def in_float32(convolve: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,17 +9,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.semi_supervised import LabelSpreading
 
-from libml.core.rows import UNLABELED
-from libml.features.head import fit_head
-from libml.features.no_class import Rule
-from libml.features.pool import Pool
-from libml.features.probabilities import softmax
+from libml.embeddings.head import fit_head, fit_label_head
+from libml.embeddings.outliers import OutlierDetector
+from libml.embeddings.pool import Pool
+from libml.embeddings.probabilities import Head, softmax
+from libml.embeddings.space import EmbeddingSpace
+from libml.utils.rows import UNLABELED
 
-OURS = "fewlabels"
+OURS, ALONE = "fewlabels", "supervised"
 _TOKEN, _BINS = 384, 10
 
 
-class Answers(NamedTuple):
+class Predicted(NamedTuple):
     """What a model says of some images."""
 
     labels: np.ndarray  # -1 is "no class".
@@ -39,16 +40,29 @@ class Answers(NamedTuple):
         }
 
 
-def ours(pool: Pool, new: np.ndarray, abstain: bool = True) -> Answers:
+def ours(pool: Pool, new: np.ndarray, abstain: bool = True) -> Predicted:
     """What `label_spreading --preset=frozen` and `predict` give, without their folders."""
     head = fit_head(pool.space, pool.labels, pool.guess().probabilities)
+    return _predicted(head, new, OutlierDetector.fit(pool) if abstain else None)
+
+
+def labels_alone(pool: Pool, new: np.ndarray) -> Predicted:
+    """The same for `supervised --preset=frozen`."""
+    known = np.flatnonzero(pool.labels != UNLABELED)
+    embeddings, groups = pool.embeddings[known], pool.space.layer_groups
+    space = EmbeddingSpace(lambda: embeddings, np.arange(len(known)), groups)
+    head = fit_label_head(space, pool.labels[known], pool.classes)
+    return _predicted(head, new, OutlierDetector.fit(pool))
+
+
+def _predicted(head: Head, new: np.ndarray, detector: OutlierDetector | None) -> Predicted:
     probabilities = softmax(new @ head.kernel + head.bias)
-    refused = Rule.fit(pool).refuses(new) if abstain else np.zeros(len(new), bool)
+    refused = detector.refuses(new) if detector else np.zeros(len(new), bool)
     labels = np.where(refused, UNLABELED, probabilities.argmax(axis=1))
-    return Answers(labels, probabilities.max(axis=1) * ~refused)
+    return Predicted(labels, probabilities.max(axis=1) * ~refused)
 
 
-def baselines(pool: Pool, new: np.ndarray) -> Iterator[tuple[str, Answers]]:
+def baselines(pool: Pool, new: np.ndarray) -> Iterator[tuple[str, Predicted]]:
     """Each kind on the class token, and on all blocks standardised."""
     known, scaler = pool.labels != UNLABELED, StandardScaler().fit(pool.embeddings)
     for name, pile, others in [
@@ -64,11 +78,11 @@ def baselines(pool: Pool, new: np.ndarray) -> Iterator[tuple[str, Answers]]:
             yield f"LabelSpreading {name}", _answers(spreading, normalize(others))
 
 
-def everyone(pool: Pool, new: np.ndarray) -> dict[str, Answers]:
+def everyone(pool: Pool, new: np.ndarray) -> dict[str, Predicted]:
     """Ours first."""
     return {OURS: ours(pool, new), **dict(baselines(pool, new))}
 
 
-def _answers(model: Any, features: np.ndarray) -> Answers:
+def _answers(model: Any, features: np.ndarray) -> Predicted:
     probabilities = np.nan_to_num(model.predict_proba(features))
-    return Answers(model.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
+    return Predicted(model.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks import hlo
 from benchmarks.program import DESCRIPTION
-from libml.core.files import read_json
-from libml.core.nvidia import prefer_pips_compiler
+from libml.backend.nvidia import prefer_pips_compiler
+from libml.utils.files import read_json
 
 # An H100 SXM, in the fields of XLA's GpuDeviceInfoProto.
 _CARD = {

@@ -17,12 +17,13 @@ import numpy as np
 
 from benchmarks.program import DESCRIPTION, START, parameters, save_data
 from libml import UserError, tf
-from libml.core.errors import as_command
-from libml.core.files import write_json, write_npz
-from libml.experiments.flags import parse_flags
-from libml.model import load_method, trainer_of
-from libml.run.evaluation import batch_shape, compiled_predict
-from libml.step.blocks import CompiledBlock
+from libml.config.flags import parse_flags
+from libml.training.evaluation import batch_shape, compiled_predict
+from libml.training.method import load_method
+from libml.training.run import trainer_of
+from libml.training.step.blocks import CompiledBlock
+from libml.utils.errors import as_command
+from libml.utils.files import write_json, write_npz
 
 _LOCAL = "cache_dir", "data_dir", "train_dir"
 
@@ -92,5 +93,5 @@ if __name__ == "__main__":
     if len(sys.argv) < 3 or sys.argv[1].startswith("-"):
         sys.exit(__doc__)
     with as_command():
-        flags = parse_flags(load_method(sys.argv[2]), sys.argv[3:])
+        flags = parse_flags(load_method(sys.argv[2]).fields(), sys.argv[3:])
         export(Path(sys.argv[1]), sys.argv[2], flags)

@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.pile_draws import loaded
 from libml import Pile
-from libml.core.console import muted
 from libml.data.source import NO_CLASS
 from libml.data.tails import tail
+from libml.utils.console import muted
 
 SIZE = 112
 # The images of each pile. Those of a larger set are drawn from its even rows, since settings were

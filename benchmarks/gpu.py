@@ -19,10 +19,10 @@ from typing import Any
 
 from benchmarks import parts
 from benchmarks.replay import RESULT, STATE
-from libml.core.console import headed, say, warn
-from libml.core.errors import UserError, as_command
-from libml.core.fields import as_flags
-from libml.core.files import read_json, write_json
+from libml.config.fields import as_flags
+from libml.utils.console import headed, say, warn
+from libml.utils.errors import UserError, as_command
+from libml.utils.files import read_json, write_json
 
 REPLAYED = Path(__file__).parents[1] / "results/gpu/replayed.json"
 _DATASET = "--dataset=cifar10.3@250-5000"
@@ -55,15 +55,15 @@ _LEAST_SECONDS = 60  # Not enough to compile another run.
 def prepare(folder: Path, flags: list[str]) -> None:
     """Export every run, and pack them with the images into the parts that are to be sent."""
     from benchmarks.export import export
-    from libml.experiments.flags import parse_flags
-    from libml.model import load_method
+    from libml.config.flags import parse_flags
+    from libml.training.method import load_method
 
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty, and may hold a GPU's work. Name another folder.")
     with tempfile.TemporaryDirectory() as exports:
         for name, (method, *own) in RUNS.items():
             headed("Export", name)
-            given = parse_flags(load_method(method), [_DATASET, *own, *flags])
+            given = parse_flags(load_method(method).fields(), [_DATASET, *own, *flags])
             export(Path(exports, name), method, given)
         for path in parts.pack(Path(exports), folder / "bundle", _SENT_BYTES):
             headed("Send", f"{path} ({path.stat().st_size / 1e6:.1f} MB)")

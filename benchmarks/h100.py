@@ -19,10 +19,10 @@ import numpy as np
 from benchmarks.export import export
 from benchmarks.gpu import GPU_SIZED
 from benchmarks.record import RESULTS
-from libml.core.console import muted, say
-from libml.core.errors import UserError, as_command
-from libml.core.files import read_json, write_json
-from libml.core.methods import method_names
+from libml.config.methods import method_names
+from libml.utils.console import muted, say
+from libml.utils.errors import UserError, as_command
+from libml.utils.files import read_json, write_json
 
 MODELLED = RESULTS / "gpu/modelled.json"
 _JAX_PYTHON = RESULTS.parent / ".venv/replay/bin/python"

@@ -12,19 +12,19 @@ import numpy as np
 
 from algorithms.label_spreading import LabelSpreading
 from benchmarks.record import RESULTS
-from libml.core.console import muted
-from libml.core.files import write_json
-from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, load_data
 from libml.data.splits import labeled_split
-from libml.features.cache import FeatureCache
-from libml.features.no_class import Rule
+from libml.embeddings.cache import FeatureCache
+from libml.embeddings.outliers import OutlierDetector
 from libml.labelling.findings import OUTLIER, Finding, findings
-from libml.labelling.suggest import suggestions
-from libml.model import trainer_of
+from libml.labelling.offline.suggest import suggestions
 from libml.networks.backbone import Backbone
-from libml.run.pools import as_features
+from libml.training.pools import as_features
+from libml.training.run import trainer_of
+from libml.utils.console import muted
+from libml.utils.files import write_json
+from libml.utils.rows import UNLABELED
 
 LABELLING = RESULTS / "labelling/figures.json"
 # Each set, and the one that its junk comes from.
@@ -50,11 +50,11 @@ class Bench:
     def trained(self, rows: np.ndarray) -> float:
         """The test accuracy."""
         data, pools = replace(self._features, labeled=np.sort(rows)), self._trainer.pools
-        classifier = self._trainer.rehearse(data, _NONE, pools)
+        classifier = self._trainer.fit_fold(data, _NONE, pools)
         kernel, bias = (classifier.ema[name].numpy() for name in classifier.head)
-        rule, source = Rule.fit(pools.of(classifier, data)), data.source
+        detector, source = OutlierDetector.fit(pools.of(classifier, data)), data.source
         right = (source.test_images @ kernel + bias).argmax(axis=1) == source.test_labels
-        return 100 * float((right & ~rule.refuses(source.test_images)).mean())
+        return 100 * float((right & ~detector.refuses(source.test_images)).mean())
 
     def two_rounds(self) -> list[np.ndarray]:
         """Of suggestions. Junk is suggested in vain."""

@@ -22,16 +22,16 @@ import numpy as np
 from algorithms.label_spreading import LabelSpreading
 from benchmarks.app_speed import speed
 from libml import Pile
-from libml.core.console import muted
-from libml.core.fields import as_flags
+from libml.config.fields import as_flags
 from libml.data.dataset import Dataset
-from libml.features.cache import FeatureCache
-from libml.features.head import fit_head
-from libml.features.no_class import Rule
-from libml.features.pool import Pool
+from libml.embeddings.cache import FeatureCache
+from libml.embeddings.head import fit_head
+from libml.embeddings.outliers import OutlierDetector
+from libml.embeddings.pool import Pool
 from libml.labelling.opening import pool_of
-from libml.model import trainer_of
 from libml.networks.backbone import Backbone
+from libml.training.run import trainer_of
+from libml.utils.console import muted
 
 
 def main(images: int, classes: int, commands: list[str]) -> None:
@@ -115,10 +115,12 @@ def _refit(data: Dataset, pool: Pool) -> None:
         pool = Pool(pool.index, labels, pool.marked, pool.classes, pool.space)
         fit_head(pool.space, labels, pool.guess().probabilities)
         clocks.append(time.perf_counter())
-        Rule.fit(pool)
+        OutlierDetector.fit(pool)
         seconds.append(np.diff([*clocks, time.perf_counter()]).tolist())
-    refit, rule = np.median(seconds[1:], axis=0)
-    print(f"refit, {pool.classes} classes: {refit:.2f} seconds; the rule for no class {rule:.2f}")
+    refit, detector = np.median(seconds[1:], axis=0)
+    print(
+        f"refit, {pool.classes} classes: {refit:.2f} seconds; the rule for no class {detector:.2f}"
+    )
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from benchmarks.answering import Figures, quietly, record
 from benchmarks.folders import SIZE, Folder, folder
 from benchmarks.pile_draws import EVEN, UNEVEN, loaded
 from libml import Pile, Predictor
-from libml.core.console import muted
+from libml.utils.console import muted
 
 STOPS = 1, 2, 3, 5, 10, 20, 30, 50, 100, 200
 _UNUSUAL = "BACKGROUND_Google", "Faces_easy"  # Caltech's.

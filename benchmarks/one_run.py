@@ -19,16 +19,17 @@ from unittest import mock
 
 from libml import Model, tf
 from libml.augment.augmenter import Augmenter
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
+from libml.config.flags import parse_flags
 from libml.data.feed import Feed
 from libml.data.loading import dataset_name
-from libml.distribute.devices import uses_xla
-from libml.experiments.flags import parse_flags
-from libml.model import load_method, trainer_of
-from libml.run.evaluation import batch_shape, compiled_predict
-from libml.run.loop import Loop
-from libml.run.trainer import Trainer
-from libml.step.blocks import CompiledBlock
+from libml.training.devices import uses_xla
+from libml.training.evaluation import batch_shape, compiled_predict
+from libml.training.loop import Loop
+from libml.training.method import load_method
+from libml.training.run import trainer_of
+from libml.training.step.blocks import CompiledBlock
+from libml.training.trainer import Trainer
 
 _FEWEST_BLOCKS = 3
 
@@ -120,4 +121,8 @@ def _memory(field: str) -> int:
 
 if __name__ == "__main__":
     method = load_method(sys.argv[2])
-    print(json.dumps(measure(method(**parse_flags(method, sys.argv[3:])), float(sys.argv[1]))))
+    print(
+        json.dumps(
+            measure(method(**parse_flags(method.fields(), sys.argv[3:])), float(sys.argv[1]))
+        )
+    )

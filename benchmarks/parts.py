@@ -5,8 +5,8 @@ import lzma
 import tarfile
 from pathlib import Path
 
-from libml.core.errors import UserError, explained
-from libml.core.files import replacing
+from libml.utils.errors import UserError, explained
+from libml.utils.files import replacing
 
 # Differences between neighbouring pixels pack best, and a long window finds the initial weights
 # that several exports share.

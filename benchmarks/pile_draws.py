@@ -1,4 +1,4 @@
-"""Six real sets as piles: their features, their test images, uneven cuts, and draws of labels."""
+"""Eight real sets as piles: their features, their test images, uneven cuts, and draws of labels."""
 
 from __future__ import annotations
 
@@ -8,35 +8,38 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.console import muted
-from libml.core.rows import UNLABELED
 from libml.data.loading import DataSettings, load_data
-from libml.data.source import Source
+from libml.data.source import DecodedData
 from libml.data.tails import tail
-from libml.features.cache import FeatureCache
-from libml.features.pool import Pool
-from libml.features.space import Space
+from libml.embeddings.cache import FeatureCache
+from libml.embeddings.pool import Pool
+from libml.embeddings.space import EmbeddingSpace
 from libml.networks.backbone import Backbone
 from libml.networks.settings import NetworkSettings
+from libml.utils.console import muted
+from libml.utils.rows import UNLABELED
 
 UNEVEN, EVEN = ("tiles", "caltech_2k"), ("merced", "eurosat_5k", "flowers_2k", "kather_3k")
+GROUPED = "signs_2k", "grocery_2k"  # Uneven too. Their test images are of other groups.
 DRAWS = 1, 2, 3, 4, 5
 _NETWORK = {"arch": "dinov2_small", "frozen": True, "quantize": False}
 
 
 @dataclass(frozen=True)
-class Pile:
+class HeldOutPile:
     """Some of a set's images to learn from, and others to test on."""
 
-    source: Source
+    source: DecodedData
     features: np.ndarray
     rows: np.ndarray
     test: np.ndarray
 
     @functools.cached_property
-    def space(self) -> Space:
+    def space(self) -> EmbeddingSpace:
         """That of the images to learn from."""
-        return Space(lambda: self.features, self.rows, NetworkSettings.of(_NETWORK).descriptions())
+        return EmbeddingSpace(
+            lambda: self.features, self.rows, NetworkSettings.of(_NETWORK).layer_groups()
+        )
 
     @property
     def truth(self) -> np.ndarray:
@@ -61,13 +64,13 @@ class Pile:
         groups = (order[self.truth[order] == label] for label in np.unique(self.truth))
         return np.concatenate([rows[: min(each, max(len(rows) // 2, 1))] for rows in groups])
 
-    def cut(self, ratio: int, draw: int) -> Pile:
+    def cut(self, ratio: int, draw: int) -> HeldOutPile:
         """With class sizes that fall geometrically, in a random order of the classes."""
         generator, counts = np.random.default_rng(draw), np.bincount(self.truth)
         sizes, rows = tail(counts.min(), ratio, len(counts)), generator.permutation(self.rows)
         labels = self.source.labels[rows]
         kept = [rows[labels == k][:n] for k, n in enumerate(generator.permutation(sizes))]
-        return Pile(self.source, self.features, np.sort(np.concatenate(kept)), self.test)
+        return HeldOutPile(self.source, self.features, np.sort(np.concatenate(kept)), self.test)
 
     def test_weights(self) -> np.ndarray:
         """Those that give the test images the class sizes of the pile."""
@@ -75,24 +78,26 @@ class Pile:
         return np.bincount(self.truth, minlength=classes)[labels] / np.bincount(labels)[labels]
 
 
-def pile(name: str, draw: int, **flags: Any) -> Pile:
+def pile(name: str, draw: int, **flags: Any) -> HeldOutPile:
     """A set under $ML_DATA. If it has no test images, each draw holds out another fifth."""
     source, features = loaded(name, **flags)
     if len(source.test_labels):
         return _whole(name, **flags)
     order = np.random.default_rng(draw).permutation(len(features))
     test, rows = map(np.sort, np.split(order, [len(order) // 5]))
-    return Pile(source, features, rows, test)
+    return HeldOutPile(source, features, rows, test)
 
 
 @functools.cache
-def _whole(name: str, **flags: Any) -> Pile:
+def _whole(name: str, **flags: Any) -> HeldOutPile:
     source, features = loaded(name, **flags)
-    return Pile(source, features, *np.split(np.arange(len(features)), [len(source.train_labels)]))
+    return HeldOutPile(
+        source, features, *np.split(np.arange(len(features)), [len(source.train_labels)])
+    )
 
 
 @functools.cache
-def loaded(name: str, **flags: Any) -> tuple[Source, np.ndarray]:
+def loaded(name: str, **flags: Any) -> tuple[DecodedData, np.ndarray]:
     """A whole set under $ML_DATA, and its features."""
     network = NetworkSettings.of(_NETWORK | flags)
     settings = DataSettings.of({"dataset": name, "image_size": 112} | flags)

@@ -7,7 +7,7 @@ from benchmarks.contenders import OURS
 from benchmarks.pile_draws import EVEN, UNEVEN
 from benchmarks.piles import LABELS, PILES
 from benchmarks.tables import markdown
-from libml.core.files import read_json
+from libml.utils.files import read_json
 
 Case = dict[str, dict[str, float]]  # By model and score.
 _KINDS = "LogisticRegression", "LabelSpreading"

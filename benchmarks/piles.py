@@ -2,7 +2,7 @@
 
 python -m benchmarks.piles [commands] [sizes] [no_class] [fit] [int8]
 
-It needs the six sets of `benchmarks.pile_draws` under $ML_DATA, and writes results/piles/. Every
+It needs the eight sets of `benchmarks.pile_draws` under $ML_DATA, and writes results/piles/. Every
 figure is a mean of five draws.
 """
 
@@ -21,15 +21,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.contenders import OURS, Answers, baselines, everyone, ours
-from benchmarks.pile_draws import DRAWS, EVEN, UNEVEN, Pile, pile
+from benchmarks.contenders import ALONE, OURS, Predicted, baselines, everyone, labels_alone, ours
+from benchmarks.pile_draws import DRAWS, EVEN, GROUPED, UNEVEN, HeldOutPile, pile
 from benchmarks.record import RESULTS
 from libml import cli
-from libml.core.cells import as_csv
-from libml.core.files import write_json
-from libml.core.rows import UNLABELED
-from libml.features.pool import Pool
-from libml.features.space import Space
+from libml.embeddings.pool import Pool
+from libml.embeddings.space import EmbeddingSpace
+from libml.utils.cells import as_csv
+from libml.utils.files import write_json
+from libml.utils.rows import UNLABELED
 
 PILES = RESULTS / "piles"
 LABELS = {"tiles": 100, "caltech_2k": 200}
@@ -51,7 +51,7 @@ def commands() -> Figures:
                 yield f"{name}, {size}, {judged_on}", model, said.scores(one.source.labels[judged])
 
 
-def _by_commands(one: Pile, known: np.ndarray, judged: np.ndarray, size: int) -> Answers:
+def _by_commands(one: HeldOutPile, known: np.ndarray, judged: np.ndarray, size: int) -> Predicted:
     source, labels = one.source, one.pool(known).labels
     paths, names = [f"{source.folder}/{file}" for file in source.files], [*source.classes, ""]
     with (
@@ -68,12 +68,12 @@ def _by_commands(one: Pile, known: np.ndarray, judged: np.ndarray, size: int) ->
         said = list(csv.DictReader(Path("labels.csv").read_text(encoding="utf-8").splitlines()))
     numbers = {name: number for number, name in enumerate(source.classes)}
     found = [numbers.get(row["label"], UNLABELED) for row in said]
-    return Answers(np.array(found), np.array([float(row["confidence"]) for row in said]))
+    return Predicted(np.array(found), np.array([float(row["confidence"]) for row in said]))
 
 
 def sizes() -> Figures:
     """From 4 to 100 labels a class, on each set as it is, and on the even ones cut to 30 to 1."""
-    for name, draw in itertools.product(UNEVEN + EVEN, DRAWS):
+    for name, draw in itertools.product(UNEVEN + GROUPED + EVEN, DRAWS):
         natural = pile(name, draw)
         piles = {name: natural} | ({f"{name} 30:1": natural.cut(30, draw)} if name in EVEN else {})
         for (title, one), each in itertools.product(piles.items(), (4, 16, 100)):
@@ -87,6 +87,7 @@ def sizes() -> Figures:
             ]:
                 pool, new = one.pool(known), one.features[one.test]
                 answers = everyone(pool, new) | {"--noabstain": ours(pool, new, abstain=False)}
+                answers[ALONE] = labels_alone(pool, new)
                 for model, said in answers.items():
                     yield f"{title}, {way}, {each}", model, said.scores(truth, weights)
 
@@ -120,10 +121,10 @@ def no_class() -> Figures:
             yield f"{name}, {marks} marks", OURS, {"own": own, "others": other}
 
 
-def _with_junk(one: Pile, known: np.ndarray, junk: np.ndarray, marks: int) -> Pool:
+def _with_junk(one: HeldOutPile, known: np.ndarray, junk: np.ndarray, marks: int) -> Pool:
     clean, features = one.pool(known), np.vstack([junk, one.features[one.rows]])
     rows, labels = np.arange(len(features)), np.append([UNLABELED] * len(junk), clean.labels)
-    space = Space(lambda: features, rows, one.space.descriptions)
+    space = EmbeddingSpace(lambda: features, rows, one.space.layer_groups)
     return Pool(rows, labels, rows < marks, clean.classes, space)
 
 
@@ -164,7 +165,7 @@ def int8() -> Figures:
             yield case, "float32", ours(exact.pool(known), exact_test).scores(truth)
             both = ours(rounded.pool(known), np.vstack([rounded_test, exact_test]))
             run, export = (
-                Answers(*half) for half in zip(*(np.split(a, 2) for a in both), strict=True)
+                Predicted(*half) for half in zip(*(np.split(a, 2) for a in both), strict=True)
             )
             changed = (run.labels != export.labels)[(run.labels >= 0) & (export.labels >= 0)]
             yield case, "int8", run.scores(truth)

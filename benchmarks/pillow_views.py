@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-View = Callable[[Image.Image], Image.Image]
+Snapshot = Callable[[Image.Image], Image.Image]
 
 _SIDE, _SHIFT = 32, 4
 
@@ -58,7 +58,7 @@ def strong(image: Image.Image) -> Image.Image:
 class Viewed:
     """A data set whose items are (views in [-1, 1] with channels first, label)."""
 
-    def __init__(self, views: list[View]) -> None:
+    def __init__(self, views: list[Snapshot]) -> None:
         self._views = views
         self._images = np.random.default_rng(0).integers(0, 256, (5000, _SIDE, _SIDE, 3), np.uint8)
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.recorded import Experiment, by_method, experiments, mean
+from benchmarks.recorded import RecordedExperiment, by_method, experiments, mean
 from libml.report.figures import colour
 
 _PLOTTED = {
@@ -82,7 +82,7 @@ def curves_plot() -> Figure:
     return figure
 
 
-def tsne_plot(rows: list[Experiment]) -> Figure:
+def tsne_plot(rows: list[RecordedExperiment]) -> Figure:
     """The outputs of each row's first run, by true class."""
     figure = Figure((4 * len(rows), 4.2), layout="constrained")
     for axes, row in zip(figure.subplots(1, len(rows)), rows, strict=True):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.files import digest, read_json, read_npz, write_npz
 from libml.data.dataset import Dataset
 from libml.data.names import DatasetName
-from libml.data.source import Source
+from libml.data.source import DecodedData
+from libml.utils.files import digest, read_json, read_npz, write_npz
 
 DESCRIPTION, START = "program.json", "start.npz"
 _SPLIT = "labeled", "unlabeled", "valid"
@@ -43,7 +43,7 @@ def load_data(path: Path) -> Dataset:
     arrays = read_npz(path.with_name(images))
     rest = json.loads(arrays.pop("rest").item())
     labeled, unlabeled, valid = map(split.__getitem__, _SPLIT)
-    return Dataset(DatasetName(*name), Source(**rest | arrays), labeled, unlabeled, valid)
+    return Dataset(DatasetName(*name), DecodedData(**rest | arrays), labeled, unlabeled, valid)
 
 
 class Program:

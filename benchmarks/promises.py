@@ -18,14 +18,14 @@ import numpy as np
 from benchmarks.answering import Figures, quietly, record
 from benchmarks.folders import PILES, SIZE, Folder, folder
 from libml import Pile
-from libml.core.cells import as_csv
 from libml.data.source import NO_CLASS
+from libml.inference.files import outputs_of_files
+from libml.inference.saved_run import SavedRun
+from libml.inference.selection import sureness_of
+from libml.inference.selective_prediction import Ranked
 from libml.store.records import one_run
-from libml.store.saved_run import SavedRun
-from libml.store.seen_images import SeenImages
-from libml.use.files import outputs_of_files
-from libml.use.promise import Ranked
-from libml.use.selection import sureness_of
+from libml.store.seen_images import TrainingImages
+from libml.utils.cells import as_csv
 
 _TRIALS, _BY_COMMANDS = 1000, 5
 _JUNKY: dict[str, Any] = {"ratio": 30, "junk": "caltech_2k"}
@@ -140,7 +140,9 @@ def _mistakes(one: Folder, answers: int, percent: int, count: int) -> tuple[np.n
             paths, keys, outputs, _ = outputs_of_files(
                 run, [p for p in one.truth if p not in given]
             )
-            order = np.lexsort([keys, -sureness_of(keys, outputs, SeenImages.read(run.checkpoint))])
+            order = np.lexsort(
+                [keys, -sureness_of(keys, outputs, TrainingImages.read(run.checkpoint))]
+            )
             doubt = 1 - float(outputs.confidence().mean())
             ranking, labels = np.array(paths)[order], np.array([*run.classes, NO_CLASS])
             wrong = labels[outputs.predicted(-1)][order] != [one.truth[path] for path in ranking]

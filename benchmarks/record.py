@@ -17,15 +17,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from libml.core.errors import UserError, as_command
-from libml.core.files import read_json, write_json
-from libml.experiments.sweep_file import read_sweep
-from libml.experiments.table import gather
+from libml.inference.saved_run import SavedRun
 from libml.report.findings import mean_entropy, outputs_by_part, tsne
-from libml.report.runs import StoredRun
-from libml.run.evaluation import tag
+from libml.report.runs import ReportedRun
 from libml.store.records import NO_TEST, REPORTS_FILE
-from libml.store.saved_run import SavedRun
+from libml.sweeps.sweep_file import read_sweep
+from libml.sweeps.table import gather
+from libml.training.evaluation import tag
+from libml.utils.errors import UserError, as_command
+from libml.utils.files import read_json, write_json
 
 RESULTS = Path(__file__).parents[1] / "results"
 DONE = "", NO_TEST  # The statuses of finished runs.
@@ -47,15 +47,15 @@ def record(
         entries[command] = earlier.get(command)
         for result in found:
             done = result.status in DONE and planned(result.uneven).is_done_by(result)
-            if result.folder and done:
-                trained = StoredRun.read(result.folder)
+            if result.run and done:
+                trained = ReportedRun(result.run)
                 entry = _entry(trained, validation)
                 entries[command] = entry | (_outputs(trained) if outputs else {})
     write_json(path, entries)
 
 
-def _entry(run: StoredRun, validation: bool) -> dict[str, Any]:
-    start, *resumed = run.record["starts"]
+def _entry(run: ReportedRun, validation: bool) -> dict[str, Any]:
+    start, *resumed = run.record.starts
     began = datetime.datetime.fromisoformat(start["time"]).timestamp()
     minutes = ((run.folder / REPORTS_FILE).stat().st_mtime - began) / 60
     library = f"TensorFlow {start['packages']['tensorflow']}"
@@ -63,13 +63,13 @@ def _entry(run: StoredRun, validation: bool) -> dict[str, Any]:
     measure = tag(part, "balanced" if run.settings["long_tail"] else "")
     return {
         "accuracy": " ".join(f"{report[measure]:.2f}" for report in run.reports),
-        "steps": run.record["images"] // run.settings["batch"],
+        "steps": run.record.images // run.settings["batch"],
         "minutes": None if resumed else round(minutes, 1),
         "hardware": f"{_processor()}; {start['device']}; {library}",
     }
 
 
-def _outputs(run: StoredRun) -> dict[str, Any]:
+def _outputs(run: ReportedRun) -> dict[str, Any]:
     if not run.was_trained_on(data := run.data("")):
         raise UserError(f"The data of {run.folder} has changed.")
     outputs = outputs_by_part(SavedRun(run.folder), data, "test")

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.record import RESULTS
-from libml.core.console import muted
-from libml.core.fields import as_flags
-from libml.core.files import read_json
-from libml.experiments.results import Result
-from libml.experiments.sweep_file import read_sweep
-from libml.model import load_method
-from libml.step.length import LengthSettings
+from libml.config.fields import as_flags
+from libml.sweeps.results import Result
+from libml.sweeps.sweep_file import read_sweep
+from libml.training.method import load_method
+from libml.training.step.length import LengthSettings
+from libml.utils.console import muted
+from libml.utils.files import read_json
 
 ROOT = RESULTS.parent
 
 
 @dataclass
-class Experiment:
+class RecordedExperiment:
     """A row: the runs that differ only in their split or seed."""
 
     first: Result
@@ -38,7 +38,7 @@ class Experiment:
 
 
 @functools.cache
-def experiments(name: str) -> list[Experiment]:
+def experiments(name: str) -> list[RecordedExperiment]:
     """Those of runs/NAME.toml, labelled by --pretrain and the flags that tell them apart."""
     path, groups = RESULTS / f"{name}.json", collections.defaultdict(list)
     recorded = read_json(path) if path.exists() else {}
@@ -60,7 +60,7 @@ def experiments(name: str) -> list[Experiment]:
         with muted():
             settings = LengthSettings.of(load_method(method)(**run.settings).settings())
         period = settings.report_kimg * 1024 / settings.batch
-        rows.append(Experiment(first, " ".join([method, *own]), entries, splits, period))
+        rows.append(RecordedExperiment(first, " ".join([method, *own]), entries, splits, period))
     return rows
 
 

@@ -17,14 +17,15 @@ from typing import Any
 
 from benchmarks.program import DESCRIPTION, START, Program, load_data
 from libml import UserError
-from libml.core.console import headed, say
-from libml.core.errors import as_command
-from libml.core.files import digest, read_json, read_npz, write_json, write_npz
-from libml.distribute.workers import Workers
-from libml.model import load_method, trainer_of
-from libml.run.evaluation import Evaluator, describe
-from libml.run.pacing import paced
+from libml.backend.workers import Workers
 from libml.store.records import summary
+from libml.training.evaluation import Evaluator, describe
+from libml.training.method import load_method
+from libml.training.pacing import paced
+from libml.training.run import trainer_of
+from libml.utils.console import headed, say
+from libml.utils.errors import as_command
+from libml.utils.files import digest, read_json, read_npz, write_json, write_npz
 
 RESULT, STATE = "replayed.json", "state.npz"
 _SAVE_SECONDS = 60.0

@@ -13,11 +13,11 @@ import jinja2
 from benchmarks import gpu, h100, pile_tables
 from benchmarks.plots import plots
 from benchmarks.record import RESULTS
-from benchmarks.recorded import ROOT, Experiment, by_method, experiments, mean
+from benchmarks.recorded import ROOT, RecordedExperiment, by_method, experiments, mean
 from benchmarks.tables import markdown
-from libml.core.files import read_json
-from libml.experiments import published
 from libml.store.records import summary
+from libml.sweeps import published
+from libml.utils.files import read_json
 
 PAGES = {"page": ROOT / "docs/results.md", "figures": ROOT / "benchmarks/figures.md"}
 
@@ -61,7 +61,7 @@ def _spread(scores: list[float]) -> str:
     return f"{statistics.fmean(scores):.1f} ± {statistics.stdev(scores):.1f}"
 
 
-def _cells(row: Experiment, with_cores: bool) -> dict[str, str]:
+def _cells(row: RecordedExperiment, with_cores: bool) -> dict[str, str]:
     finals, figure = row.finals(), published.figure_for(row.first)
     each = [f"{value:.2f}" for value in finals] + ["not run"] * (len(row.splits) - len(finals))
     minutes = [entry["minutes"] for entry in row.entries if entry["minutes"]]

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tables import table
-from libml.core.console import muted
 from libml.data.loading import DataSettings, load_data
+from libml.utils.console import muted
 
 # Forward passes' worth of work in a default step. A trained image costs three.
 _PASSES = {"pseudo_label": 3 * 128, "mean_teacher": 3 * 128 + 64, "fixmatch": 3 * 960}

@@ -15,17 +15,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.record import DONE, RESULTS
-from libml.core.console import muted
-from libml.core.errors import UserError, as_command
-from libml.core.files import read_json, write_json
 from libml.data.dataset import Dataset
-from libml.experiments.sweep_file import read_sweep
-from libml.experiments.table import gather
-from libml.features.cache import FeatureCache
+from libml.embeddings.cache import FeatureCache
 from libml.networks.backbone import Backbone
 from libml.networks.settings import NetworkSettings
-from libml.report.runs import StoredRun
-from libml.run.pools import as_features
+from libml.report.runs import ReportedRun
+from libml.sweeps.sweep_file import read_sweep
+from libml.sweeps.table import gather
+from libml.training.pools import as_features
+from libml.utils.console import muted
+from libml.utils.errors import UserError, as_command
+from libml.utils.files import read_json, write_json
 
 _CLASS_TOKEN = 384
 
@@ -49,8 +49,8 @@ def main(sweep: Path, folders: list[Path]) -> None:
     path = RESULTS / f"baselines/{sweep.stem}.json"
     entries = read_json(path) if path.exists() else {}
     for result in gather(folders, read_sweep(sweep, [])):
-        if result.folder and result.status in DONE and result.method == "supervised":
-            run = StoredRun.read(result.folder)
+        if result.run and result.status in DONE and result.method == "supervised":
+            run = ReportedRun(result.run)
             with muted():
                 network, cache_dir = NetworkSettings.of(run.settings), run.settings["cache_dir"]
                 if not run.was_trained_on(images := run.data("")):

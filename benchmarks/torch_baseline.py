@@ -18,11 +18,11 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, RandomSampler
 
-from benchmarks.pillow_views import View, Viewed, strong, weak
+from benchmarks.pillow_views import Snapshot, Viewed, strong, weak
 
 _BATCH = 64
 # The unlabelled batch's size and views.
-_UNLABELED: dict[str, tuple[int, list[View]]] = {
+_UNLABELED: dict[str, tuple[int, list[Snapshot]]] = {
     "pseudo_label": (_BATCH, [weak]),
     "mean_teacher": (_BATCH, [weak, weak]),
     "fixmatch": (7 * _BATCH, [weak, strong]),
@@ -109,7 +109,7 @@ def _activation(channels: int) -> nn.Module:
     return nn.Sequential(nn.BatchNorm2d(channels, momentum=0.001), nn.LeakyReLU(0.1, inplace=True))
 
 
-def _batches(size: int, views: list[View], gpu: bool) -> Iterator[Any]:
+def _batches(size: int, views: list[Snapshot], gpu: bool) -> Iterator[Any]:
     images = Viewed(views)
     sampler, workers = RandomSampler(images, num_samples=10**8), len(os.sched_getaffinity(0)) // 2
     return iter(DataLoader(images, size, sampler=sampler, num_workers=workers, pin_memory=gpu))

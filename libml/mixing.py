@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from libml.core.backend import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
 
 
 def mix(
     images: tf.Tensor, targets: tf.Tensor, shares: tf.Tensor, partners: tf.Tensor | None = None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each row keeps max(share, 1 - share) of itself, and takes the rest from its partner.
+    """Blend each row with a partner.
 
-    `partners` are row numbers. By default the first row is paired with the last, and so on.
+    Args:
+        images: A batch of any shape.
+        targets: Its targets, (examples, classes).
+        shares: One for each row, which keeps max(share, 1 - share) of itself.
+        partners: Row numbers. By default the first row is paired with the last, and so on.
+
+    Returns:
+        The blended images and the blended targets.
+
+    Example:
+        >>> mix(tf.constant([0.0, 4.0]), tf.eye(2), tf.constant([0.75, 0.75]))[0].numpy()
+        array([1., 3.], dtype=float32)
     """
     own = tf.maximum(shares, 1 - shares)
 
@@ -26,7 +37,22 @@ def mix(
 def mix_pool(
     views: list[tf.Tensor], targets: list[tf.Tensor], draws: Draws, beta: float
 ) -> tuple[list[tf.Tensor], tf.Tensor]:
-    """Mix each row with a random one of any view. Returns the views, and all targets stacked."""
+    """Blend each row with a random one of any view, as MixMatch does.
+
+    Args:
+        views: Batches of images.
+        targets: The targets of each view.
+        draws: In a loss, `self.draws`.
+        beta: The shares come from Beta(beta, beta).
+
+    Returns:
+        The blended views, and all their targets stacked.
+
+    Example:
+        >>> views, targets = mix_pool([tf.ones([2, 8])] * 3, [tf.eye(2)] * 3, Draws(0, 0), 0.5)
+        >>> len(views), tuple(targets.shape)
+        (3, (6, 2))
+    """
     sizes = [view.shape[0] for view in views]
     shares = draws.beta("shares", [sum(sizes)], beta)
     partners = draws.permutation("partners", sum(sizes))
@@ -35,9 +61,14 @@ def mix_pool(
 
 
 def interleave(batches: list[tf.Tensor]) -> list[tf.Tensor]:
-    """The first batch swaps its i-th slice for the same rows of batch i. It is its own inverse.
+    """Return the `batches` after the first has swapped its i-th slice for that of batch i.
 
-    A pass on the first batch then has the statistics of all kinds of images.
+    A pass on the first batch then has the statistics of all kinds of images. Calling it again
+    undoes it.
+
+    Example:
+        >>> [one.numpy().tolist() for one in interleave([tf.constant([1, 2]), tf.constant([3, 4])])]
+        [[1, 4], [3, 2]]
     """
     count = len(batches)
     sizes = [(batches[0].shape[0] + i) // count for i in range(count)]

@@ -2,22 +2,26 @@ import contextlib
 import csv
 import dataclasses
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from algorithms.supervised import Supervised
 from libml import Batch, launch, tf
-from libml.checks.contract import EAGER
-from libml.core.cells import unguarded
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.data.dataset import Dataset
 from libml.data.forms import to_unit_range
 from libml.data.images import as_picture
 from libml.data.loading import DataSettings, load_data
 from libml.data.names import DatasetName
-from libml.data.source import Source
-from libml.model import configuration_of, trainer_of
+from libml.data.source import DecodedData
+from libml.diagnostics.contract import EAGER
+from libml.store.migrations import earlier_readings
+from libml.training.identity import experiment_of, folder_name, sources_of
+from libml.training.method import configuration_of
+from libml.training.run import trainer_of
+from libml.utils.cells import unguarded
 
 SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
 # Between them: CTAugment, a per-example table, and a teacher.
@@ -53,8 +57,18 @@ def pictures(count, shape):
     return images
 
 
-def load(dataset, **settings):
+def load(dataset, decoder="", **settings):
+    """With a `decoder`, as a run of that earlier format read it."""
+    if decoder:
+        values = Supervised(dataset=str(dataset), **settings).settings()
+        return next(earlier_readings(values, None, decoder, Path()))
     return load_data(DataSettings(dataset=str(dataset), **settings))
+
+
+def name_of_run(model):
+    trainer = trainer_of(model)
+    data = trainer.images()
+    return folder_name(experiment_of(trainer, data, sources_of(trainer)), trainer.configuration)
 
 
 def assert_holds(source, arrays):
@@ -73,7 +87,7 @@ def built(method, shape=(8, 8, 3), classes=3, examples=8, labels=None, **setting
     """A model with its variables and no data, for tests that feed it batches themselves."""
     labels = np.arange(examples) % classes if labels is None else np.array(labels)
     images, rows = np.zeros((len(labels), *shape), np.uint8), np.arange(len(labels))
-    source = Source(
+    source = DecodedData(
         classes=list(map(str, range(classes))),
         **{
             "train_images": images,

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from libml import tf
-from libml.core.fields import as_flags
+from libml.config.fields import as_flags
 from libml.store.checkpoints import Checkpoint
 
 FEWLABELS = str(Path(sys.executable).with_name("fewlabels"))

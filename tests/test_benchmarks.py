@@ -15,13 +15,13 @@ from benchmarks import gpu, h100, hlo, parts
 from benchmarks.export import export
 from benchmarks.one_run import measure
 from libml import UserError
-from libml.core.fields import as_flags
-from libml.core.files import read_json, write_json
-from libml.experiments.flags import parse_flags
-from libml.experiments.sweep_file import read_sweep
-from libml.model import load_method
+from libml.config.fields import as_flags
+from libml.config.flags import parse_flags
 from libml.networks.settings import _ARCHITECTURES
 from libml.store.checkpoints import Checkpoint
+from libml.sweeps.sweep_file import read_sweep
+from libml.training.method import load_method
+from libml.utils.files import read_json, write_json
 
 ROOT = Path(__file__).parents[1]
 
@@ -111,7 +111,7 @@ def test_the_gpu_plan_begins_with_the_reference_runs():
     for name, run in zip(gpu._jobs(), runs, strict=False):
         method = load_method(run.method)
         assert gpu.RUNS[name][0] == run.method
-        planned = method(**parse_flags(method, [gpu._DATASET, *gpu.RUNS[name][1:]]))
+        planned = method(**parse_flags(method.fields(), [gpu._DATASET, *gpu.RUNS[name][1:]]))
         assert planned.dataset == run.settings["dataset"]
         assert changed(planned) == changed(method(**run.settings))
 

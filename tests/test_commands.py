@@ -14,9 +14,9 @@ from algorithms.fixmatch import FixMatch
 from algorithms.pseudo_label import PseudoLabel
 from libml import Model, UserError, launch
 from libml.cli import main
-from libml.core.fields import as_flags
-from libml.core.methods import method_names
-from libml.model import load_method
+from libml.config.fields import as_flags
+from libml.config.methods import method_names
+from libml.training.method import load_method
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,7 +37,7 @@ def launched(monkeypatch):
 def test_later_wins_method_then_preset_then_its_own_entry_then_keywords():
     class Method(PseudoLabel):
         batch = filters = repeat = 5
-        presets = {"quick": {"filters": 6, "repeat": 6}}  # noqa: RUF012
+        presets = {"quick": {"filters": 6, "repeat": 6}}
 
     model = Method(preset="quick", repeat=7)
     assert Method().batch == 5
@@ -153,10 +153,11 @@ def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, caps
         ("table absent", "absent is not a folder"),
     ],
 )
-def test_a_mistake_gets_one_line_and_status_1(command, message, capsys, tmp_path, monkeypatch):
+def test_a_mistake_gets_one_line_and_its_status(command, message, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     arguments = command.split()
-    with pytest.raises(SystemExit, match=r"^1$"):
+    unparsed = re.search("confidance|=many|whiten false|freematch --conf|supervised --ur", command)
+    with pytest.raises(SystemExit, match=f"^{2 if unparsed else 1}$"):
         main(arguments + ["--dataset=absent/data"] * (arguments[0] == "train"))
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

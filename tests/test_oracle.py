@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 
 from algorithms.supervised import Supervised
 from libml import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.data.forms import to_unit_range
 from libml.data.splits import class_distribution, labeled_split, unlabeled_order
-from libml.model import load_method
+from libml.training.method import load_method
 
 ORACLE = Path(__file__).with_name("oracle")
 ADAM_RECIPE = {"optimizer": "adam", "lr_schedule": "constant", "decoupled_wd": True}

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from benchmarks import gpu, results_page
-from benchmarks.contenders import OURS, Answers
+from benchmarks.contenders import OURS, Predicted
 from benchmarks.piles import PILES
 from benchmarks.record import RESULTS, record
-from libml.experiments.sweep_file import read_sweep
-from libml.model import load_method
+from libml.sweeps.sweep_file import read_sweep
+from libml.training.method import load_method
 
 ROOT = Path(__file__).parents[1]
 
@@ -118,7 +118,7 @@ def test_a_rows_hardware_is_its_cores_and_their_instructions():
 
 
 def test_the_scores_of_a_piles_benchmark():
-    said = Answers(
+    said = Predicted(
         labels=np.array([0, 0, 0, -1, 1]), confidence=np.array([0.95, 0.95, 0.55, 0, 0.55])
     )
     scores = said.scores(truth=np.array([0, 0, 1, 1, 1]))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
+from algorithms.options.teacher import OptionalTeacher
 from libml import Batch, Range, Terms, Views, note, tf
 from libml.losses import harden, sharpen
-from libml.teacher import OptionalTeacher
 
 
 class FixMatchOptions(OptionalTeacher):

@@ -6,9 +6,9 @@ import math
 from typing import Annotated, Any
 
 from algorithms.autoencoder import Autoencoder
+from algorithms.options.teacher import OptionalTeacher
 from libml import Batch, Model, OnlyWith, Range, tf
 from libml.losses import guess
-from libml.teacher import OptionalTeacher
 
 
 class PseudoLabelOptions(OptionalTeacher):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from algorithms.options.turns import OptionalTurns
+from algorithms.options.rotation import OptionalTurns
+from algorithms.options.teacher import OptionalTeacher
 from libml import Batch, tf
 from libml.losses import guess
 from libml.mixing import interleave
-from libml.teacher import OptionalTeacher
 
 
 class ReMixMatchOptions(OptionalTurns, OptionalTeacher):

@@ -9,9 +9,9 @@ import numpy as np
 from libml.augment.ctaugment import CTAugment
 from libml.augment.policies import Policy
 from libml.augment.views import AugmentSettings, Views
-from libml.core.backend import tf
-from libml.core.draws import Draws
-from libml.core.state import Stateful
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
+from libml.backend.variables import Stateful
 from libml.data.forms import Form, to_unit_range
 
 _SAMPLE_BATCH_VALUES = 1 << 22

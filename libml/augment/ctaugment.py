@@ -14,9 +14,9 @@ import numpy as np
 
 from libml.augment import geometry, ops
 from libml.augment.seating import Seating
-from libml.core.backend import tf
-from libml.core.draws import Draws
-from libml.core.state import Stateful
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
+from libml.backend.variables import Stateful
 
 _BLACK, _CUTOUT_GREY = 0.0, 127.0
 _MOST_PARAMETERS, _MOST_BINS = 2, 17

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from libml.core.backend import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
 
 GREY = 128.0
 BLANK = 127.5  # 0 once the images are scaled to [-1, 1].

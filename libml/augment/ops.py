@@ -6,7 +6,7 @@ float32, (images,).
 
 from __future__ import annotations
 
-from libml.core.backend import tf
+from libml.backend.tensorflow import tf
 
 
 def autocontrast(images: tf.Tensor) -> tf.Tensor:

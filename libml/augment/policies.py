@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from libml.augment import geometry, ops
 from libml.augment.ctaugment import CTAugment
 from libml.augment.randaugment import random_op
-from libml.core.backend import tf
-from libml.core.draws import Draws
-from libml.core.errors import UserError
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
 from libml.data.forms import to_unit_range
+from libml.utils.errors import UserError
 
 TOKENS = "x, m, d, dc, dj, cta, ctac, ra, rac, racN (N from 2 to 9) and rN_M_P (such as r2_9_50)"
 SHIFT = 0.125  # The original's 4 pixels of 32, and 12 of 96.

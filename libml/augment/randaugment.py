@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from libml.augment import geometry, ops
 from libml.augment.seating import Seating
-from libml.core.backend import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
 
 # From images, whole magnitudes and random signs, to images.
 Op = Callable[["tf.Tensor", "tf.Tensor", "tf.Tensor"], "tf.Tensor"]

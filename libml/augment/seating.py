@@ -10,8 +10,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from libml.core.backend import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
 
 
 class Seating:

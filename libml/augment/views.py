@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from libml.augment.policies import SHIFT, TOKENS, Policy
-from libml.core.console import note
-from libml.core.errors import UserError
-from libml.core.fields import OnlyWith, Range
-from libml.core.settings import Settings
+from libml.config.fields import OnlyWith, Range
+from libml.config.settings import Settings
+from libml.utils.console import note
+from libml.utils.errors import UserError
 
 _POSITIONS = {"weak": 1, "strong": 2}
 _FLIPPED = "cifar10", "cifar100", "cifar10_jpeg", "fashion_mnist", "stl10"  # As the papers do.
-_NEVER_FLIPPED = "digits", "mnist", "svhn", "svhn_noextra"
+NEVER_FLIPPED = "digits", "mnist", "svhn", "svhn_noextra"
 _IMAGES = OnlyWith("frozen", (False,))
 _FLIPS = OnlyWith("augment", lambda augment: set(augment.split(".")) != {"x"})
 _SHIFTS = OnlyWith("augment", lambda augment: not set(augment.split(".")) <= {"x", "m"})
@@ -23,9 +23,17 @@ _LEARNS = OnlyWith("augment", lambda augment: "cta" in augment)
 class Views:
     """The views that a method needs of each batch, as positions of tokens in `--augment`.
 
-    The first token is for labelled images. "weak" stands for the second, and "strong" for the
-    third. So with `--augment=d.d.rac`, `Views(unlabeled=("weak", "strong"))` is a `d` view of the
-    labelled batch, and a `d` and a `rac` view of the unlabelled one. Each has its own random draws.
+    "weak" stands for position 1, and "strong" for 2. Each view has its own random draws.
+
+    Args:
+        labeled: The views of the labelled batch.
+        unlabeled: Those of the unlabelled one. With none, the method uses only the labels.
+
+    Example:
+        With --augment=d.d.rac, this is a `d` view and a `rac` view of each unlabelled image.
+
+        >>> Views(unlabeled=("weak", "strong"))
+        Views(labeled=(0,), unlabeled=(1, 2))
     """
 
     labeled: tuple[int, ...]
@@ -107,15 +115,12 @@ class AugmentSettings(Settings):
                 raise UserError(f"This run has no view for {unused}. Try {default}.")
             note(f"This run has no view for {unused}, which has no effect.")
 
+    def flips(self, dataset: str) -> bool:
+        """Whether the data set of that name is mirrored."""
+        asked = "m" in self.augment.split(".") and dataset.lower() not in NEVER_FLIPPED
+        return asked or dataset.lower() in _FLIPPED if self.flip is None else self.flip
+
     def policies(self, dataset: str) -> list[Policy]:
         """The policy of each token of `augment`, for the data set of that name."""
-        flip, tokens = self.flip, self.augment.split(".")
-        if flip is None:
-            asked = "m" in tokens and dataset.lower() not in _NEVER_FLIPPED
-            flip = asked or dataset.lower() in _FLIPPED
-        return [Policy.parse(token, flip, self.shift, self.turn, self.zoom) for token in tokens]
-
-    def flipped_before_format_3(self, dataset: str) -> bool:
-        """Whether `flip` is left to a default that once mirrored this data, and does not now."""
-        known = dataset.lower() in _FLIPPED + _NEVER_FLIPPED or "m" in self.augment.split(".")
-        return self.flip is None and not known
+        moves = self.flips(dataset), self.shift, self.turn, self.zoom
+        return [Policy.parse(token, *moves) for token in self.augment.split(".")]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from libml.core.console import warn
-from libml.core.rows import UNLABELED
 from libml.data.images import MOST_PIXELS
-from libml.data.levels import FORMAT_1, Levels, extremes, found_span
 from libml.data.source import check_count, label_names
 from libml.data.survey import SAMPLE
 from libml.data.walk import composed
+from libml.data.window import FORMAT_1, IntensityWindow, extremes, found_span
+from libml.utils.console import warn
+from libml.utils.rows import UNLABELED
 
 _WHITES = 1, 255, 65535
 
@@ -45,12 +45,14 @@ def sample_of(images: Sequence[np.ndarray] | np.ndarray) -> list[np.ndarray]:
     return [images[number * len(images) // count] for number in range(count)]
 
 
-def levels_for(key: str, images: Sequence[np.ndarray] | np.ndarray, run: Levels) -> Levels:
+def window_for(
+    key: str, images: Sequence[np.ndarray] | np.ndarray, run: IntensityWindow
+) -> IntensityWindow:
     """For arrays of one type: the run's. But 0 to 1 and 0 to 255 may stand in for each other."""
     dtype, usual = images[0].dtype, [(0, white) for white in _WHITES]
     if dtype == np.uint8 or run.span not in (None, *usual):
         return run
-    if run.pixel_range == FORMAT_1:
+    if run.decoder == FORMAT_1:
         return run.spanning((0, _first_white(key, images)))
     shown = [run.parts(image)[0] for image in sample_of(images)]
     low, high = extremes(shown)
@@ -65,13 +67,13 @@ def levels_for(key: str, images: Sequence[np.ndarray] | np.ndarray, run: Levels)
             return run.spanning((0, white))
     if run.span and dtype != np.uint16 and low >= -0.5 * run.span[1]:
         return run
-    levels = run.spanning(found_span(shown))
-    if levels.unusual():
+    window = run.spanning(found_span(shown))
+    if window.unusual():
         warn(
             f"The run was not trained on such values, so {key} is scaled by its own range, "
-            f"{levels.pixel_range}."
+            f"{window.pixel_range}."
         )
-    return levels
+    return window
 
 
 def _first_white(key: str, images: Sequence[np.ndarray] | np.ndarray) -> int:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from libml.core.console import printable
-from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
-from libml.data.source import NO_CLASS, Source, letters_of
+from libml.data.source import NO_CLASS, DecodedData, letters_of
 from libml.data.survey import blank_warning
+from libml.utils.console import printable
+from libml.utils.rows import UNLABELED
 
 _MOST_SHOWN = 20
 
@@ -65,7 +65,7 @@ def concerns(data: Dataset, abstains: bool = False) -> Iterator[str]:
     yield from _leaks(data)
 
 
-def _two_labels(source: Source) -> Iterator[str]:
+def _two_labels(source: DecodedData) -> Iterator[str]:
     labels = source.labels
     rows = np.setdiff1d(np.flatnonzero(labels != UNLABELED), source.blank).astype(int)
     rows = rows[np.lexsort([labels[rows], source.keys[rows]])]

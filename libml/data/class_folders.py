@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from libml.core.console import counted
-from libml.core.errors import LaterFormat, UserError, explained
-from libml.core.files import read_json, replacing, write_json
 from libml.data.reuse import content_hash, content_hashes
 from libml.data.source import MODEL
 from libml.data.walk import composed, listing
+from libml.utils.console import counted
+from libml.utils.errors import LaterFormat, UserError, explained
+from libml.utils.files import read_json, replacing, write_json
 
 _NOTE, _FORMAT = ".fewlabels.json", 1
 _LONGEST = 120  # Bytes of a name.

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.core.errors import UserError, explained
-from libml.core.files import digest
-from libml.core.rows import UNLABELED
-from libml.data.readers.sheets import read_sheet
-from libml.data.source import NO_CLASS, Source, in_order, letters_of, means_no_class
+from libml.data.importers.sheets import read_sheet
+from libml.data.source import NO_CLASS, DecodedData, in_order, letters_of, means_no_class
 from libml.data.walk import composed
+from libml.utils.errors import UserError, explained
+from libml.utils.files import digest
+from libml.utils.rows import UNLABELED
 
 Names = Mapping[str, str]  # From each to its description, or "".
 LONGEST, MOST_NAMES = 200, 2000
@@ -89,7 +89,7 @@ def strangers(names: Names, classes: list[str]) -> str:
     )
 
 
-def with_names(source: Source, names: Names) -> Source:
+def with_names(source: DecodedData, names: Names) -> DecodedData:
     """With those classes too. One that has labels and no name is described by its label."""
     names = spelt_like(names, source.all_classes)
     if len(classes := in_order({*source.classes, *names})) < 2:

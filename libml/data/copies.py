@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from libml.core.rows import in_chunks, unit
 from libml.data.images import conform
+from libml.utils.rows import in_chunks, unit
 
 SIDE, TINY = 32, 16
 _ROUGHLY = 0.6  # The correlation that two need before they are aligned,

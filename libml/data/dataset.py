@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.console import note
-from libml.core.draws import stream_key
-from libml.core.errors import UserError
-from libml.core.files import digest
-from libml.core.rows import UNLABELED
+from libml.backend.draws import stream_key
 from libml.data.names import DatasetName
-from libml.data.source import CHECK, NO_CLASS, Reader, Source
+from libml.data.source import CHECK, NO_CLASS, DecodedData, Importer
 from libml.data.splits import labeled_split, unlabeled_order
 from libml.data.tags import ImageTags
+from libml.utils.console import note
+from libml.utils.errors import UserError
+from libml.utils.files import digest
+from libml.utils.rows import UNLABELED
 
 
 class Part(NamedTuple):
@@ -35,7 +35,7 @@ class Dataset:
     """
 
     name: DatasetName
-    source: Source
+    source: DecodedData
     labeled: np.ndarray
     unlabeled: np.ndarray
     valid: np.ndarray
@@ -43,7 +43,7 @@ class Dataset:
     picked: bool = False  # As the reader says.
 
     @classmethod
-    def split(cls, name: DatasetName, source: Source, reader: Reader) -> "Dataset":
+    def split(cls, name: DatasetName, source: DecodedData, importer: Importer) -> "Dataset":
         """Divide the source as the name asks."""
         labels = source.train_labels[: len(source.train_labels) - source.own_valid]
         known = np.flatnonzero(labels != UNLABELED)
@@ -57,7 +57,7 @@ class Dataset:
         if name.seed is None or name.labels is None:
             labeled = np.setdiff1d(known, held_out)
         else:
-            labeled = _labeled(labels, name.seed, name.labels, reader)
+            labeled = _labeled(labels, name.seed, name.labels, importer)
         missing = np.setdiff1d(np.arange(len(source.classes)), labels[labeled])
         if len(missing) and not (source.texts or source.tagged):
             raise UserError(
@@ -67,15 +67,15 @@ class Dataset:
             )
         left_out = np.append(held_out, source.marks.get(NO_CLASS, []))
         unlabeled = np.setdiff1d(np.arange(len(labels)), left_out)
-        if not len(unlabeled) and reader.labels_needed:
+        if not len(unlabeled) and importer.labels_needed:
             raise UserError(f"{name} holds out every training image. Ask for fewer to validate.")
         own = np.arange(len(labels), len(source.train_labels))
         valid = np.append(np.setdiff1d(held_out, labeled), own)
-        if reader.pools_checks:
+        if importer.pools_checks:
             unlabeled = np.union1d(unlabeled, source.marks.get(CHECK, [])).astype(int)
-        held = bool(reader.no_class) and NO_CLASS in source.untrained_classes
+        held = bool(importer.no_class) and NO_CLASS in source.untrained_classes
         no_class = source.all_classes.index(NO_CLASS) if held else UNLABELED
-        return cls(name, source, labeled, unlabeled, valid, no_class, reader.picked)
+        return cls(name, source, labeled, unlabeled, valid, no_class, importer.picked)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -200,12 +200,12 @@ class Dataset:
         return replace(self, source=replace(self.source, train_labels=labels, remark=remark))
 
 
-def _labeled(labels: np.ndarray, seed: int, size: int, reader: Reader) -> np.ndarray:
-    stored = reader.stored_split(seed, size)
+def _labeled(labels: np.ndarray, seed: int, size: int, importer: Importer) -> np.ndarray:
+    stored = importer.stored_split(seed, size)
     if stored is None:
         return labeled_split(labels, seed, size)
     if len(np.unique(stored)) != size or not ((stored >= 0) & (stored < len(labels))).all():
-        raise UserError(f"The stored split {seed} of {reader.name} is not {size} of its images.")
+        raise UserError(f"The stored split {seed} of {importer.name} is not {size} of its images.")
     if (labels[stored] == UNLABELED).any():  # The original's stl10 splits of 5000 labels do.
         note(f"The stored split {seed} holds images that have no label, so it is drawn again.")
         return labeled_split(labels, seed, size)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
 
 
 @dataclass(frozen=True)

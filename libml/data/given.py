@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from libml.core.console import counted, warn
-from libml.core.errors import UserError, explained
-from libml.data.arrays import as_images, levels_for
+from libml.data.arrays import as_images, window_for
 from libml.data.decoders import Header, given
 from libml.data.images import Picture, Shape, Sizing
-from libml.data.levels import Levels
+from libml.data.importers.flags import ReadingFlags
+from libml.data.importers.npz import LEVELS_KEY
+from libml.data.importers.roles import HELD_OUT, POOL, role_of
+from libml.data.importers.sheets import SUFFIXES
+from libml.data.importers.table import TableImporter
 from libml.data.pictures import glimpse, listed, pixels_in, try_each
-from libml.data.readers.flags import ReadingFlags
-from libml.data.readers.npz import LEVELS_KEY
-from libml.data.readers.roles import HELD_OUT, POOL, role_of
-from libml.data.readers.sheets import SUFFIXES
-from libml.data.readers.table import TableReader
 from libml.data.survey import losses, remarks, settled
 from libml.data.tags import Label
 from libml.data.walk import composed, files_under, is_broken_link, is_picture
+from libml.data.window import IntensityWindow
+from libml.utils.console import counted, warn
+from libml.utils.errors import UserError, explained
 
 Item = str | Picture  # A file's path, a Pillow image, or an array of (height, width, bands).
 _IMAGES = "x", "images"  # How the names of arrays of images begin.
@@ -40,7 +40,7 @@ def picture_files(place: str | os.PathLike[str], flags: ReadingFlags | None = No
             path.stat()
             table = path.suffix.lower() in SUFFIXES
             files = pictures = (
-                TableReader(path, flags or ReadingFlags()).paths() if table else [place]
+                TableImporter(path, flags or ReadingFlags()).paths() if table else [place]
             )
     others = sorted(set(files).difference(pictures))
     if not pictures:
@@ -55,11 +55,11 @@ def answers_in(place: str, flags: ReadingFlags) -> dict[str, Label]:
     """People's labels by file, if the place is a table of our own. Held-out rows give none."""
     if not ((path := Path(place).expanduser()).is_file() and path.suffix.lower() in SUFFIXES):
         return {}
-    reader = TableReader(path, flags)
-    reader.labels_needed = False
-    if not reader.is_ours():
+    importer = TableImporter(path, flags)
+    importer.labels_needed = False
+    if not importer.is_ours():
         return {}
-    rows = (pair for pair in reader.rows if role_of(pair[1].split) not in (POOL, *HELD_OUT))
+    rows = (pair for pair in importer.rows if role_of(pair[1].split) not in (POOL, *HELD_OUT))
     return {file: row.tags or composed(row.label) for file, row in rows if row.label}
 
 
@@ -103,16 +103,16 @@ class Pictures:
         def load(keys: list[int]) -> Iterator[Picture]:
             return (picture for _, picture in self._each(keys, glimpse, at_once=4))
 
-        self.sizing = self.sizing._replace(levels=settled(self.sizing.levels, headers, load))
+        self.sizing = self.sizing._replace(window=settled(self.sizing.window, headers, load))
 
     def as_for_a_run(self, shape: Shape) -> None:
         """Keep the run's levels, and warn of what those do not cover."""
-        run, named = self.sizing.levels, self.named()
+        run, named = self.sizing.window, self.named()
         files = [key for key in self.headers if not isinstance(self._items[key], np.ndarray)]
         self.settle(files)
-        levels = self.sizing.levels
-        if levels.pixel_range != run.pixel_range:
-            warn(f"The run was trained on 8-bit images. {next(remarks(levels, [*named.values()]))}")
+        window = self.sizing.window
+        if window.pixel_range != run.pixel_range:
+            warn(f"The run was trained on 8-bit images. {next(remarks(window, [*named.values()]))}")
         for text in losses(self.sizing, shape, run, named):
             warn(text)
 
@@ -125,10 +125,10 @@ class Pictures:
         """Those of the items that can be read, as in training, each after its position."""
         arrays = [item for item in self._items if isinstance(item, np.ndarray)]
         by_type = {
-            dtype: levels_for("images", [a for a in arrays if a.dtype == dtype], self.sizing.levels)
+            dtype: window_for("images", [a for a in arrays if a.dtype == dtype], self.sizing.window)
             for dtype in {array.dtype for array in arrays}
         }
-        own = {t: pixels_in(shape, self.sizing._replace(levels=one)) for t, one in by_type.items()}
+        own = {t: pixels_in(shape, self.sizing._replace(window=one)) for t, one in by_type.items()}
         return self._each(keys, pixels_in(shape, self.sizing), by_type=own)
 
     def every(self, shape: Shape) -> Iterator[np.ndarray]:
@@ -148,7 +148,7 @@ class Pictures:
         **options: int,
     ) -> Iterator[tuple[int, Any]]:
         paths = [item for key in keys if isinstance(item := self._items[key], str)]
-        files = try_each(paths, read, self.unreadable, self.sizing.levels, **options)
+        files = try_each(paths, read, self.unreadable, self.sizing.window, **options)
         for key in keys:
             if not isinstance(item := self._items[key], str):
                 yield key, (by_type or {}).get(getattr(item, "dtype", None), read)(given(item))
@@ -167,16 +167,16 @@ def stacked(arguments: Mapping[str, Any], sizing: Sizing) -> dict[str, Any]:
         pictures = Pictures([item for items in lists.values() for item in items], sizing)
         trained = sum(len(items) for key, items in lists.items() if not _is_held_out(key))
         pictures.settle(np.random.default_rng(0).permutation(trained).tolist())
-        levels, named = pictures.sizing.levels, pictures.named()
-        grey = all(levels.is_grey(header.bands) for header in named.values())
+        window, named = pictures.sizing.window, pictures.named()
+        grey = all(window.is_grey(header.bands) for header in named.values())
         shape = sizing.shape_for([header.size for header in pictures.headers.values()], grey)
-        lost = losses(pictures.sizing, shape, sizing.levels, named)
-        for text in (*remarks(levels, [*named.values()]), *lost):
+        lost = losses(pictures.sizing, shape, sizing.window, named)
+        for text in (*remarks(window, [*named.values()]), *lost):
             warn(text)
         total, row = sum(map(len, lists.values())), np.dtype((np.uint8, shape))
         pixels = np.fromiter(counted(pictures.every(shape), total, "decoding"), row)
         arrays = np.split(pixels, np.cumsum([len(items) for items in lists.values()])[:-1])
-        found = {LEVELS_KEY: list(levels)} if levels != Levels() else {}
+        found = {LEVELS_KEY: list(window)} if window != IntensityWindow() else {}
         return dict(arguments) | dict(zip(lists, arrays, strict=True)) | found
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from libml.data.levels import Levels
+from libml.data.window import IntensityWindow
 
 Shape = tuple[int, int, int]  # Height, width, channels.
 Picture = Image.Image | np.ndarray
@@ -26,7 +26,7 @@ class Sizing(NamedTuple):
     side: int = 0  # 0 leaves it to the pictures.
     fit: Fit = "stretch"
     choices: tuple[int, ...] = ()  # The sides to pick from then, if the network has favourites.
-    levels: Levels = Levels()
+    window: IntensityWindow = IntensityWindow()
     shape: Shape | None = None  # A trained run's, which decides.
 
     def shape_for(self, sizes: Sequence[tuple[int, int]], grey: bool) -> Shape:

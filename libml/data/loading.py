@@ -6,32 +6,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from libml.core.console import warn
-from libml.core.errors import UserError, explained
-from libml.core.fields import FROZEN_OR_GUIDED, LISTED, UNHASHED, OnlyWith, Range
-from libml.core.files import cache_root
-from libml.core.settings import Settings
+from libml.config.fields import FROZEN_OR_GUIDED, LISTED, UNHASHED, OnlyWith, Otherwise, Range
+from libml.config.settings import Settings
 from libml.data.cache import cached
 from libml.data.class_names import Names, read_names, spelt_like, whole_setting, with_names
 from libml.data.dataset import Dataset
 from libml.data.given import stacked
 from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE, Fit, Sizing
-from libml.data.levels import FORMAT_2, Levels
+from libml.data.importers import local_importer
+from libml.data.importers.flags import AUTO, ReadingFlags, Subfolders
+from libml.data.importers.folder import FolderImporter
+from libml.data.importers.npz import save_arrays
+from libml.data.importers.tfds import TfdsImporter
 from libml.data.names import DatasetName
 from libml.data.pictures import listed
-from libml.data.readers import local_reader
-from libml.data.readers.flags import AUTO, ReadingFlags, Subfolders
-from libml.data.readers.folder import FolderReader
-from libml.data.readers.npz import save_arrays
-from libml.data.readers.tfds import TfdsReader
-from libml.data.source import NO_CLASS, Reader, check_classes
+from libml.data.source import NO_CLASS, Importer, check_classes
 from libml.data.tails import long_tailed
+from libml.data.window import IntensityWindow
+from libml.utils.console import warn
+from libml.utils.errors import UserError, explained
+from libml.utils.files import cache_root
 
 
 class DataSettings(Settings):
     """Data"""
 
-    # The run's name holds a hash of the images and the split, in place of these settings.
+    # A run is recognised by its images and their split, in place of these settings.
     dataset: Annotated[
         str,
         "NAME.SEED@LABELS-VALID keeps that many labels; NAME-VALID and NAME keep all. NAME is a "
@@ -112,8 +112,8 @@ class DataSettings(Settings):
     ] = False
     unlisted: Annotated[
         bool | None,
-        "Use the pictures that a table does not list, as unlabelled ones. By default, those beside "
-        "its own, unless it is plainly a selection.",
+        "Use the pictures below a table's folder that it does not list, as unlabelled ones. By "
+        "default they are left out, and a warning counts them.",
         UNHASHED,
     ] = None
     subfolders: Annotated[
@@ -122,11 +122,6 @@ class DataSettings(Settings):
         "or a table inside has the labels.",
         UNHASHED,
     ] = "auto"
-    reading: Annotated[
-        Literal["", "format2"],
-        "format2 reads tables, folders and pictures as runs of formats 1 and 2 did.",
-        UNHASHED,
-    ] = ""
     image_dir: Annotated[str, "Where a table's pictures are. Default: beside it.", UNHASHED] = ""
     skip_unreadable: Annotated[bool, "Leave out the images that cannot be read.", UNHASHED] = False
     class_sizes: Annotated[
@@ -134,12 +129,14 @@ class DataSettings(Settings):
         "What a last layer on frozen features assumes about the sizes of the classes: that the "
         "labels and the pile show them, or that all are equal.",
         FROZEN_OR_GUIDED,
+        Otherwise("equal"),
     ] = "found"
     abstain: Annotated[
         bool,
         f'Say "{NO_CLASS}" for an image that is unlike the training images, or like those that '
         "are marked so.",
         FROZEN_OR_GUIDED,
+        Otherwise(False),
     ] = True
     no_class: Annotated[
         str,
@@ -169,31 +166,35 @@ class DataSettings(Settings):
 
     def sizing(self, sides: tuple[int, ...]) -> Sizing:
         """`sides` are those that suit the network, if it has favourites."""
-        (levels := Levels(self.pixel_range, self.bands, self.reading)).check()
-        return Sizing(self.image_size, self.fit, () if self.image_size else sides, levels)
+        (window := IntensityWindow(self.pixel_range, self.bands)).check()
+        return Sizing(self.image_size, self.fit, () if self.image_size else sides, window)
 
     def reading_flags(self) -> ReadingFlags:
         """How a table or a folder is read."""
-        flags = ReadingFlags(*(getattr(self, name) for name in ReadingFlags._fields[:-1]))
-        return flags.as_in_format_2() if self.reading == FORMAT_2 else flags
+        return ReadingFlags(*(getattr(self, name) for name in ReadingFlags._fields[:-1]))
 
 
 def dataset_name(settings: DataSettings) -> DatasetName:
     """The parts of `dataset`. Nothing is decoded or fetched."""
     place = _data_dir(settings), settings.reading_flags()
     with explained(f"Cannot read --dataset={settings.dataset}"):
-        return DatasetName.parse(settings.dataset, lambda text: bool(local_reader(text, *place)))
+        return DatasetName.parse(settings.dataset, lambda text: bool(local_importer(text, *place)))
 
 
 def load_data(
-    settings: DataSettings, seed: int = 0, sides: tuple[int, ...] = (), shape: Any = None
+    settings: DataSettings,
+    seed: int = 0,
+    sides: tuple[int, ...] = (),
+    shape: Any = None,
+    found: tuple[DatasetName, Importer] | None = None,
 ) -> Dataset:
-    """Find, decode and split the data. `seed` chooses the labels to corrupt.
+    """Find the data, unless it is `found`, and decode and split it.
 
-    A stored run gives its `shape`, which holds if the pictures would now get another.
+    `seed` chooses the labels to corrupt. A stored run gives its `shape`, which holds if the
+    pictures would now get another.
     """
     names, sizing = read_names(settings.names), settings.sizing(sides)
-    found = _named_reader(settings, names) if names else find_reader(settings)
+    found = found or (_named_importer(settings, names) if names else find_importer(settings))
     data = read_by(*found, settings, sizing, names)
     if shape and data.shape != tuple(shape):
         data = read_by(*found, settings, sizing._replace(shape=tuple(shape)), names)
@@ -206,19 +207,19 @@ def read_data(
     settings: DataSettings, sizing: Sizing, labels_needed: bool, pool_needed: bool = False
 ) -> Dataset:
     """Without `labels_needed`, there may be no labels, and every listed image is there."""
-    return read_by(*find_reader(settings, labels_needed, pool_needed), settings, sizing)
+    return read_by(*find_importer(settings, labels_needed, pool_needed), settings, sizing)
 
 
 def read_by(
     name: DatasetName,
-    reader: Reader,
+    importer: Importer,
     settings: DataSettings,
     sizing: Sizing,
     names: Names | None = None,
 ) -> Dataset:
-    """The same from what `find_reader` gives. The `names` join its classes."""
-    source = cached(reader, sizing, settings.cache_dir)
-    if reader.labels_needed and not reader.tags:
+    """The same from what `find_importer` gives. The `names` join its classes."""
+    source = cached(importer, sizing, settings.cache_dir)
+    if importer.labels_needed and not importer.tags:
         check_classes(source.classes)
     if source.unreadable:
         problem = f"In {dataset_name(settings).name}, {listed(source.unreadable)}"
@@ -226,36 +227,42 @@ def read_by(
         if not settings.skip_unreadable:
             raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
         warn(f"{problem}\nThey are left out.")
-    return Dataset.split(name, with_names(source, names) if names else source, reader)
+    return Dataset.split(name, with_names(source, names) if names else source, importer)
 
 
-def find_reader(
+def find_importer(
     settings: DataSettings, labels_needed: bool = True, pool_needed: bool = False
-) -> tuple[DatasetName, Reader]:
+) -> tuple[DatasetName, Importer]:
     """The name with no path in it, as a run has it, and what would read the data."""
     name, data_dir = dataset_name(settings), _data_dir(settings)
     with explained(f"Cannot read --dataset={settings.dataset}"):
-        reader = local_reader(name.name, data_dir, settings.reading_flags()) or TfdsReader(
+        importer = local_importer(name.name, data_dir, settings.reading_flags()) or TfdsImporter(
             name.name, data_dir
         )
-    if settings.tags and not reader.tags:
+    if settings.tags and not importer.tags:
         raise UserError(
             f"--tags takes a table or a folder of pictures, and {name.name} is neither."
         )
-    reader.labels_needed, reader.marks_needed = labels_needed, settings.abstain or not labels_needed
-    reader.pool_needed = pool_needed and name.labels is None and not name.valid
-    reader.no_class, reader.pools_checks = settings.no_class, settings.reading != FORMAT_2
-    return dataclasses.replace(name, name=reader.name), reader
+    importer.labels_needed, importer.marks_needed = (
+        labels_needed,
+        settings.abstain or not labels_needed,
+    )
+    importer.pool_needed = pool_needed and name.labels is None and not name.valid
+    importer.no_class = settings.no_class
+    importer.pools_checks = not settings.reading_flags().verbatim
+    return dataclasses.replace(name, name=importer.name), importer
 
 
-def _named_reader(settings: DataSettings, names: Names) -> tuple[DatasetName, Reader]:
+def _named_importer(settings: DataSettings, names: Names) -> tuple[DatasetName, Importer]:
     """There need be no labels. Subfolders give some only if all of them are among the names."""
-    name, reader = find_reader(settings, labels_needed=False, pool_needed=True)
-    reader.lenient = True
-    folders = reader.maybe_classes if isinstance(reader, FolderReader) and reader.entries else []
+    name, importer = find_importer(settings, labels_needed=False, pool_needed=True)
+    importer.lenient = True
+    folders = (
+        importer.maybe_classes if isinstance(importer, FolderImporter) and importer.entries else []
+    )
     if folders and spelt_like(names, folders).keys() >= set(folders):
-        return find_reader(DataSettings.of(vars(settings) | {"subfolders": "classes"}), False)
-    return name, reader
+        return find_importer(DataSettings.of(vars(settings) | {"subfolders": "classes"}), False)
+    return name, importer
 
 
 def absolute_paths(settings: DataSettings) -> dict[str, str]:
@@ -263,7 +270,9 @@ def absolute_paths(settings: DataSettings) -> dict[str, str]:
     name = dataset_name(settings).name
     path, data_dir = Path(name).expanduser(), _data_dir(settings)
     whole = (
-        str(path.resolve()) if local_reader(name, None, ReadingFlags()) and path.exists() else name
+        str(path.resolve())
+        if local_importer(name, None, ReadingFlags()) and path.exists()
+        else name
     )
     return {
         "dataset": whole + settings.dataset.removeprefix(name),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from libml.core.errors import UserError
+from libml.utils.errors import UserError
 
 
 @dataclass(frozen=True)

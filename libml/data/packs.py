@@ -67,7 +67,7 @@ class Packs:
         file.rename(pack)
 
 
-class Images:
+class PackedImages:
     """Rows of several packs, which are indexed like one array of (images, height, width, bands)."""
 
     dtype = np.dtype(np.uint8)

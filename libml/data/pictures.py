@@ -15,11 +15,11 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from libml.core.errors import UserError
 from libml.data.decoders import FORMATS, Header, Opened, opened
 from libml.data.images import MOST_PIXELS, Picture, Shape, Sizing, as_picture, conform, size_of
-from libml.data.levels import Levels
 from libml.data.profiles import to_srgb
+from libml.data.window import IntensityWindow
+from libml.utils.errors import UserError
 
 _PASSING = (errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ESTALE, errno.ETIMEDOUT)
 _AT_ONCE, _MOST_THREADS, _MOST_LISTED = 256, 16, 100
@@ -31,14 +31,14 @@ Result = TypeVar("Result")
 
 def pixels_in(shape: Shape, sizing: Sizing) -> Callable[[Opened], np.ndarray]:
     """The one way from a picture to a network's input, in training and in prediction."""
-    levels = sizing.levels
+    window = sizing.window
 
     def conformed(picture: Picture, shape: Shape) -> np.ndarray:
-        return conform(_in_8_bits(picture, shape[2], levels), shape, sizing.fit)
+        return conform(_in_8_bits(picture, shape[2], window), shape, sizing.fit)
 
     def pixels(opened: Opened) -> np.ndarray:
         picture = opened.load()
-        if not opened.profile or opened.header.bands < 3 or levels.chosen or levels.reading:
+        if not opened.profile or opened.header.bands < 3 or window.chosen or window.decoder:
             return conformed(picture, shape)
         if isinstance(picture, Image.Image) and picture.mode == "CMYK":
             transform = to_srgb(opened.profile, "CMYK")
@@ -62,18 +62,18 @@ def glimpse(opened: Opened) -> Picture:
     return picture.resize(size, Image.Resampling.NEAREST)
 
 
-def _in_8_bits(picture: Picture, channels: int, levels: Levels) -> Picture:
+def _in_8_bits(picture: Picture, channels: int, window: IntensityWindow) -> Picture:
     """A large one is converted strip by strip, since that makes several copies, some of floats."""
     (height, width), mode = size_of(picture), "L" if channels == 1 else "RGB"
-    plain = isinstance(picture, Image.Image) and picture.mode == mode and not levels.chosen
+    plain = isinstance(picture, Image.Image) and picture.mode == mode and not window.chosen
     if height * width <= _STRIP or (plain and "transparency" not in getattr(picture, "info", ())):
-        return levels.applied(picture)
+        return window.applied(picture)
     whole, rows = Image.new(mode, (width, height)), max(_STRIP // width, 1)
     for top in range(0, height, rows):
         end = min(top + rows, height)
         box = 0, top, width, end
         strip = picture[top:end] if isinstance(picture, np.ndarray) else picture.crop(box)
-        pixels = conform(levels.applied(strip), (end - top, width, channels))
+        pixels = conform(window.applied(strip), (end - top, width, channels))
         whole.paste(as_picture(pixels), (0, top))
     return whole
 
@@ -102,11 +102,11 @@ def read_each(
     paths: Iterable[str],
     read: Callable[[Opened], Result],
     unreadable: dict[str, str],
-    levels: Levels,
+    window: IntensityWindow,
     at_once: int = _AT_ONCE,
 ) -> Iterator[tuple[str, Result]]:
     """Each path with what `read` makes of its picture, in order. Failures go to `unreadable`."""
-    tried = try_each(paths, read, unreadable, levels, at_once)
+    tried = try_each(paths, read, unreadable, window, at_once)
     return ((path, result) for path, result in tried if result is not None)
 
 
@@ -114,7 +114,7 @@ def try_each(
     paths: Iterable[str],
     read: Callable[[Opened], Result],
     unreadable: dict[str, str],
-    levels: Levels,
+    window: IntensityWindow,
     at_once: int = _AT_ONCE,
 ) -> Iterator[tuple[str, Result | None]]:
     """The same, with None for each failure."""
@@ -122,7 +122,7 @@ def try_each(
 
     def attempt(path: str) -> Result | None:
         try:
-            with opened(path, levels) as picture, budget.spent_on(picture.header):
+            with opened(path, window) as picture, budget.spent_on(picture.header):
                 return read(picture)
         except Exception as error:  # Decoders meet damage with many kinds of exception.
             unreadable[path] = _cause(path, error)

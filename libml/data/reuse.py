@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.console import counted
-from libml.core.errors import UserError, explained
-from libml.core.files import add_rows, cache_root, digest, read_npz
 from libml.data.images import Shape, Sizing
 from libml.data.packs import Packs
 from libml.data.pictures import pixels_in, try_each
 from libml.data.source import file_identity
 from libml.data.store import DECODING, Store
+from libml.utils.console import counted
+from libml.utils.errors import UserError, explained
+from libml.utils.files import add_rows, cache_root, digest, read_npz
 
 FILES = "files"  # The cache's folder of .npz files, whose rows are a stamp and its `Seen`.
 
@@ -31,7 +31,7 @@ class Seen(NamedTuple):
 
 def stamps_of(paths: list[str], shape: Shape, sizing: Sizing) -> list[int]:
     """For each file, a hash of its place, its state on the disk, and how it is decoded."""
-    return _stamps(paths, [DECODING, shape, sizing.fit, sizing.levels])
+    return _stamps(paths, [DECODING, shape, sizing.fit, sizing.window])
 
 
 def content_hash(path: str | Path) -> str:
@@ -93,7 +93,7 @@ def write_files(store: Store, shape: Shape, paths: list[str], unreadable: dict[s
     written = []
 
     def pictures() -> Iterator[np.ndarray]:
-        decoded = try_each(new, pixels_in(shape, sizing), unreadable, sizing.levels)
+        decoded = try_each(new, pixels_in(shape, sizing), unreadable, sizing.window)
         for stamp in stamps:
             if (pixels := known[stamp] if stamp in known else next(decoded)[1]) is not None:
                 yield pixels

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from libml.core.draws import stream_key
+from libml.backend.draws import stream_key
 
 
 class Sampler:

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.rows import UNLABELED
-from libml.data.levels import Levels
 from libml.data.store import Store
 from libml.data.tags import TAGGED, ImageTags, check_tags, marks_of
+from libml.data.window import IntensityWindow
+from libml.utils.errors import UserError
+from libml.utils.rows import UNLABELED
 
 # The marks of a random sample that measures accuracy, and of training images of no class.
 CHECK, NO_CLASS = "check", "no class"
@@ -26,7 +26,7 @@ MOST_IMAGES, MOST_CLASSES = 20_000_000, 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contents:
+class Manifest:
     """All of a data set but its pixels. Rows are the training images, then the test images."""
 
     classes: list[str]
@@ -59,14 +59,14 @@ class Contents:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source(Contents):
+class DecodedData(Manifest):
     """A decoded data set. Its images are indexed like uint8, (images, height, width, bands)."""
 
     train_images: np.ndarray
     test_images: np.ndarray
     keys: np.ndarray  # A 64-bit hash of each row's pixels.
     digest: str  # Of the pixels, labels and class names, wherever they were read from.
-    levels: Levels = field(default_factory=Levels)  # As given, or as found.
+    window: IntensityWindow = field(default_factory=IntensityWindow)  # As given, or as found.
     blank: Sequence[int] = ()  # Rows.
     texts: Sequence[str] = ()  # With --names, what each class looks like.
 
@@ -102,7 +102,7 @@ class Source(Contents):
         return f"training image {row}" if row < train else f"test image {row - train}"
 
 
-class Reader(abc.ABC):
+class Importer(abc.ABC):
     """One data set in one format."""
 
     name: str
@@ -120,7 +120,7 @@ class Reader(abc.ABC):
         """JSON that is quick to compute and changes whenever the data does."""
 
     @abc.abstractmethod
-    def read(self, store: Store) -> Contents:
+    def read(self, store: Store) -> Manifest:
         """Write the pixels to the store, and return the rest."""
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:
@@ -182,7 +182,7 @@ def number_classes(
     test: Sequence[str | None],
     needed: bool = True,
     no_class: str = "",
-) -> Contents:
+) -> Manifest:
     """The contents with these labels. Classes are in the order of their names, or numbers."""
     if None in valid or None in test:
         raise UserError("Every validation and test image needs a label, and some have none.")
@@ -202,7 +202,7 @@ def number_classes(
     if (count := len(classes) + len(untrained_classes)) > MOST_CLASSES:
         raise UserError(f"The data set has {count:,} classes, and the limit is {MOST_CLASSES:,}.")
     numbers = {None: UNLABELED} | {name: i for i, name in enumerate(classes + untrained_classes)}
-    return Contents(
+    return Manifest(
         classes=classes,
         train_labels=np.array([numbers[name] for name in (*train, *valid)], np.int32),
         test_labels=np.array([numbers[name] for name in test], np.int32),
@@ -217,7 +217,7 @@ def number_tags(
     valid: Sequence[ImageTags | None],
     test: Sequence[ImageTags | None],
     needed: bool,
-) -> Contents:
+) -> Manifest:
     """The same for images with tags."""
     parts = [[TAGGED if one else None for one in part] for part in (train, valid, test)]
     contents = number_classes(parts[0], parts[1], parts[2], needed=False)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.core.console import counted, in_bytes
-from libml.core.errors import UserError
 from libml.data.images import Picture, Shape, Sizing, conform, size_of
 from libml.data.packs import Packs, pixel_key
 from libml.data.survey import is_blank
+from libml.utils.console import counted, in_bytes
+from libml.utils.errors import UserError
 
 DECODING = 5  # Raise it when the same files would decode differently; old entries are then unused.
 

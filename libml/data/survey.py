@@ -6,51 +6,53 @@ from typing import TypeVar
 
 import numpy as np
 
-from libml.core.errors import explained
 from libml.data.decoders import Header
 from libml.data.images import Picture, Shape, Sizing
-from libml.data.levels import ALPHA, FORMAT_1, Levels, found_span
+from libml.data.window import ALPHA, FORMAT_1, IntensityWindow, found_span
+from libml.utils.errors import explained
 
 Key = TypeVar("Key")
 SAMPLE = 1000  # Images that are decoded an extra time, if there is something to find.
 
 
 def settled(
-    levels: Levels, headers: Mapping[Key, Header], load: Callable[[list[Key]], Iterable[Picture]]
-) -> Levels:
+    window: IntensityWindow,
+    headers: Mapping[Key, Header],
+    load: Callable[[list[Key]], Iterable[Picture]],
+) -> IntensityWindow:
     """With what the flags leave open found from the first of these pictures."""
-    if levels.pixel_range == FORMAT_1:
-        return levels
-    if not levels.bands:
+    if window.decoder == FORMAT_1:
+        return window
+    if not window.bands:
         claims = [key for key, header in headers.items() if header.alpha]
         extra = [h.bands for h in headers.values() if h.bands not in (1, 3) and not h.alpha]
         if 2 * len(claims) > len(headers) and not _is_transparency(load(claims[: SAMPLE // 10])):
             extra.append(headers[claims[0]].bands)
         if extra:
-            levels = levels._replace(bands="1,2,3" if max(extra) > 2 else "1,2")
+            window = window._replace(bands="1,2,3" if max(extra) > 2 else "1,2")
         elif claims:
-            levels = levels._replace(bands=ALPHA)
-    if not levels.pixel_range and (deep := [key for key, h in headers.items() if h.deep][:SAMPLE]):
+            window = window._replace(bands=ALPHA)
+    if not window.pixel_range and (deep := [key for key, h in headers.items() if h.deep][:SAMPLE]):
         with explained("Cannot find the range of the pixels", ValueError):
-            levels = levels.spanning(found_span(levels.parts(picture)[0] for picture in load(deep)))
-    return levels
+            window = window.spanning(found_span(window.parts(picture)[0] for picture in load(deep)))
+    return window
 
 
 def _is_transparency(pictures: Iterable[Picture]) -> bool:
     """Most real transparency has wholly opaque pixels. An infrared band seldom saturates."""
-    alphas = (Levels().parts(picture)[1] for picture in pictures)
+    alphas = (IntensityWindow().parts(picture)[1] for picture in pictures)
     opaque = [alpha is None or (alpha >= 0.98).mean() > 0.01 for alpha in alphas]
     return 2 * sum(opaque) >= len(opaque)
 
 
-def remarks(levels: Levels, headers: Sequence[Header]) -> Iterator[str]:
+def remarks(window: IntensityWindow, headers: Sequence[Header]) -> Iterator[str]:
     """What was done with depth and transparency."""
-    if (span := levels.span) and (deep := sum(header.deep for header in headers)):
+    if (span := window.span) and (deep := sum(header.deep for header in headers)):
         yield (
             f"In {_images(deep)}, {span[0]:g} is black and {span[1]:g} white "
-            f"(--pixel_range={levels.pixel_range})."
+            f"(--pixel_range={window.pixel_range})."
         )
-    if not levels.chosen and (clear := [h.bands for h in headers if h.bands in (2, 4)]):
+    if not window.chosen and (clear := [h.bands for h in headers if h.bands in (2, 4)]):
         colours = "1,2,3" if max(clear) == 4 else "1"
         yield (
             f"In {_images(len(clear))}, band {max(clear)} is taken for transparency and laid over "
@@ -59,24 +61,24 @@ def remarks(levels: Levels, headers: Sequence[Header]) -> Iterator[str]:
 
 
 def losses(
-    sizing: Sizing, shape: Shape, given: Levels, headers: Mapping[str, Header]
+    sizing: Sizing, shape: Shape, given: IntensityWindow, headers: Mapping[str, Header]
 ) -> Iterator[str]:
     """Warnings of what is left out of the pictures, but for bands that the `given` flags drop."""
-    yield from _bands_and_frames(sizing.levels, given, headers)
+    yield from _bands_and_frames(sizing.window, given, headers)
     if sizing.fit == "crop":
         yield from _cropped(shape, headers)
 
 
 def _bands_and_frames(
-    levels: Levels, given: Levels, headers: Mapping[str, Header]
+    window: IntensityWindow, given: IntensityWindow, headers: Mapping[str, Header]
 ) -> Iterator[str]:
-    whole = (1, 3) if levels.chosen else (1, 2, 3, 4)
+    whole = (1, 3) if window.chosen else (1, 2, 3, 4)
     odd = [name for name, header in headers.items() if header.bands not in whole]
     if odd and not given.chosen:
         count, other = headers[odd[0]].bands, ", and --bands=alpha takes the last for transparency"
         yield (
             f"{odd[0]} has {count} bands or pages ({_images(len(odd))} in all). Bands "
-            f"{levels.bands if levels.chosen else '1,2,3'} are used, as red, green and blue. "
+            f"{window.bands if window.chosen else '1,2,3'} are used, as red, green and blue. "
             f"--bands chooses others{other * (count in (2, 4))}."
         )
     if framed := [name for name, header in headers.items() if header.frames]:

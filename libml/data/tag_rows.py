@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from libml.core.rows import UNLABELED
 from libml.data.class_folders import Labelled
-from libml.data.readers.tag_cells import SAID
+from libml.data.importers.tag_cells import SAID
 from libml.data.source import MODEL, PERSON
 from libml.data.tags import NO_TAGS, joined
+from libml.utils.rows import UNLABELED
 
 
 class TagRows:
@@ -55,7 +55,7 @@ class TagRows:
         """The chance that all of an image's tags are right."""
         return np.maximum(self.chances, 1 - self.chances).prod(axis=1) * bool(self.tags)
 
-    def said(self) -> tuple[list[str], np.ndarray]:
+    def annotations(self) -> tuple[list[str], np.ndarray]:
         """The header and the cells of further columns, for what is known in the model's rows."""
         marks = np.where(self.answered[:, None], UNLABELED, self.marks)
         some = np.flatnonzero((marks != UNLABELED).any(axis=0)).tolist()

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.rows import UNLABELED
+from libml.utils.errors import UserError
+from libml.utils.rows import UNLABELED
 
 MOST_TAGS = 500
 SEPARATOR = ";"  # Between the tags in a cell that we write. No tag may have it.

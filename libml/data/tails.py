@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
+from libml.utils.errors import UserError
+from libml.utils.rows import UNLABELED
 
 
 def tail(most: int, ratio: float, classes: int) -> np.ndarray:

@@ -55,10 +55,15 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def files_under(
-    folder: Path | str, links: list[str] | None = None, above: tuple[Path, ...] = ()
+    folder: Path | str,
+    links: list[str] | None = None,
+    above: tuple[Path, ...] = (),
+    readable_only: bool = False,
 ) -> Iterator[str]:
     """The files at any depth. Links are followed and added to `links`, unless they lead back up."""
     above = (*above, Path(folder).resolve(), Path(folder).absolute().parent.resolve())
+    if readable_only and not os.access(folder, os.R_OK | os.X_OK):
+        return
     for entry in listing(folder):
         if entry.is_symlink():
             target = Path(os.path.realpath(entry))
@@ -66,4 +71,7 @@ def files_under(
                 continue
             if links is not None:
                 links.append(entry.path)
-        yield from files_under(entry.path, links, above) if is_folder(entry) else [entry.path]
+        if is_folder(entry):
+            yield from files_under(entry.path, links, above, readable_only)
+        else:
+            yield entry.path

@@ -7,35 +7,35 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from libml.core.console import headed, printable, warn
-from libml.core.errors import UserError, explained
 from libml.data.class_names import TOO_FEW, Names, class_name, spelt_like, strangers
 from libml.data.source import NO_CLASS
 from libml.data.tags import Label
-from libml.labelling.events import Event
-from libml.labelling.given import Given
-from libml.labelling.history import History
-from libml.labelling.images import Images
-from libml.labelling.imports import Past, news_in
-from libml.labelling.record import Record
-from libml.labelling.recovery import lost_answers, restore_setup
-from libml.labelling.state import State
-from libml.labelling.written import LABELS, Written
+from libml.labelling.images import PileImages
+from libml.labelling.imports.changes import LabelHistory, new_answers
+from libml.labelling.imports.given import ImportedLabel
+from libml.labelling.imports.recovery import lost_answers, restore_setup
+from libml.labelling.imports.table_log import LABELS, TableLog
+from libml.labelling.record.events import Event
+from libml.labelling.record.history import History
+from libml.labelling.record.log import PileRecord
+from libml.labelling.record.state import PileState
+from libml.utils.console import headed, printable, warn
+from libml.utils.errors import UserError, explained
 
 
-class Answers:
+class AnswerStore:
     """Threads may share it. A change is on the disk when it returns, and fits no model."""
 
-    _STATE = State
+    _STATE = PileState
 
-    def __init__(self, images: Images, record: Record) -> None:
+    def __init__(self, images: PileImages, record: PileRecord) -> None:
         self.images, self.record, self.folder = images, record, Path(record.path.parent)
         self._guard = threading.Lock()
         self._followed: tuple[list[Event], History] | None = None
         self._verified: list[Event] | None = None  # Events that hold all that the tables do.
         self._restored = set[int]()  # The images whose answers a table has had to vouch for.
 
-    def state(self) -> State:
+    def state(self) -> PileState:
         """With all that any process has recorded. The same object, until something changes."""
         self.record.refresh()
         with self._guard, self._damage_named():
@@ -46,7 +46,7 @@ class Answers:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[Callable[[Event], None]]:
-        """As `Record.held`. What the record has lost is restored first."""
+        """As `PileRecord.held`. What the record has lost is restored first."""
         with self.record.held() as add:
             if self._verified is not self.record.events:
                 self._recover(add)
@@ -65,11 +65,11 @@ class Answers:
         if answers:
             self._change(lambda _: event | ({"blind": True} if blind else {}))
 
-    def take_in(self, given: Mapping[int, Given], source: str) -> None:
+    def take_in(self, given: Mapping[int, ImportedLabel], source: str) -> None:
         """Record what is new in a table or a sorted folder, as one step that can be undone."""
         with self.held():
-            past, state = Past(self.record.events, self.images.numbers), self.state()
-            answers, seen, outdated = news_in(given, source, past, state)
+            past, state = LabelHistory(self.record.events, self.images.numbers), self.state()
+            answers, seen, outdated = new_answers(given, source, past, state)
             # After a loss, the record no longer shows which of those a person had overruled.
             answers = {
                 k: v for k, v in answers.items() if k not in self._restored or seen[k].edited
@@ -109,7 +109,7 @@ class Answers:
     def name(self, names: Names) -> None:
         """From now on, those are the classes that need no answer."""
 
-        def event(state: State) -> Event | None:
+        def event(state: PileState) -> Event | None:
             spelt = spelt_like(names, known := state.listed())
             if spelt == state.named or names == state.named:
                 return None
@@ -121,7 +121,7 @@ class Answers:
     def rename(self, old: str, new: str, merge: bool) -> None:
         """To `merge`, the new name must be a class, and otherwise it must not."""
 
-        def event(state: State) -> Event | None:
+        def event(state: PileState) -> Event | None:
             if (new in [*_names(state, old), NO_CLASS]) != merge and new != old:
                 taken = f"There is already a class {new!r}. Merge the two instead."
                 raise UserError(f"There is no class {new!r} to merge into." if merge else taken)
@@ -159,18 +159,18 @@ class Answers:
                 add({"do": "redo"})
             return change
 
-    def _change(self, make: Callable[[State], Event | None]) -> None:
+    def _change(self, make: Callable[[PileState], Event | None]) -> None:
         with self.held() as add:
             if event := make(self.state()):
                 add(event)
 
     def _recover(self, add: Callable[[Event], None]) -> None:
-        written = Written.read(self.folder)
+        written = TableLog.read(self.folder)
         if written.is_backed_by(self.record) or not (self.folder / LABELS).exists():
             return
         restore_setup(self.record)
 
-        def replay(events: Sequence[Event]) -> State:
+        def replay(events: Sequence[Event]) -> PileState:
             with self._damage_named():
                 return self._new_history().state(events)
 
@@ -203,7 +203,7 @@ class Answers:
             warn(text)
 
 
-def _names(state: State, needed: str) -> list[str]:
+def _names(state: PileState, needed: str) -> list[str]:
     """Those of the classes, among which that one must be."""
     if needed not in (names := state.listed()):
         known = f"The classes are {', '.join(map(repr, names[:30]))}." if names else ""

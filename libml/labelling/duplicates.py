@@ -4,26 +4,26 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from libml.core.rows import in_chunks, unit
 from libml.data.copies import likeness, outlines, signatures, thumbnails
-from libml.features.descriptions import general
-from libml.features.neighbors import Links, nearest
-from libml.features.space import Space
+from libml.embeddings.layer_groups import general
+from libml.embeddings.neighbors import Neighbors, nearest
+from libml.embeddings.space import EmbeddingSpace
+from libml.utils.rows import in_chunks, unit
 
 _ALIKE, _SAME_PIXELS, _SAME_FEATURES = 0.6, 0.95, 0.97  # Cosines.
 _BY_FEATURES, _BY_PIXELS = 3, 2  # The nearest others that each image is compared with.
 
 
-def near_duplicates(images: Iterable[np.ndarray], space: Space) -> list[np.ndarray]:
+def near_duplicates(images: Iterable[np.ndarray], space: EmbeddingSpace) -> list[np.ndarray]:
     """Pairs of positions among the space's images, and how alike they are, up to 1."""
     return space.kept("copies", lambda: _found(thumbnails(images), space))
 
 
-def _found(small: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
+def _found(small: np.ndarray, space: EmbeddingSpace) -> tuple[np.ndarray, np.ndarray]:
     """Neighbours by features count if their pixels agree roughly, as in a burst of photos. Features
     change when a picture is turned or blurred, so neighbours by pixels are compared too.
     """
-    links = space.links(general(space.descriptions))
+    links = space.links(general(space.layer_groups))
     close, cosines = _pairs(links, _BY_FEATURES, _ALIKE)
     pixels = np.concatenate(
         [_correlations(*small[close[some].T]) for some in in_chunks(len(close), 8192)]
@@ -43,7 +43,7 @@ def _found(small: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _pairs(links: Links, most: int, least: float) -> tuple[np.ndarray, np.ndarray]:
+def _pairs(links: Neighbors, most: int, least: float) -> tuple[np.ndarray, np.ndarray]:
     places, ranks = np.nonzero(links.cosines[:, :most] >= least)
     return np.column_stack([places, links.others[places, ranks]]), links.cosines[places, ranks]
 

@@ -7,26 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from libml.core.cells import as_csv
-from libml.core.console import headed
-from libml.core.outputs import Output
-from libml.core.places import relative, without_place
-from libml.core.rows import UNLABELED, unit
 from libml.data.dataset import Dataset
 from libml.data.source import CHECK
-from libml.features.kernel import fit
-from libml.features.neighbors import nearest
-from libml.features.pool import Pool
-from libml.features.space import NEIGHBORS, Space
-from libml.features.spreading import STRAY
-from libml.features.wrong_labels import LIKELY, WORTH_A_LOOK, chances_of_wrong
+from libml.embeddings.classifier import fit_classes
+from libml.embeddings.layer_groups import general
+from libml.embeddings.pool import Pool
+from libml.embeddings.space import NEIGHBORS
+from libml.embeddings.spreading import LEAST_REACH
+from libml.embeddings.wrong_labels import LIKELY, WORTH_A_LOOK, chances_of_wrong
 from libml.labelling.duplicates import near_duplicates
 from libml.labelling.opening import open_pile, pool_of, sample
+from libml.utils.cells import as_csv
+from libml.utils.console import headed
+from libml.utils.outputs import Output
+from libml.utils.paths import relative, without_place
+from libml.utils.rows import UNLABELED
 
 KINDS = "wrong_label", "doubtful_label", "duplicate", "outlier"
 WRONG_LABEL, DOUBTFUL_LABEL, DUPLICATE, OUTLIER = KINDS
 _CONSIDERED = 10_000
-_LONELY, _LONELIER = 3.5, 1.25  # Robust standard deviations; times as far as its neighbours.
+_LONELY = 0.5  # How much higher an outlier's score is than its neighbours'.
 
 
 class Finding(NamedTuple):
@@ -88,7 +88,10 @@ def _wrong_labels(data: Dataset, pool: Pool) -> Iterator[Finding]:
     if not pool.can_guess():
         return
     names, known = data.source.all_classes, pool.labels != UNLABELED
-    labels, guesses = pool.labels[known], fit(pool.space, pool.labels, pool.classes).left_out()
+    labels, guesses = (
+        pool.labels[known],
+        fit_classes(pool.space, pool.labels, pool.classes).left_out(),
+    )
     chances = chances_of_wrong(guesses, labels)
     for row, label, guess, chance in zip(pool.index[known], labels, guesses, chances, strict=True):
         if chance >= WORTH_A_LOOK and (best := guess.argmax()) != label:
@@ -131,30 +134,20 @@ def _outliers(data: Dataset, pool: Pool) -> Iterator[Finding]:
     """Junk comes as single odd images, as a group that no label reaches, or beside marked junk."""
     if len(pool.index) <= 2 * NEIGHBORS:
         return
-    (lonely,) = pool.space.kept("loneliness", lambda: [_loneliness(pool.space)])
+    scores = pool.space.outlier_scores()
+    # In a class that is sparse as a whole, an image's neighbours score high too.
+    lonely = scores - scores[pool.space.links(general(pool.space.layer_groups)).others].mean(axis=1)
     reach, junk = pool.reach() if pool.can_guess() else np.ones(len(lonely)), pool.junk
     blank = np.isin(pool.index, data.source.blank)
-    odd = (lonely > _LONELY) | (reach < STRAY) | blank | junk
+    odd = ((scores >= 1) & (lonely > _LONELY)) | (reach < LEAST_REACH) | blank | junk
     for place in np.flatnonzero(odd & ~pool.marked):
         score, detail = max(
             (0.5 * blank[place], "blank or nearly so"),
-            (0.5 - 0.25 * _LONELY / max(lonely[place], 1e-3), "unlike any other image"),
-            (0.5 - 0.25 * reach[place] / STRAY, "unlike the labelled images: junk, or a new class"),
+            (0.5 * lonely[place] * (scores[place] >= 1), "unlike any other image"),
+            (
+                0.5 - 0.25 * reach[place] / LEAST_REACH,
+                "unlike the labelled images: junk, or a new class",
+            ),
             (0.45 * junk[place], "like the images that are marked as of no class"),
         )
         yield Finding(pool.index[place], OUTLIER, score, detail)
-
-
-def _loneliness(space: Space) -> np.ndarray:
-    """How unusually far each image is from its neighbours; 0 if those are as far from theirs.
-
-    Main axes would drop just what sets junk apart, so the features are projected at random.
-    """
-    width = space.embeddings(np.arange(1)).size
-    axes = np.random.default_rng(0).standard_normal((width, 256), np.float32)
-    points = space.mapped(lambda parts: unit(unit(parts).reshape(len(parts), -1) @ axes))
-    cosines, others = nearest(points, NEIGHBORS)
-    distances = 1 - cosines.mean(axis=1)
-    excess = distances - np.median(distances)
-    alone = distances > _LONELIER * distances[others].mean(axis=1)
-    return alone * excess / max(1.4826 * np.median(np.abs(excess)), 1e-6)

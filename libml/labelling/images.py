@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.errors import UserError
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings
 from libml.data.reuse import content_hash, content_hashes
-from libml.features.space import Space
-from libml.labelling.identities import File
+from libml.embeddings.space import EmbeddingSpace
 from libml.labelling.opening import saved_as_pictures, space_of
+from libml.labelling.record.identities import File
 from libml.networks.siglip import Siglip
+from libml.utils.errors import UserError
 
 
 def files_of(data: Dataset, flags: Mapping[str, Any], for_arrays: Path) -> list[File]:
@@ -29,7 +29,7 @@ def files_of(data: Dataset, flags: Mapping[str, Any], for_arrays: Path) -> list[
     return [File(path, own, f"{key:016x}", n in blank) for n, (path, own, key) in enumerate(rows)]
 
 
-class Images:
+class PileImages:
     """An image is a picture, so copies of a file are one image with several paths."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Images:
         return len(self.ids)
 
     @functools.cached_property
-    def space(self) -> Space:
+    def space(self) -> EmbeddingSpace:
         """Their features."""
         return space_of(self._data, np.array(self.rows), self._flags)
 

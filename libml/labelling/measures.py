@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.intervals import interval
-from libml.core.rows import UNLABELED
-from libml.core.sampling import RISK, most_mistakes
-from libml.labelling.state import Check
-from libml.labelling.tag_view import TagView
-from libml.labelling.view import View
+from libml.labelling.record.state import Check
+from libml.labelling.snapshot import Snapshot
+from libml.labelling.tag_snapshot import TagSnapshot
+from libml.stats.confidence_sequences import RISK, most_mistakes
+from libml.stats.intervals import interval
+from libml.utils.rows import UNLABELED
 
 _FIRST_SHARE = 0.6  # Of the risk. Check number k gets the rest over k(k - 1), which sums to it.
 _OWN_WEIGHT = 10  # The model's own doubt counts for as much as this many checked images.
@@ -45,47 +45,54 @@ class Count(NamedTuple):
     high: int
 
 
-def accuracy(view: View) -> Accuracy:
+def accuracy(snapshot: Snapshot) -> Accuracy:
     """The estimate is NaN unless a check covers nearly all of the model's labels as they are now.
 
     The model's own belief is no substitute, since it can be far too high.
     """
-    most = guessed = int(view.copies[~view.answered].sum())
-    likely = math.nan if guessed and view.state.listed() else guessed
-    for check in view.state.checks:
-        if (answered := view.state.said[check.sample()] != UNLABELED).any():
-            most = min(most, _most_wrong(check, view))
-            if goes_on(check, view):
-                wrong, covered = check.mistakes()[answered].sum(), _covered(check, view)
+    most = guessed = int(snapshot.copies[~snapshot.answered].sum())
+    likely = math.nan if guessed and snapshot.state.listed() else guessed
+    for check in snapshot.state.checks:
+        if (answered := snapshot.state.annotations[check.sample()] != UNLABELED).any():
+            most = min(most, _most_wrong(check, snapshot))
+            if goes_on(check, snapshot):
+                wrong, covered = check.mistakes()[answered].sum(), _covered(check, snapshot)
                 rate = (wrong + _OWN_WEIGHT * check.doubt) / (answered.sum() + _OWN_WEIGHT)
                 likely = rate * covered + guessed - covered
-    total, kind = int(view.copies.sum()), TagAccuracy if isinstance(view, TagView) else Accuracy
+    total, kind = (
+        int(snapshot.copies.sum()),
+        TagAccuracy if isinstance(snapshot, TagSnapshot) else Accuracy,
+    )
     return kind(*(float(100 - 100 * n / total) for n in (min(likely, most), most)))
 
 
-def goes_on(check: Check, view: View) -> bool:
+def goes_on(check: Check, snapshot: Snapshot) -> bool:
     """Whether the check still covers nearly all the model's labels, and the pile its images."""
-    gone = (check.images >= view.state.size) & (view.state.said[check.images] == UNLABELED)
-    stale = view.copies[~view.answered].sum() - _covered(check, view) + gone.sum()
-    return bool(stale <= _MOST_STALE * view.copies.sum())
+    gone = (check.images >= snapshot.state.size) & (
+        snapshot.state.annotations[check.images] == UNLABELED
+    )
+    stale = snapshot.copies[~snapshot.answered].sum() - _covered(check, snapshot) + gone.sum()
+    return bool(stale <= _MOST_STALE * snapshot.copies.sum())
 
 
-def counts(view: View) -> dict[str, Count]:
+def counts(snapshot: Snapshot) -> dict[str, Count]:
     """The images of each class, or with each tag."""
-    if isinstance(view, TagView):
-        return {tag: _counts(view.of_one_tag(k))[0] for k, tag in enumerate(view.headings)}
-    return dict(zip(view.headings, _counts(view), strict=True))
+    if isinstance(snapshot, TagSnapshot):
+        return {tag: _counts(snapshot.of_one_tag(k))[0] for k, tag in enumerate(snapshot.headings)}
+    return dict(zip(snapshot.headings, _counts(snapshot), strict=True))
 
 
-def _counts(view: View) -> list[Count]:
+def _counts(snapshot: Snapshot) -> list[Count]:
     """The labels' counts, corrected by a check (Angelopoulos et al., Science 2023)."""
 
     def count(rows: np.ndarray) -> np.ndarray:
-        return np.bincount(view.labels, view.copies * rows, len(view.state.names))[view.columns]
+        return np.bincount(snapshot.labels, snapshot.copies * rows, len(snapshot.state.names))[
+            snapshot.columns
+        ]
 
-    labelled, sure = count(np.ones_like(view.answered)), count(view.answered)
+    labelled, sure = count(np.ones_like(snapshot.answered)), count(snapshot.answered)
     estimate, low, high = labelled, sure, sure + (labelled - sure).sum()
-    found = [_corrected(check, view) for check in view.state.checks]
+    found = [_corrected(check, snapshot) for check in snapshot.state.checks]
     if found := [one for one in found if one is not None]:
         centre, least, most, variance = min(found, key=lambda one: (one[2] - one[1]).sum())
         low, high = least.clip(low, high), most.clip(low, high)
@@ -97,24 +104,32 @@ def _counts(view: View) -> list[Count]:
     return [Count(round(n), math.floor(a + 1e-6), math.ceil(b - 1e-6)) for n, a, b in rows]
 
 
-def _covered(check: Check, view: View) -> int:
+def _covered(check: Check, snapshot: Snapshot) -> int:
     """How many of the model's labels are still those of the check."""
-    here = check.images < view.state.size
+    here = check.images < snapshot.state.size
     images, labels = check.images[here], check.labels[here]
-    same = images[(view.labels[images] == labels) & ~view.answered[images]]
-    return int(np.minimum(np.bincount(same, minlength=len(view.copies)), view.copies).sum())
+    same = images[(snapshot.labels[images] == labels) & ~snapshot.answered[images]]
+    return int(np.minimum(np.bincount(same, minlength=len(snapshot.copies)), snapshot.copies).sum())
 
 
-def _most_wrong(check: Check, view: View) -> int:
+def _most_wrong(check: Check, snapshot: Snapshot) -> int:
     """A skipped image counts as a mistake."""
-    said, number = view.state.said[check.images], check.number
-    answered = said[: check.drawn] != UNLABELED
+    annotations, number = snapshot.state.annotations[check.images], check.number
+    answered = annotations[: check.drawn] != UNLABELED
     sample = (check.mistakes() | ~answered)[: _last(answered)]
     risk = RISK * (_FIRST_SHARE if number == 1 else (1 - _FIRST_SHARE) / number / (number - 1))
-    most = most_mistakes(len(said), sample, risk)
-    mended = int(((said != UNLABELED) & (check.labels != UNLABELED) & (said != check.labels)).sum())
-    covered = _covered(check, view)
-    return min(max(most - mended, 0), covered) + int(view.copies[~view.answered].sum()) - covered
+    most = most_mistakes(len(annotations), sample, risk)
+    mended = int(
+        (
+            (annotations != UNLABELED) & (check.labels != UNLABELED) & (annotations != check.labels)
+        ).sum()
+    )
+    covered = _covered(check, snapshot)
+    return (
+        min(max(most - mended, 0), covered)
+        + int(snapshot.copies[~snapshot.answered].sum())
+        - covered
+    )
 
 
 def _last(answered: np.ndarray) -> int:
@@ -122,29 +137,29 @@ def _last(answered: np.ndarray) -> int:
     return int(np.flatnonzero(answered).max(initial=-1)) + 1
 
 
-def _corrected(check: Check, view: View) -> np.ndarray | None:
+def _corrected(check: Check, snapshot: Snapshot) -> np.ndarray | None:
     """For each class: an unbiased count, the ends of its interval, and its variance.
 
     The images that a class lacks and those that it has wrongly each get Wilson's interval, and the
     two are joined as in Newcombe (1998).
     """
-    size, said = len(check.images), view.state.said[check.images]
-    if not (count := _last(said[: check.drawn] != UNLABELED)):
+    size, annotations = len(check.images), snapshot.state.annotations[check.images]
+    if not (count := _last(annotations[: check.drawn] != UNLABELED)):
         return None
-    here, width = check.images < view.state.size, len(view.state.names)
+    here, width = check.images < snapshot.state.size, len(snapshot.state.names)
 
     def tally(labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(labels + 1, weights, width + 1)[1:][view.columns]
+        return np.bincount(labels + 1, weights, width + 1)[1:][snapshot.columns]
 
-    truth, frozen = said[:count], check.labels[:count]
+    truth, frozen = annotations[:count], check.labels[:count]
     wrong, skipped = (truth != frozen) & (truth != UNLABELED), truth == UNLABELED
     lacking, extra = tally(truth[wrong]), tally(frozen[wrong])
     # The pile may have gained or lost images since.
-    new = view.copies - np.bincount(check.images[here], minlength=len(view.copies))
-    certain = tally(view.labels, new * view.answered) - tally(said[~here])
+    new = snapshot.copies - np.bincount(check.images[here], minlength=len(snapshot.copies))
+    certain = tally(snapshot.labels, new * snapshot.answered) - tally(annotations[~here])
     start = tally(check.labels) + certain
-    unsure = new * ~view.answered
-    lost = unsure.clip(max=0).sum() - (said[~here] == UNLABELED).sum()
+    unsure = new * ~snapshot.answered
+    lost = unsure.clip(max=0).sum() - (annotations[~here] == UNLABELED).sum()
 
     def ends(found: np.ndarray) -> np.ndarray:
         """How far the pile's number may lie below and above what the sample suggests."""
@@ -159,6 +174,6 @@ def _corrected(check: Check, view: View) -> np.ndarray | None:
     scale = size / count
     low = start + lost + scale * (lacking - fewer) - np.hypot(ends(lacking)[0], ends(fewer)[1])
     high = start + scale * (more - extra) + np.hypot(ends(more)[1], ends(extra)[0])
-    centre = start + scale * (lacking - extra) + tally(view.labels, unsure)
+    centre = start + scale * (lacking - extra) + tally(snapshot.labels, unsure)
     variance = (lacking + extra + 1) * scale * (scale - 1)
     return np.stack([centre, low, high + unsure.clip(0).sum(), variance])

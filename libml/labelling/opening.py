@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.console import headed, warn
-from libml.core.errors import UserError, explained
-from libml.core.presets import PRESETS
-from libml.core.rows import UNLABELED
+from libml.config.presets import PRESETS
 from libml.data.dataset import Dataset
 from libml.data.images import as_picture
-from libml.data.loading import DataSettings, find_reader, read_by, read_data
+from libml.data.importers.folder import FolderImporter
+from libml.data.loading import DataSettings, find_importer, read_by, read_data
 from libml.data.names import DatasetName
-from libml.data.readers.folder import FolderReader
-from libml.data.source import Reader
-from libml.features.cache import FeatureCache
-from libml.features.pool import Pool
-from libml.features.space import Space
+from libml.data.source import Importer
+from libml.embeddings.cache import FeatureCache
+from libml.embeddings.pool import Pool
+from libml.embeddings.space import EmbeddingSpace
 from libml.networks.backbone import Backbone
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import refuse_further_parts
+from libml.utils.console import headed, warn
+from libml.utils.errors import UserError, explained
+from libml.utils.rows import UNLABELED
 
 # The settings that say how a table or a folder is read, where things are, and all that piles take.
 READING = (
@@ -48,40 +48,40 @@ def checked_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def open_pile(flags: Mapping[str, Any]) -> Dataset:
     """Read and introduce the images as `--preset=frozen` would. There need be no labels."""
-    return read_pile(*pile_reader(flags, pool_needed=False, lenient=False), flags)
+    return read_pile(*pile_importer(flags, pool_needed=False, lenient=False), flags)
 
 
-def pile_reader(
+def pile_importer(
     flags: Mapping[str, Any], pool_needed: bool, lenient: bool
-) -> tuple[DatasetName, Reader]:
+) -> tuple[DatasetName, Importer]:
     """The first half of that, which reads no picture."""
     refuse_further_parts(_network(flags))
-    name, reader = find_reader(DataSettings.of(flags), False, pool_needed)
-    reader.lenient = lenient
-    if isinstance(reader, FolderReader):
-        reader.asks = lenient
-    return name, reader
+    name, importer = find_importer(DataSettings.of(flags), False, pool_needed)
+    importer.lenient = lenient
+    if isinstance(importer, FolderImporter):
+        importer.asks = lenient
+    return name, importer
 
 
-def read_pile(name: DatasetName, reader: Reader, flags: Mapping[str, Any]) -> Dataset:
+def read_pile(name: DatasetName, importer: Importer, flags: Mapping[str, Any]) -> Dataset:
     """The second half."""
     settings = DataSettings.of(flags)
-    data = read_by(name, reader, settings, settings.sizing(_network(flags).sides()))
+    data = read_by(name, importer, settings, settings.sizing(_network(flags).sides()))
     headed("Data", data.describe(semi_supervised=True))
     for text in data.source.warnings:
         warn(text)
     return data
 
 
-def space_of(data: Dataset, rows: np.ndarray, flags: Mapping[str, Any]) -> Space:
+def space_of(data: Dataset, rows: np.ndarray, flags: Mapping[str, Any]) -> EmbeddingSpace:
     """Of those rows, which count on through the test images."""
     source, cache_dir = data.source, DataSettings.of(flags).cache_dir
     backbone = Backbone(_network(flags), data.shape, cache_dir)
     cache = FeatureCache(backbone, cache_dir)
-    return Space(
+    return EmbeddingSpace(
         functools.partial(cache.features, *source.keyed(rows)),
         np.arange(len(rows)),
-        backbone.descriptions,
+        backbone.layer_groups,
         functools.partial(cache.space_folder, source.keys[rows]),
     )
 

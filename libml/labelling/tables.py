@@ -6,42 +6,48 @@ from pathlib import Path
 
 import numpy as np
 
-from libml.core.cells import as_csv
-from libml.core.console import warn
-from libml.core.errors import explained
-from libml.core.files import replacing
-from libml.core.places import relative
-from libml.data.readers.columns import LABELS_HEADER
-from libml.data.readers.stamps import STAMP, Stamp
+from libml.data.importers.columns import LABELS_HEADER
+from libml.data.importers.stamps import STAMP, Stamp
 from libml.data.source import MODEL, PERSON
-from libml.labelling.events import Event
-from libml.labelling.images import Images
+from libml.labelling.images import PileImages
+from libml.labelling.imports.table_log import COUNTS, LABELS, TableLog, free_name, hash_of
 from libml.labelling.measures import counts
-from libml.labelling.record import Record
-from libml.labelling.tag_view import TagView
-from libml.labelling.view import View
-from libml.labelling.written import COUNTS, LABELS, Written, free_name, hash_of
+from libml.labelling.record.events import Event
+from libml.labelling.record.log import PileRecord
+from libml.labelling.snapshot import Snapshot
+from libml.labelling.tag_snapshot import TagSnapshot
+from libml.utils.cells import as_csv
+from libml.utils.console import warn
+from libml.utils.errors import explained
+from libml.utils.files import replacing
+from libml.utils.paths import relative
 
 
 class Tables:
     """Those of one pile."""
 
-    def __init__(self, record: Record, images: Images) -> None:
+    def __init__(self, record: PileRecord, images: PileImages) -> None:
         self._record, self._folder, self._images = record, record.path.parent, images
         self.imported = ""  # The hash of an edited labels.csv whose edits the record has.
 
-    def texts(self, view: View) -> dict[str, bytes]:
+    def texts(self, snapshot: Snapshot) -> dict[str, bytes]:
         """The contents of each."""
-        names, sources, header = view.names, (MODEL, PERSON), list(LABELS_HEADER)
+        names, sources, header = snapshot.names, (MODEL, PERSON), list(LABELS_HEADER)
         cells = [as_csv([[name or "?"]]) for name in names]
-        rows = (one.tolist() for one in (view.labels, view.confidence, view.answered))
+        rows = (one.tolist() for one in (snapshot.labels, snapshot.confidence, snapshot.answered))
         ends = [f"{cells[k]},{p:.6f},{sources[own]}" for k, p, own in zip(*rows, strict=True)]
-        if isinstance(view, TagView) and (said := view.rows.said())[0]:
-            header += said[0]
-            ends = [",".join([end, *own]) for end, own in zip(ends, said[1].tolist(), strict=True)]
-        stamps, paths = _stamps(view, self._images.ids), self._images.paths(view.state.drops_copies)
+        if isinstance(snapshot, TagSnapshot) and (annotations := snapshot.rows.annotations())[0]:
+            header += annotations[0]
+            ends = [
+                ",".join([end, *own])
+                for end, own in zip(ends, annotations[1].tolist(), strict=True)
+            ]
+        stamps, paths = (
+            _stamps(snapshot, self._images.ids),
+            self._images.paths(snapshot.state.drops_copies),
+        )
         lines = (f"{self._cells[path]},{ends[k]},{stamps[k]}\n" for path, k in paths.items())
-        sizes = [(name, *count) for name, count in counts(view).items()]
+        sizes = [(name, *count) for name, count in counts(snapshot).items()]
         texts = {
             LABELS: as_csv([[*header, STAMP]]) + "\n" + "".join(lines),
             COUNTS: as_csv([("class", "estimate", "low", "high"), *sizes]) + "\n",
@@ -50,7 +56,7 @@ class Tables:
 
     def write(self, texts: dict[str, bytes], setup: list[Event]) -> None:
         """The record must be held. A file that someone has edited is kept under another name."""
-        before, hashes = Written.read(self._folder), {}
+        before, hashes = TableLog.read(self._folder), {}
         for name, text in texts.items():
             with explained(f"Cannot write {(path := self._folder / name)}"):
                 old, new = hash_of(path.read_bytes()) if path.exists() else "", hash_of(text)
@@ -58,7 +64,7 @@ class Tables:
                     _set_aside(path, has_news=name == LABELS and old != self.imported)
                     old = ""
             hashes[name] = [old, new]
-        if (written := Written(hashes, list(self._record.fingerprint()), setup)) != before:
+        if (written := TableLog(hashes, list(self._record.fingerprint()), setup)) != before:
             written.write(self._folder)
         for name, (old, new) in hashes.items():
             if old != new:
@@ -73,13 +79,15 @@ class Tables:
         return {path: as_csv([[f"{home(top or '/')}/{name}"]]) for path, top, _, name in parts}
 
 
-def _stamps(view: View, ids: list[str]) -> list[str]:
+def _stamps(snapshot: Snapshot, ids: list[str]) -> list[str]:
     """For each image. Those with the same label and no answer differ only in their ids."""
-    state, labels = view.state, view.labels.tolist()
-    forms = {k: str(Stamp.of(state.version, "{}", None, view.names[k] or "?")) for k in set(labels)}
+    state, labels = snapshot.state, snapshot.labels.tolist()
+    forms = {
+        k: str(Stamp.of(state.version, "{}", None, snapshot.names[k] or "?")) for k in set(labels)
+    }
     stamps = [forms[label].format(own) for label, own in zip(labels, ids, strict=True)]
     for image in np.flatnonzero(state.touched()[: state.size]).tolist():
-        guess = None if view.answered[image] else view.names[labels[image]]
+        guess = None if snapshot.answered[image] else snapshot.names[labels[image]]
         stamps[image] = str(Stamp.of(state.version, ids[image], state.answer_of(image), guess))
     return stamps
 

@@ -4,14 +4,14 @@ from PIL import Image
 
 from libml.data.decoders import Opened
 from libml.data.images import Sizing, as_picture
-from libml.data.levels import Levels
 from libml.data.pictures import pixels_in
+from libml.data.window import IntensityWindow
 
 
-def thumbnail(picture: Opened, side: int, levels: Levels) -> Image.Image:
+def thumbnail(picture: Opened, side: int, window: IntensityWindow) -> Image.Image:
     """No larger than that on either side."""
     height, width = fitted(picture.header.size, side)
-    return as_picture(pixels_in((height, width, 3), Sizing(fit="stretch", levels=levels))(picture))
+    return as_picture(pixels_in((height, width, 3), Sizing(fit="stretch", window=window))(picture))
 
 
 def fitted(size: tuple[int, int], side: int) -> tuple[int, int]:

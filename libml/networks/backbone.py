@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.files import cache_root, digest, read_npz, write_npz
 from libml.networks.classifier import Classifier, ClassifierSettings, build_classifier
 from libml.networks.embedding import embedded, embedder
 from libml.networks.lite import LiteModel, quantized
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import backbone_of, identity_of
+from libml.utils.errors import UserError
+from libml.utils.files import cache_root, digest, read_npz, write_npz
 
 _FORMAT = 1  # Raise it when a network's embedding changes; cached features are then unused.
 
@@ -24,7 +24,7 @@ class Backbone:
 
     def __init__(self, network: NetworkSettings, shape: tuple[int, ...], cache_dir: str) -> None:
         self._network, self._shape = network, shape
-        self.arch, self.descriptions = network.arch, network.descriptions()
+        self.arch, self.layer_groups = network.arch, network.layer_groups()
         self.identity = digest([_FORMAT, *identity_of(backbone_of(network)), shape])
         self._file = cache_root(cache_dir) / "models" / f"{self.arch}-{self.identity[:16]}.npz"
 

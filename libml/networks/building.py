@@ -2,10 +2,10 @@
 
 import importlib
 
-from libml.core.backend import tf
-from libml.core.errors import UserError
+from libml.backend.tensorflow import tf
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
+from libml.utils.errors import UserError
 
 
 def build_network(

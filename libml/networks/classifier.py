@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.draws import Draws
-from libml.core.errors import UserError
-from libml.core.settings import Group
-from libml.core.state import Stateful, Variables, unnumbered
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
+from libml.backend.variables import Stateful, Variables, unnumbered
+from libml.config.settings import Group
 from libml.data.forms import Form
 from libml.networks.building import build_network
 from libml.networks.inputs import Inputs, InputSettings, Sample
@@ -20,6 +19,7 @@ from libml.networks.network import Network
 from libml.networks.precision import PrecisionSettings, chosen_type, computing_in
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import found_again
+from libml.utils.errors import UserError
 
 _CALIBRATION_IMAGES = 100
 

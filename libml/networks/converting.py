@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from libml.core.errors import explained
 from libml.networks.pretrained import TRANSFORMERS, Family
 from libml.networks.transformer import HEAD_WIDTH
 from libml.networks.weights import part_names, read_weights
+from libml.utils.errors import explained
 
 Arrays = dict[str, np.ndarray]
 

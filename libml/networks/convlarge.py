@@ -8,8 +8,8 @@ from typing import Any
 
 import keras
 
-from libml.core.backend import tf
-from libml.core.shard import current_shard
+from libml.backend.shard import current_shard
+from libml.backend.tensorflow import tf
 from libml.networks.cnn13 import SMALLEST_SIDE, UNITS
 from libml.networks.layers import Dropout, described
 from libml.networks.network import Network

@@ -10,9 +10,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.console import counted
+from libml.backend.tensorflow import tf
 from libml.networks.classifier import Classifier
+from libml.utils.console import counted
 
 CPU_PIXELS, _XLA_PIXELS = 128 * 32 * 32, 1024 * 32 * 32  # In a batch.
 

@@ -26,5 +26,5 @@ def head_alone(width: int, classes: int, settings: NetworkSettings) -> Network:
     head = keras.layers.Dense(classes, kernel_initializer="zeros", name="dense")
     logits = head(Dropout(settings.dropout, name="dropout")(embedding))
     model = keras.Model(embedding, [logits, keras.layers.Identity()(embedding)], name="head")
-    descriptions = settings.descriptions()
-    return Network(model=model, head=head.weights, decayed=[head.kernel], descriptions=descriptions)
+    layer_groups = settings.layer_groups()
+    return Network(model=model, head=head.weights, decayed=[head.kernel], layer_groups=layer_groups)

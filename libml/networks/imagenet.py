@@ -5,7 +5,7 @@ import functools
 
 import keras
 
-from libml.core.backend import tf
+from libml.backend.tensorflow import tf
 from libml.networks.layers import BatchNorm, imagenet_scaled, with_head
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings

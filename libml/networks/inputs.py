@@ -8,13 +8,13 @@ from typing import Annotated
 
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.draws import Draws
-from libml.core.errors import UserError
-from libml.core.fields import OnlyWith, Range
-from libml.core.settings import Settings
-from libml.core.shard import drawn
-from libml.core.state import Stateful
+from libml.backend.draws import Draws
+from libml.backend.shard import drawn
+from libml.backend.tensorflow import tf
+from libml.backend.variables import Stateful
+from libml.config.fields import OnlyWith, Range
+from libml.config.settings import Settings
+from libml.utils.errors import UserError
 
 _MOST_ZCA_VALUES = 48 * 48 * 3  # The matrix is then 191 MB, in every checkpoint.
 _WHITEN_IMAGES, _ZCA_IMAGES = 10_000, 50_000

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 import keras
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.draws import uniform
-from libml.core.shard import current_shard, drawn
+from libml.backend.draws import uniform
+from libml.backend.shard import current_shard, drawn
+from libml.backend.tensorflow import tf
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
 

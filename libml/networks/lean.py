@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import scipy.fft
 
-from libml.core.backend import tf
+from libml.backend.tensorflow import tf
 from libml.networks.layers import BatchNorm, LeakyReLU, conv, with_head
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.backend import native_stderr_closed, tf
-from libml.core.errors import explained
+from libml.backend.tensorflow import native_stderr_closed, tf
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import in_threads
+from libml.utils.errors import explained
 
 _BATCH = 4  # Larger batches are no faster.
 _MOST_INTERPRETERS = 8  # Each has its own copy of the weights.

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from libml.core.backend import tf
-from libml.features.descriptions import WHOLE, Descriptions
+from libml.backend.tensorflow import tf
+from libml.embeddings.layer_groups import WHOLE, LayerGroups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,5 +26,5 @@ class Network:
     pretrained: Callable[[], Mapping[str, np.ndarray]] | None = None  # Reads weights, by name.
     # Untrainable weights that always have their `pretrained` values. No checkpoint holds them.
     frozen: Sequence[tf.keras.Variable] = ()
-    descriptions: Descriptions = field(default_factory=lambda: WHOLE)  # A probe reads the first.
+    layer_groups: LayerGroups = field(default_factory=lambda: WHOLE)  # A probe reads the first.
     own: bool = False  # A user's, whose layers are unknown and may have no stable names.

@@ -3,11 +3,11 @@
 import keras
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.errors import UserError, explained
-from libml.core.imports import imported
+from libml.backend.tensorflow import tf
+from libml.config.imports import imported
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
+from libml.utils.errors import UserError, explained
 
 SMALLEST_SIDE = 1
 

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
-from libml.core.backend import tf
-from libml.core.console import note
-from libml.core.fields import UNHASHED
-from libml.core.hardware import capabilities, cpu_has_bfloat16
-from libml.core.settings import Settings
+from libml.backend.hardware import capabilities, cpu_has_bfloat16
+from libml.backend.tensorflow import tf
+from libml.config.fields import UNHASHED
+from libml.config.settings import Settings
 from libml.networks.network import Network
 from libml.networks.settings import CONVOLUTIONAL
+from libml.utils.console import note
 
 _LARGE_NETWORK = 1_000_000  # Weights in 16-bit layers. The gain is measured only above this.
 

@@ -2,7 +2,7 @@
 
 import keras
 
-from libml.core.backend import tf
+from libml.backend.tensorflow import tf
 from libml.networks.layers import BatchNorm, LeakyReLU, conv, residual_blocks, with_head
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings

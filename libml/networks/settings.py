@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Annotated
 
-from libml.core.errors import UserError
-from libml.core.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWith, Range
-from libml.core.hardware import prefers_int8
-from libml.core.imports import is_import_path
-from libml.core.settings import Settings
-from libml.features.descriptions import BLOCKS, WHOLE, Descriptions
+from libml.backend.hardware import prefers_int8
+from libml.config.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWith, Range
+from libml.config.imports import is_import_path
+from libml.config.settings import Settings
+from libml.embeddings.layer_groups import BLOCKS, WHOLE, LayerGroups
 from libml.networks.pretrained import TRANSFORMERS
+from libml.utils.errors import UserError
 
 CONVOLUTIONAL = OnlyWith("arch", lambda arch: arch != "mlp")
 _IMAGENET, _VIT = ("resnet18", "resnet50"), tuple(TRANSFORMERS)
@@ -130,7 +130,7 @@ class NetworkSettings(Settings):
             return published.family.sides
         return _FROZEN_SIDES if self.frozen else ()
 
-    def descriptions(self) -> Descriptions:
+    def layer_groups(self) -> LayerGroups:
         """The ways in which its embedding describes an image."""
         return BLOCKS if self.arch in _VIT else WHOLE
 

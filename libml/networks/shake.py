@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from libml.core.backend import tf
+from libml.backend.tensorflow import tf
 from libml.networks.layers import BatchNorm, conv, noise, residual_blocks, with_head
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings

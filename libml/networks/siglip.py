@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.files import digest
-from libml.core.rows import unit
 from libml.data.given import Pictures
 from libml.data.images import Shape, Sizing, conform
 from libml.data.loading import DataSettings
-from libml.data.source import Source
-from libml.features.cache import FeatureCache
-from libml.features.descriptions import WHOLE, part_count
+from libml.data.source import DecodedData
+from libml.embeddings.cache import FeatureCache
+from libml.embeddings.layer_groups import WHOLE, part_count
 from libml.networks import weights
 from libml.networks.backbone import Backbone
 from libml.networks.pretrained import SIGLIP, TRANSFORMERS
 from libml.networks.settings import NetworkSettings
+from libml.utils.errors import UserError
+from libml.utils.files import digest
+from libml.utils.rows import unit
 
 if TYPE_CHECKING:
     from libml.networks.text import TextTower
@@ -45,7 +45,7 @@ class Siglip:
     """For those rows of a source. Vectors have length 1, and are cached. Threads may share it."""
 
     def __init__(
-        self, source: Source, rows: np.ndarray, settings: DataSettings, quantize: bool | None
+        self, source: DecodedData, rows: np.ndarray, settings: DataSettings, quantize: bool | None
     ) -> None:
         self._network = _network(settings.names_weights, quantize)
         self._source, self._rows, self._cache_dir = source, rows, settings.cache_dir
@@ -60,7 +60,7 @@ class Siglip:
             if not source.files:
                 return (conform(source.image(row), self._shape) for row in rows[some])
             paths = [source.place_of(source.files[row]) for row in rows[some]]
-            return Pictures(paths, Sizing(levels=source.levels)).every(self._shape)
+            return Pictures(paths, Sizing(window=source.window)).every(self._shape)
 
         with self._lock:
             return unit(self._images.features(source.keys[rows], pixels))
@@ -93,14 +93,14 @@ class _Summaries(Backbone):
         self.identity = digest([self.identity, "summaries"])
 
     def embedded(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        parts = part_count(self.descriptions)
+        parts = part_count(self.layer_groups)
         return (row[: len(row) // parts] for row in super().embedded(images))
 
 
 class _Texts:
     """What the cache needs of the other tower."""
 
-    arch, descriptions = SIGLIP, WHOLE
+    arch, layer_groups = SIGLIP, WHOLE
 
     def __init__(self, network: NetworkSettings) -> None:
         self._weights, self.identity = (
@@ -113,7 +113,7 @@ class _Texts:
 
     @functools.cached_property
     def _tower(self) -> TextTower:
-        from libml.core.backend import load_tensorflow
+        from libml.backend.tensorflow import load_tensorflow
 
         load_tensorflow()  # Quietly, before Keras does.
         from libml.networks.text import TextTower

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
-from libml.core.backend import tf
-from libml.core.errors import explained
+from libml.backend.tensorflow import tf
 from libml.networks import weights
 from libml.networks.converting import converted
 from libml.networks.pretrained import SIGLIP, SIGLIP_TEXT, TRANSFORMERS
 from libml.networks.transformer import block, dense, normalized, with_positions
+from libml.utils.errors import explained
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 

@@ -7,7 +7,7 @@ import functools
 
 from keras import layers, ops
 
-from libml.core.backend import tf
+from libml.backend.tensorflow import tf
 from libml.networks.layers import Gelu
 from libml.networks.pretrained import Family
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.imports import origin
-from libml.core.receipts import keep, kept
+from libml.config.imports import origin
 from libml.networks.classifier import Classifier
 from libml.networks.settings import NetworkSettings
+from libml.utils.errors import UserError
+from libml.utils.receipts import keep, kept
 
 _TOLERANCE = 0.02  # Of the largest logit. Devices round differently, most of all in 16 bits.
 _trained_here: list[list[str]] = []  # For a process whose cache cannot be written.

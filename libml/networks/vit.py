@@ -9,14 +9,14 @@ import functools
 import keras
 from keras import layers
 
-from libml.core.backend import tf
-from libml.core.errors import UserError
+from libml.backend.tensorflow import tf
 from libml.networks.converting import converted
 from libml.networks.layers import Dropout, Gelu, PatchDropout, imagenet_scaled, in_colour
 from libml.networks.network import Network
 from libml.networks.pretrained import TRANSFORMERS, Transformer
 from libml.networks.settings import NetworkSettings
 from libml.networks.transformer import LORA, block, normalized, pooled, with_positions
+from libml.utils.errors import UserError
 
 SMALLEST_SIDE = min(one.patch for one in TRANSFORMERS.values())
 
@@ -57,7 +57,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
         rates=[(head.weights, 0.3)] if rank else (),  # It starts out trained, unlike the rest.
         pretrained=functools.partial(converted, settings.arch, settings.weights, family, grid),
         frozen=backbone.non_trainable_weights,
-        descriptions=settings.descriptions(),
+        layer_groups=settings.layer_groups(),
     )
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.console import announce
-from libml.core.errors import UserError, explained
-from libml.core.receipts import keep, kept
 from libml.networks.pretrained import SIGLIP, TRANSFORMERS, Family
 from libml.networks.settings import NetworkSettings
+from libml.utils.console import announce
+from libml.utils.errors import UserError, explained
+from libml.utils.receipts import keep, kept
 
 _FILE, TOKENIZER = "model.safetensors", "spiece.model"
 

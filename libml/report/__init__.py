@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from libml.core.console import headed, muted, say
-from libml.core.errors import UserError
-from libml.core.imports import is_import_path
-from libml.core.outputs import Output
-from libml.core.pages import rendered
+from libml.config.imports import is_import_path
+from libml.inference.saved_run import SavedRun
 from libml.report import figures
 from libml.report.changed_data import as_for_the_run
 from libml.report.findings import findings
 from libml.report.gains import verdict
-from libml.report.runs import StoredRun, titles, with_baselines
+from libml.report.runs import ReportedRun, titles, with_baselines
 from libml.report.tags import tag_findings
-from libml.run.evaluation import tag
-from libml.run.pseudo_labels import ACCURACY_USED, CLASSES, ENTROPY, USED
-from libml.store.saved_run import SavedRun
+from libml.training.evaluation import tag
+from libml.training.pseudo_labels import ACCURACY_USED, CLASSES, ENTROPY, USED
+from libml.utils.console import headed, muted, say
+from libml.utils.errors import UserError
+from libml.utils.html import rendered
+from libml.utils.outputs import Output
 
 _CURVES = {
     tag("test"): "Test accuracy, %",
@@ -69,7 +69,7 @@ def report(roots: Sequence[Path], output: Output, dataset: str, arch: str = "") 
     headed("Report", str(output.path))
 
 
-def _details(run: StoredRun, dataset: str, arch: str) -> dict[str, Any]:
+def _details(run: ReportedRun, dataset: str, arch: str) -> dict[str, Any]:
     headed("Run", str(run.folder))
     try:
         with muted():

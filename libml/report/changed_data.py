@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from libml.core.errors import UserError
-from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.data.source import NO_CLASS
 from libml.store.checkpoints import Checkpoint
 from libml.store.seen_labels import labeled_images
+from libml.utils.errors import UserError
+from libml.utils.rows import UNLABELED
 
 
 def as_for_the_run(data: Dataset, saved: Checkpoint) -> Dataset:

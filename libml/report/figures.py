@@ -8,8 +8,8 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
 
-from libml.core.pages import data_uri
 from libml.data.images import as_picture
+from libml.utils.html import data_uri
 
 _THUMBNAIL = 192
 

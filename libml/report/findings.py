@@ -8,26 +8,26 @@ from sklearn.manifold import TSNE
 
 from libml.augment.augmenter import Augmenter
 from libml.augment.views import AugmentSettings, Views
-from libml.core.backend import tf
-from libml.core.draws import Draws
-from libml.core.places import without_place
-from libml.core.rows import spread_out
-from libml.core.state import variables_in
+from libml.backend.draws import Draws
+from libml.backend.tensorflow import tf
+from libml.backend.variables import variables_in
 from libml.data.dataset import Dataset, Part
-from libml.data.source import CHECK, NO_CLASS, Source
-from libml.features.probabilities import softmax
+from libml.data.source import CHECK, NO_CLASS, DecodedData
+from libml.embeddings.probabilities import softmax
+from libml.inference.evaluate import Evaluation
+from libml.inference.saved_run import Predictions, SavedRun
 from libml.labelling import findings as inspection
 from libml.report import figures
-from libml.report.runs import StoredRun
-from libml.store.saved_run import Outputs, SavedRun
-from libml.use.evaluate import Evaluation
+from libml.report.runs import ReportedRun
+from libml.utils.paths import without_place
+from libml.utils.rows import spread_out
 
 _FOR_ENTROPY, _FOR_TSNE, _LEAST_FOR_TSNE = 2000, 1500, 10
 _VIEWED, _MISTAKES, _MOST_EXAMPLES = 10, 16, 600
 _MOST_INSPECTED = 20_000
 
 
-def findings(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any]:
+def findings(run: ReportedRun, saved: SavedRun, data: Dataset) -> dict[str, Any]:
     """For the page. The held-out images are the test set, or else the validation set."""
     parts = data.parts()
     held_out = next((name for name in ("test", "validation") if name in parts), "")
@@ -49,14 +49,14 @@ def findings(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any]:
     return found
 
 
-class Sample(NamedTuple):
+class PredictedRows(NamedTuple):
     """Some images, and what the network makes of them."""
 
     rows: np.ndarray
-    outputs: Outputs
+    outputs: Predictions
 
 
-def outputs_by_part(saved: SavedRun, data: Dataset, held_out: str) -> dict[str, Sample]:
+def outputs_by_part(saved: SavedRun, data: Dataset, held_out: str) -> dict[str, PredictedRows]:
     """Of some labelled images, some unlabelled ones, and all of the part `held_out`."""
     others = data.never_labeled
     most = _FOR_ENTROPY * (10 if saved.network.frozen else 1)
@@ -65,16 +65,16 @@ def outputs_by_part(saved: SavedRun, data: Dataset, held_out: str) -> dict[str, 
         first = len(data.source.train_labels) * (held_out == "test")
         samples[held_out] = first + data.parts()[held_out].rows
     return {
-        name: Sample(rows, saved.of_rows(data.source, rows, saved.cache_dir))
+        name: PredictedRows(rows, saved.of_rows(data.source, rows, saved.cache_dir))
         for name, rows in samples.items()
         if len(rows)
     }
 
 
-def _pile(data: Dataset, samples: dict[str, Sample]) -> dict[str, Any]:
+def _pile(data: Dataset, samples: dict[str, PredictedRows]) -> dict[str, Any]:
     """The unlabelled images by their predicted class, and a map of them."""
     source, (rows, own) = data.source, samples["unlabelled"]
-    labeled = samples.get("labelled", Sample(rows[:0], own))  # With names there may be none.
+    labeled = samples.get("labelled", PredictedRows(rows[:0], own))  # With names there may be none.
     logits, embeddings, no_class = own
     predicted, confidence = logits.argmax(axis=1), own.confidence()
     groups = {n: (predicted == k) & ~no_class for k, n in enumerate(source.classes)}
@@ -90,7 +90,12 @@ def _pile(data: Dataset, samples: dict[str, Sample]) -> dict[str, Any]:
 
 
 def gallery(
-    source: Source, rows: np.ndarray, name: str, given: np.ndarray, sure: np.ndarray, classes: int
+    source: DecodedData,
+    rows: np.ndarray,
+    name: str,
+    given: np.ndarray,
+    sure: np.ndarray,
+    classes: int,
 ) -> dict[str, Any]:
     """Of the rows that are `given` one of that many classes, some from surest to least sure."""
     each = min(_VIEWED, _MOST_EXAMPLES // classes)  # Of very many classes, only the counts.
@@ -101,7 +106,7 @@ def gallery(
     return {"name": name, "count": len(members), "examples": examples}
 
 
-def _galleries(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any] | None:
+def _galleries(run: ReportedRun, saved: SavedRun, data: Dataset) -> dict[str, Any] | None:
     """What `fewlabels inspect` finds, if the run has left the features for it in the cache."""
     settings = run.settings
     if not (settings["frozen"] or settings["guide"]) or len(data.source.keys) > _MOST_INSPECTED:
@@ -123,7 +128,7 @@ def _galleries(run: StoredRun, saved: SavedRun, data: Dataset) -> dict[str, Any]
     }
 
 
-def shown(source: Source, row: int) -> dict[str, str]:
+def shown(source: DecodedData, row: int) -> dict[str, str]:
     """An image's picture and its name."""
     return {
         "picture": figures.picture(source.image(row)),
@@ -145,7 +150,7 @@ def tsne(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return embedding.fit_transform(logits[rows]), truth[rows]
 
 
-def _judged(data: Dataset, name: str, part: Part, outputs: Outputs) -> dict[str, Any]:
+def _judged(data: Dataset, name: str, part: Part, outputs: Predictions) -> dict[str, Any]:
     (logits, _, no_class), truth = outputs, part.labels[part.rows]
     names = list(dict.fromkeys(data.source.all_classes + [NO_CLASS] * bool(no_class.any())))
     predicted, confidence = logits.argmax(axis=1), outputs.confidence()
@@ -174,7 +179,7 @@ def _judged(data: Dataset, name: str, part: Part, outputs: Outputs) -> dict[str,
 
 
 def _views(
-    run: StoredRun, saved: SavedRun, data: Dataset, rows: np.ndarray
+    run: ReportedRun, saved: SavedRun, data: Dataset, rows: np.ndarray
 ) -> dict[str, list[str]]:
     """The images as they are, and under each token of the run's `augment`."""
     settings = AugmentSettings.of(run.settings)

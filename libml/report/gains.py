@@ -3,22 +3,22 @@
 import math
 from typing import Any
 
-from libml.core.intervals import Gain, interval
-from libml.report.runs import StoredRun
-from libml.run.tagging import ESTIMATE
-from libml.store.records import BASELINE, finished
+from libml.report.runs import ReportedRun
+from libml.stats.intervals import Gain, interval
+from libml.store.records import BASELINE
 from libml.store.tag_evaluations import TagEvaluation
+from libml.training.tag_evaluation import ESTIMATE
 
 Found = dict[str, Any]  # As `findings` gives it.
 Measured = tuple[Gain, str]  # With what it was measured on.
 _UNKNOWN = "It is too early to tell whether the unlabelled images helped"
 
 
-def verdict(run: StoredRun, own: Found, other: Found) -> str:
+def verdict(run: ReportedRun, own: Found, other: Found) -> str:
     """`other` is what was found for the run's baseline. A baseline itself has no verdict."""
-    if run.record["method"] == BASELINE:
+    if run.record.method == BASELINE:
         return ""
-    if not finished(run.record, run.reports):
+    if not run.record.finished:
         return f"{_UNKNOWN}, since the run is unfinished."
     if not (measured := _of_tags(run) if run.settings["tags"] else _of_classes(run, own, other)):
         return f"{_UNKNOWN}, since {_lack(run)}."
@@ -29,7 +29,7 @@ def verdict(run: StoredRun, own: Found, other: Found) -> str:
     return f"{start}: against the labels alone, it gets {gain} {basis}."
 
 
-def _of_classes(run: StoredRun, own: Found, other: Found) -> Measured | None:
+def _of_classes(run: ReportedRun, own: Found, other: Found) -> Measured | None:
     """By the best evidence there is."""
     if "right" in own and "right" in other and own["right"].shape == other["right"].shape:
         mine, theirs = own["right"], other["right"]
@@ -43,7 +43,7 @@ def _of_classes(run: StoredRun, own: Found, other: Found) -> Measured | None:
     return None
 
 
-def _of_tags(run: StoredRun) -> Measured | None:
+def _of_tags(run: ReportedRun) -> Measured | None:
     every = TagEvaluation.every(run.folder)
     for part in filter(every.__contains__, ("test", "validation", ESTIMATE)):
         if gain := every[part].gain:
@@ -52,7 +52,7 @@ def _of_tags(run: StoredRun) -> Measured | None:
     return None
 
 
-def _lack(run: StoredRun) -> str:
+def _lack(run: ReportedRun) -> str:
     if run.baseline:
         return "it and its baseline were not measured on the same images (see fewlabels evaluate)"
     if run.baseline_command():
@@ -60,12 +60,12 @@ def _lack(run: StoredRun) -> str:
     return "the labels alone have not been measured beside it"
 
 
-def _by_records(run: StoredRun, baseline: StoredRun) -> Measured | None:
+def _by_records(run: ReportedRun, baseline: ReportedRun) -> Measured | None:
     for part in "test", "validation":
         own, other, count = (
             run.score(part),
             baseline.score(part),
-            sum(run.record["counts"].get(part, {}).values()),
+            sum(run.record.counts.get(part, {}).values()),
         )
         if own is not None and other is not None:
             return _apart(own * count / 100, other * count / 100, count), f"on the {part} images"

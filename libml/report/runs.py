@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import shlex
 from collections.abc import Callable, Sequence
@@ -9,69 +10,67 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from libml.core.errors import UserError
-from libml.core.fields import as_flags
-from libml.core.places import without_places
-from libml.core.settings import base_values, in_force
+from libml.config.fields import as_flags
+from libml.config.settings import in_force
 from libml.data.dataset import Dataset
 from libml.data.loading import DataSettings, load_data
+from libml.inference.evaluate import Evaluation
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import identity_of
-from libml.run.baseline import baseline_flags
-from libml.run.evaluation import tag
 from libml.store.checkpoints import saved_in
 from libml.store.estimates import Estimate
+from libml.store.manifest import MANIFEST_FILE, trained_data
 from libml.store.records import (
-    ARGS_FILE,
     BASELINE,
     MAP,
-    RUN_FILE,
+    StoredRun,
     damage_named,
-    finished,
-    read_record,
-    records,
+    is_run,
     run_folders,
-    status,
+    runs_in,
 )
 from libml.store.tag_evaluations import TagEvaluation
-from libml.use.evaluate import Evaluation
+from libml.training.baseline import baseline_flags
+from libml.training.evaluation import tag
+from libml.utils.errors import UserError
+from libml.utils.paths import without_places
 
 _MOST_RUNS = 20
 
 
 @dataclass
-class StoredRun:
-    """The records of a run's folder."""
+class ReportedRun:
+    """A stored run, with its place in the report."""
 
-    folder: Path
-    record: dict[str, Any]
-    reports: list[dict[str, float]]
-    stored: dict[str, Any]  # Its settings, the method's own among them.
-    settings: dict[str, Any]  # As the base model's parts read them.
-    status: str
-    rival: str  # What a fair baseline has in common with it: data, split, labels and network.
-    baseline: StoredRun | None = None
+    record: StoredRun
+    baseline: ReportedRun | None = None
     asked_for: bool = False  # Rather than added as a baseline.
 
+    def __post_init__(self) -> None:
+        record = self.record
+        self.folder, self.reports, self.settings = record.folder, record.reports, record.values
+        self.status = record.status
+
     @classmethod
-    def read(cls, folder: Path) -> StoredRun:
+    def read(cls, folder: Path) -> ReportedRun:
         """Refuses a folder of the original's, whose checkpoints cannot be read."""
-        if not (folder / RUN_FILE).exists():
+        if not is_run(folder):
             raise UserError(f"{folder} is not a run of fewlabels. `fewlabels table` can read it.")
-        with damage_named(folder):
-            (record, reports), stored = records(folder), read_record(folder)[1]
-            settings = base_values(stored)
-            noise = settings["corrupt_labels"] and (settings["corrupt_labels"], settings["seed"])
-            shaping = {name: one for name, one in NetworkSettings.fields().items() if one.hashed}
-            network, frozen = in_force(shaping, settings), identity_of(record["backbone"])
-            made_of = [record["sources"].get(kind) for kind in ("network", "weights")]
-            hashes = [source and (source.hash or source.name) for source in made_of]
-            rival = str([record["data"], record["split"], noise, network, frozen, hashes])
-            return cls(folder, record, reports, stored, settings, status(record, reports), rival)
+        return cls(StoredRun.read(folder))
+
+    def rivalry(self) -> list[Any]:
+        """What a fair baseline has in common with it: data, split, labels and network."""
+        record, settings = self.record, self.settings
+        noise = settings["corrupt_labels"] and (settings["corrupt_labels"], settings["seed"])
+        shaping = {name: one for name, one in NetworkSettings.fields().items() if one.hashed}
+        network = in_force(shaping, settings), identity_of(record.backbone)
+        made_of = [record.sources.get(kind) for kind in ("network", "weights")]
+        hashes = [source and (source.hash or source.name) for source in made_of]
+        return [record.data, record.split, noise, network, hashes]
 
     def title(self) -> str:
         """The method, and its flags in brief."""
-        return shlex.join([self.record["method"], *as_flags(without_places(self.record["flags"]))])
+        return shlex.join([self.record.method, *as_flags(without_places(self.record.flags))])
 
     def score(self, part: str, kind: str = "") -> float | None:
         """An accuracy at the last report, or with tags the mean average precision."""
@@ -81,10 +80,10 @@ class StoredRun:
     def baseline_command(self, whole: bool = False) -> str:
         """What trains the baseline that it lacks, if it does. The page has no `whole` paths."""
         alone = self.settings["tags"] or self.settings["names"]  # The baseline can use neither.
-        if self.baseline or self.record["method"] == BASELINE or alone:
+        if self.baseline or self.record.method == BASELINE or alone:
             return ""
-        places = self.record["starts"][-1]["data"] | {"train_dir": str(self.folder.parent)}
-        flags = baseline_flags(self.record["flags"], self.stored)
+        places = self.record.starts[-1]["data"] | {"train_dir": str(self.folder.parent)}
+        flags = baseline_flags(self.record.flags, self.record.settings)
         flags |= {name: place for name, place in places.items() if place}
         if not whole:
             flags = {name: value for name, value in without_places(flags).items() if value != ""}
@@ -107,23 +106,32 @@ class StoredRun:
             return list(TagEvaluation.every(self.folder).values())
 
     def data(self, dataset: str) -> Dataset:
-        """Its data as it is now, from where it was in training, or from `dataset`."""
-        place = self.record["starts"][-1]["data"] | ({"dataset": dataset} if dataset else {})
-        sides = NetworkSettings.of(self.settings).sides()
-        settings, seed = DataSettings.of(self.settings | place), self.settings["seed"]
-        return load_data(settings, seed, sides, self.record["shape"])
+        """Its data as it is now, since today's labels judge it, or else as it was in training."""
+        record = self.record
+        if not (dataset or (self.folder / MANIFEST_FILE).exists()):
+            with contextlib.suppress(UserError):  # Today's rules may read its table otherwise.
+                return trained_data(record, {})[0]
+        place = record.starts[-1]["data"] | ({"dataset": dataset} if dataset else {})
+        settings, sides = (
+            DataSettings.of(self.settings | place),
+            NetworkSettings.of(self.settings).sides(),
+        )
+        try:
+            return load_data(settings, self.settings["seed"], sides, record.shape)
+        except UserError:
+            if dataset:
+                raise
+            return trained_data(record, {})[0]
 
     def was_trained_on(self, data: Dataset) -> bool:
         """Whether its images, labels and split are just those."""
-        return (data.source.digest, data.split_hash()) == (
-            self.record["data"],
-            self.record["split"],
-        )
+        return (data.source.digest, data.split_hash()) == (self.record.data, self.record.split)
 
 
-def with_baselines(roots: Sequence[Path]) -> list[StoredRun]:
+def with_baselines(roots: Sequence[Path]) -> list[ReportedRun]:
     """The runs under the folders, and for each the finished baselines in the folder above it."""
-    read = functools.cache(StoredRun.read)  # Runs in one folder share their baselines.
+    # Runs in one folder share their baselines.
+    read, in_folder = functools.cache(ReportedRun.read), functools.cache(runs_in)
     runs = {folder: read(folder) for folder in run_folders(roots)}
     if len(runs) > _MOST_RUNS:
         raise UserError(
@@ -131,14 +139,15 @@ def with_baselines(roots: Sequence[Path]) -> list[StoredRun]:
         )
     for run in runs.values():
         run.asked_for = True
-    for run in [run for run in runs.values() if run.record["method"] != BASELINE]:
-        beside = sorted(run.folder.parent.glob(f"*_{BASELINE}_*/{ARGS_FILE}"))
-        others = [*runs.values(), *(read(path.parent.parent) for path in beside)]
+    for run in [run for run in runs.values() if run.record.method != BASELINE]:
+        beside = [
+            read(one.folder) for one in in_folder(run.folder.parent) if one.method == BASELINE
+        ]
         fair = [
             other
-            for other in others
-            if (other.record["method"], other.rival) == (BASELINE, run.rival)
-            if finished(other.record, other.reports)
+            for other in [*runs.values(), *beside]
+            if other.record.method == BASELINE and other.record.finished
+            if other.rivalry() == run.rivalry()
         ]
         if fair:  # Chosen by its settings, never by its score.
             nearest = min(fair, key=lambda other: _distance(run.settings, other.settings))
@@ -146,12 +155,12 @@ def with_baselines(roots: Sequence[Path]) -> list[StoredRun]:
     return list(runs.values())
 
 
-def titles(runs: list[StoredRun]) -> list[str]:
+def titles(runs: list[ReportedRun]) -> list[str]:
     """Runs of one method and its flags, such as two rounds, are told apart by their data."""
     names = [run.title() for run in runs]
-    marks: tuple[Callable[[StoredRun], str], ...] = (
-        lambda run: f", {sum(run.record['counts']['labelled'].values()):,} labels",
-        lambda run: f", {run.record['dataset']}",
+    marks: tuple[Callable[[ReportedRun], str], ...] = (
+        lambda run: f", {sum(run.record.counts['labelled'].values()):,} labels",
+        lambda run: f", {run.record.dataset}",
         lambda run: f", {run.folder.parent.name}/…{run.folder.name[-10:]}",
     )
     for mark in marks:

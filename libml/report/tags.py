@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.rows import spread_out
 from libml.data.dataset import Dataset
 from libml.data.source import CHECK
-from libml.features.probabilities import sigmoid
+from libml.embeddings.probabilities import sigmoid
+from libml.inference.saved_run import SavedRun
 from libml.report.findings import gallery, shown
-from libml.store.saved_run import SavedRun
+from libml.utils.rows import spread_out
 
 _MOST_IMAGES, _MISTAKES = 20_000, 16
 

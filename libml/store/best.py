@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from libml.core.errors import UserError, explained
 from libml.store.checkpoints import checkpoint_path, saved_in
+from libml.utils.errors import UserError, explained
 
 BEST = "best"  # The folder, in a run's, that has it.
 _VALIDATION = "accuracy/valid"

@@ -12,20 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from libml.core.console import warn
-from libml.core.errors import LaterFormat, UserError, explained
-from libml.core.files import read_npz, write_npz
-from libml.core.formats import current_format, upgraded
-from libml.core.places import without_places
-from libml.core.state import Variables, unnumbered
-from libml.features.no_class import Rule
+from libml.backend.variables import Variables, unnumbered
+from libml.embeddings.outliers import OutlierDetector
+from libml.store.migrations import current_format, upgraded, upgraded_detector
+from libml.utils.console import warn
+from libml.utils.errors import LaterFormat, UserError, explained
+from libml.utils.files import read_npz, write_npz
+from libml.utils.paths import without_places
 
-_META, _RULE, _PROBE = (
-    "meta.json",
-    "no_class.",
-    "network.probe",
-)  # No variable's path has a dot there.
-_FIELDS = "settings", "classes", "shape", "reports", "pending", "backbone", "levels"
+# No variable's path has a dot where these have.
+_META, _DETECTOR, _PROBE = "meta.json", "no_class.", "network.probe"
+_FIELDS = "settings", "classes", "shape", "reports", "pending", "backbone", "window"
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,8 @@ class Checkpoint:
     reports: list[dict[str, float]]
     pending: dict[str, float]  # This step's scalars, if it stopped before their report was made.
     backbone: dict[str, str] = field(default_factory=dict)  # The frozen weights' file and hash.
-    levels: dict[str, str] = field(default_factory=dict)  # pixel_range and bands, as found.
-    rule: Rule | None = None  # When to say "no class", if ever.
+    window: dict[str, str] = field(default_factory=dict)  # As in the run's record.
+    detector: OutlierDetector | None = None  # When to say "no class", if ever.
     probe: np.ndarray | None = None  # What a user's network gave for some made-up images.
 
     @classmethod
@@ -49,12 +46,13 @@ class Checkpoint:
         """Read a file of this or an earlier format, checking its sums."""
         arrays = read_npz(path)
         with explained(f"{path} is not a checkpoint", KeyError, TypeError, ValueError):
-            meta = {"backbone": {}, "levels": {}} | json.loads(arrays.pop(_META).item())
-            settings = upgraded(meta["settings"], meta["format"], path)
-            meta |= {"shape": tuple(meta["shape"]), "settings": settings}
+            meta = upgraded(json.loads(arrays.pop(_META).item()), path)
             fields = {name: meta[name] for name in _FIELDS}
-            rule = [arrays.pop(_RULE + name) for name in Rule._fields if _RULE + name in arrays]
-            fields |= {"rule": Rule(*rule) if rule else None, "probe": arrays.pop(_PROBE, None)}
+            fields["shape"] = tuple(meta["shape"])
+            names = [name for name in arrays if name.startswith(_DETECTOR)]
+            if detector := {name.removeprefix(_DETECTOR): arrays.pop(name) for name in names}:
+                fields["detector"] = OutlierDetector(**upgraded_detector(detector))
+            fields["probe"] = arrays.pop(_PROBE, None)
             return cls(path, {unnumbered(name): array for name, array in arrays.items()}, **fields)
 
     @classmethod
@@ -97,9 +95,13 @@ class Checkpoint:
         fields = {name: getattr(self, name) for name in _FIELDS}
         fields |= {name: without_places(fields[name]) for name in ("settings", "backbone")}
         meta = json.dumps({"format": current_format(), **fields})
-        rule = {_RULE + name: a for name, a in self.rule._asdict().items()} if self.rule else {}
+        detector = (
+            {_DETECTOR + name: a for name, a in self.detector._asdict().items()}
+            if self.detector
+            else {}
+        )
         probe = {} if self.probe is None else {_PROBE: self.probe}
-        write_npz(self.path, self.arrays | rule | probe | {_META: np.array(meta)})
+        write_npz(self.path, self.arrays | detector | probe | {_META: np.array(meta)})
 
 
 def checkpoint_path(folder: Path, images: int) -> Path:

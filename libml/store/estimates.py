@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from libml.core.files import read_json, write_json
-from libml.core.intervals import with_interval
+from libml.stats.intervals import with_interval
+from libml.utils.files import read_json, write_json
 
 _FILE = Path("stats/estimate.json")
 

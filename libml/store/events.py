@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from libml.core.backend import tf
-from libml.core.errors import explained
+from libml.backend.tensorflow import tf
+from libml.utils.errors import explained
 
 _FRAMING = 16  # Bytes around each record of a TFRecord file: its length and two checksums.
 

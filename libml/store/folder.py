@@ -1,44 +1,42 @@
-"""A run's folder: its name, its record of the settings, its reports and its checkpoints."""
+"""A run's folder: its record, its reports and its checkpoints."""
 
 import contextlib
+import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 
-from libml.core.configuration import Configuration
-from libml.core.console import warn
-from libml.core.errors import UserError, explained
-from libml.core.fields import UNHASHED, Range, as_flags
-from libml.core.files import digest, read_json, write_json
-from libml.core.formats import current_format
-from libml.core.headway import made_headway
-from libml.core.locks import locked
-from libml.core.settings import Settings, base_values
-from libml.core.state import Variables
-from libml.data.levels import Levels
-from libml.distribute.workers import Workers
-from libml.features.no_class import Rule
-from libml.networks.weights import identity_of
+from libml.backend.variables import Variables
+from libml.backend.workers import Workers
+from libml.config.fields import UNHASHED, Range, as_flags
+from libml.config.settings import Settings, base_values
+from libml.data.dataset import Dataset
+from libml.embeddings.outliers import OutlierDetector
 from libml.store.best import BEST, best_report, drop_outdone
 from libml.store.checkpoints import Checkpoint, checkpoint_path, newest_whole, saved_in
 from libml.store.events import Events
+from libml.store.manifest import write_manifest
+from libml.store.migrations import current_format
 from libml.store.provenance import with_this_start
 from libml.store.records import (
     ACCURACY_FILE,
-    ARGS_FILE,
-    LABELED_FILE,
     REPORTS_FILE,
-    RUN_FILE,
-    read_record,
+    Experiment,
+    StoredRun,
+    is_run,
     summary,
 )
-from libml.store.sources import Sources, write_sources
+from libml.utils.console import warn
+from libml.utils.errors import UserError, explained
+from libml.utils.files import write_json
+from libml.utils.headway import made_headway
+from libml.utils.locks import locked
 
 # These change a result, but not its folder, so that a run can resume on another kind of device.
 ARITHMETIC = ("precision", "xla", "sync_bn")
+LABELED_FILE = Path("args/labeled.json")
 SPEED = "global_step/sec"  # For TensorBoard alone, since no two runs agree on it.
 
 
@@ -50,68 +48,32 @@ class FolderSettings(Settings):
     keep_ckpt: Annotated[int, "Checkpoints to keep; 0 keeps all.", Range(0), UNHASHED] = 50
 
     def parent(self) -> Path:
-        """Where a run's folder goes."""
-        return Path(self.train_dir).expanduser() / self.rerun
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """What was trained on what; stored as args/run.json."""
-
-    method: str
-    defined_in: str  # The method's file, without its folder; empty in a notebook.
-    dataset: str  # In the grammar of --dataset, with a plain name in place of a path.
-    data: str  # Hash of the images and labels.
-    classes: list[str]
-    counts: dict[str, dict[str, int]]  # Of each part's images, by class.
-    pool: int  # Images that unlabelled batches are drawn from.
-    jpeg: bool  # Whether any image came from a JPEG file, and so may not be a paper's.
-    shape: tuple[int, ...]  # Of an image.
-    split: str  # Hash of the positions of the labelled and unlabelled images.
-    changed: dict[str, Any]  # The settings that differ from the method's first defaults.
-    flags: dict[str, Any]  # The preset, and what differs from it today.
-    images: int  # Labelled images in the whole run.
-    backbone: dict[str, str]  # The file and the hash of frozen weights, if there are any.
-    levels: dict[str, str]  # --pixel_range and --bands, as given or found.
-    sources: Sources  # Stored beside it.
-
-    def folder_name(self) -> str:
-        """Readable, and different for every experiment."""
-        sources = sorted((kind, source.hash) for kind, source in self.sources.items())
-        frozen = identity_of(self.backbone)
-        levels = Levels(**self.levels).unusual()  # The same pixels, but `predict` would differ.
-        parts = self.method, self.data, self.split, self.changed, *frozen, *levels, *sources
-        return f"{self.dataset}_{self.method}_{digest(parts)[:10]}"
+        """Where a run's folder goes. Refuses a place that is itself a run, or lies in one."""
+        parent = Path(self.train_dir).expanduser() / self.rerun
+        for place in parent, *parent.parents:
+            with explained(f"Cannot read the folder {place} (--train_dir moves it)"):
+                if is_run(place):
+                    raise UserError(
+                        f"{place} is a run, and --train_dir is the folder that holds runs. To go "
+                        f"on with that one: {shlex.join(['fewlabels', 'resume', str(place)])}"
+                    )
+        return parent
 
 
 class RunFolder:
     """Everything that a run writes. Every worker makes each call; only the chief uses the disk."""
 
-    def __init__(
-        self,
-        settings: FolderSettings,
-        configuration: Configuration,
-        experiment: Experiment,
-        workers: Workers,
-        name: str = "",
-    ) -> None:
-        """`name` is that of an earlier run that it takes up."""
-        self.path = settings.parent() / (name or experiment.folder_name())
+    def __init__(self, path: Path, experiment: Experiment, workers: Workers) -> None:
+        self.path, self.experiment, self._workers = path, experiment, workers
         self.probe: Callable[[], np.ndarray | None] = lambda: None  # For each checkpoint.
         self.reports: list[dict[str, float]] = []
         self.pending: dict[str, float] = {}  # Of the checkpoint that was resumed.
-        self.rule: Rule | None = None  # Each checkpoint gets it.
+        self.detector: OutlierDetector | None = None  # Each checkpoint gets it.
         self.keeps_best = False
-        self._settings = settings
-        self._configuration = configuration
-        self._values = dict(configuration.values)
-        self.experiment = experiment
-        self._workers = workers
+        self.ended_here = False  # Whether the run had reached an end that has now been moved.
         self._events = Events(self.path / "tf")
         self._in_stats = 0  # Reports.
         self._saved = 0  # The images up to which a checkpoint has the reports.
-        if workers.from_chief(experiment.folder_name()) != experiment.folder_name():
-            raise UserError("This worker has other settings or other data than the chief.")
 
     def finished(self) -> bool:
         """Whether nothing is left to do. It changes nothing, and so needs no lock."""
@@ -128,32 +90,32 @@ class RunFolder:
                 with explained(f"Cannot create the run folder {self.path} (--train_dir moves it)"):
                     self.path.mkdir(parents=True, exist_ok=True)
                     stack.enter_context(locked(self.path / ".lock", "this run", wait))
-                    for left_by_a_kill in self.path.glob("*/.*.partial"):
+                    for left_by_a_kill in self.path.rglob(".*.partial"):
                         left_by_a_kill.unlink()
             yield
 
-    def record(self, device: str, labeled: np.ndarray, data: dict[str, str]) -> None:
-        """Write what the run is, and how it was started this time: also where its `data` was."""
+    def record(self, device: str, data: Dataset, places: dict[str, str]) -> None:
+        """Write what the run is, and how it was started this time: also where its data was."""
         if self._workers.chief:
-            earlier, now = self._earlier()[0], current_format()
-            record = asdict(self.experiment) | {
-                "format": now,
-                "first_format": earlier.get("first_format", now),
-                "starts": with_this_start(earlier.get("starts", []), device, data),
-            }
-            del record["sources"]
-            write_sources(self.path, self.experiment.sources)
-            write_json(self.path / RUN_FILE, record)
-            write_json(self.path / LABELED_FILE, labeled.tolist())
-            write_json(self.path / ARGS_FILE, self._values)  # Tables look for this.
+            earlier = StoredRun.read(self.path) if is_run(self.path) else None
+            start = {"device": device, "data": places, "folder": str(self.path.resolve())}
+            starts = with_this_start(earlier.starts if earlier else [], start)
+            write_manifest(self.path, data)
+            write_json(self.path / LABELED_FILE, data.labeled.tolist())
+            first_format = earlier.first_format if earlier else current_format()
+            self.experiment.write(self.path, first_format, starts)
+            self.ended_here = bool(
+                earlier and earlier.finished and earlier.images < self.experiment.images
+            )
+        self.ended_here = self._workers.from_chief(self.ended_here)
 
     def resume(self, variables: Variables) -> bool:
         """Take the chief back to the newest whole checkpoint, if any. Later reports are dropped."""
         found = None
         if self._workers.chief and (checkpoint := newest_whole(self.path / "tf")):
             checkpoint.restore(variables)
-            found, self.rule = (checkpoint.reports, checkpoint.pending), checkpoint.rule
-        self.share_rule(self.rule)
+            found, self.detector = (checkpoint.reports, checkpoint.pending), checkpoint.detector
+        self.share_detector(self.detector)
         found = self._workers.from_chief(found)
         self.reports, self.pending = found or ([], {})
         self._saved = int(self.reports[-1]["images"]) if self.reports else 0
@@ -163,10 +125,18 @@ class RunFolder:
         self.write_stats()
         return bool(found)
 
-    def share_rule(self, rule: Rule | None) -> None:
+    def take_back_report(self) -> dict[str, float]:
+        """Drop the last report, and return its scalars."""
+        last = self.reports.pop()
+        self._in_stats = 0
+        if self._workers.chief:
+            self._events.drop_after(int(last["images"]) - 1)
+        return {name: value for name, value in last.items() if name != "images"}
+
+    def share_detector(self, detector: OutlierDetector | None) -> None:
         """Make the chief's rule for "no class" that of every worker and of later checkpoints."""
-        arrays = self._workers.arrays_from_chief(rule._asdict() if rule else {})
-        self.rule = Rule(**arrays) if arrays else None
+        arrays = self._workers.arrays_from_chief(detector._asdict() if detector else {})
+        self.detector = OutlierDetector(**arrays) if arrays else None
 
     def report(self, images: int, scalars: dict[str, float]) -> None:
         """Add a report, and show it to TensorBoard."""
@@ -194,7 +164,9 @@ class RunFolder:
                 made_headway()
             drop_outdone(self.path, self.reports, self._saved)
             with explained(f"Cannot delete an old checkpoint in {path.parent}"):
-                for old in saved_in(path.parent)[: -self._settings.keep_ckpt]:
+                for old in saved_in(path.parent)[
+                    : -FolderSettings.of(self.experiment.settings).keep_ckpt
+                ]:
                     old.unlink()
 
     def write_stats(self) -> None:
@@ -206,38 +178,22 @@ class RunFolder:
 
     def _write(self, path: Path, arrays: dict[str, np.ndarray], pending: dict[str, float]) -> None:
         run = self.experiment
-        fields = run.classes, run.shape, self.reports, pending, run.backbone, run.levels
-        Checkpoint(path, arrays, self._values, *fields, self.rule, self.probe()).write()
-
-    def _earlier(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The folder's record, if it has one. Refuses a run that this one must not continue."""
-        with explained(f"Cannot read the run folder {self.path} (--train_dir moves it)", KeyError):
-            if not (self.path / RUN_FILE).exists():
-                return {}, {}
-            run, settings = read_record(self.path)
-        # The name hashes only what differs from the defaults, and those can be edited.
-        if clashes := self._configuration.differences(self._configuration.schema.recall(settings)):
-            raise UserError(
-                f"{self.path} was trained with other defaults for {', '.join(clashes)}. "
-                "Start afresh with --rerun=NAME."
-            )
-        return run, settings
+        fields = run.classes, run.shape, self.reports, pending, run.backbone, run.window
+        Checkpoint(path, arrays, run.settings, *fields, self.detector, self.probe()).write()
 
     def _final_reports(self) -> list[dict[str, float]]:
         """All reports if the run is over, and its last checkpoint is whole or all are deleted."""
-        _, settings = self._earlier()
         with contextlib.suppress(UserError, OSError):
-            reports = read_json(self.path / REPORTS_FILE)
-            if reports[-1]["images"] >= self.experiment.images and all(
-                len(Checkpoint.read(path).reports) == len(reports)
-                for path in saved_in(self.path / "tf")[-1:]
-            ):
-                self._note_arithmetic(settings)
+            stored = StoredRun.read(self.path)
+            reports, newest = stored.reports, saved_in(self.path / "tf")[-1:]
+            is_over = reports and reports[-1]["images"] >= self.experiment.images
+            if is_over and all(len(Checkpoint.read(p).reports) == len(reports) for p in newest):
+                self._note_arithmetic(stored.values, base_values(self.experiment.settings))
                 return reports
         return []
 
-    def _note_arithmetic(self, settings: dict[str, Any]) -> None:
-        then, now = base_values(settings), base_values(self._values)
+    @staticmethod
+    def _note_arithmetic(then: dict[str, Any], now: dict[str, Any]) -> None:
         for name in ARITHMETIC:
             if now.get(name) not in (None, "auto", then.get(name)):
                 (flag,) = as_flags({name: now[name]})

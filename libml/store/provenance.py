@@ -3,13 +3,16 @@
 import datetime
 import importlib.metadata
 import platform
+import shutil
+import subprocess
 import sys
 from typing import Any
 
 import numpy as np
 
-from libml.core.backend import tf
-from libml.core.console import note
+from libml.backend.tensorflow import tf
+from libml.store.released import ROOT
+from libml.utils.console import note
 
 
 def installed_version(package: str) -> str:
@@ -18,10 +21,16 @@ def installed_version(package: str) -> str:
     return next((found.version for found in installed), "not installed")
 
 
-def with_this_start(
-    starts: list[dict[str, Any]], device: str, data: dict[str, str]
-) -> list[dict[str, Any]]:
-    """A run's starts and this one. Notes what has changed since the last."""
+def commit() -> str:
+    """The git commit of the clone that fewlabels runs from, if it runs from one."""
+    if not ((ROOT / ".git").exists() and shutil.which("git")):
+        return ""
+    asked = subprocess.run(["git", "-C", ROOT, "rev-parse", "HEAD"], capture_output=True, text=True)
+    return asked.stdout.strip() if asked.returncode == 0 else ""
+
+
+def with_this_start(starts: list[dict[str, Any]], start: dict[str, Any]) -> list[dict[str, Any]]:
+    """A run's starts, and this one with its time, command and versions. Notes what has changed."""
     packages = {
         "fewlabels": installed_version("fewlabels"),
         "python": platform.python_version(),
@@ -31,9 +40,9 @@ def with_this_start(
     }
     if starts:
         before = starts[-1]["packages"] | {"device": starts[-1]["device"]}
-        for name, now in (packages | {"device": device}).items():
+        for name, now in (packages | {"device": start["device"]}).items():
             if before.get(name, now) != now:
                 note(f"This run's {name} was {before[name]}, and is now {now}.")
     time = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    start = {"time": time, "command": sys.orig_argv, "packages": packages}
-    return [*starts, start | {"device": device, "data": data}]
+    start |= {"time": time, "command": sys.orig_argv, "packages": packages, "commit": commit()}
+    return [*starts, start]

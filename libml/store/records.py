@@ -1,37 +1,110 @@
-"""Reads run folders: where they are, what they record, and how far their runs have come."""
+"""What a run's folder records about its experiment, and how far the run has come."""
+
+from __future__ import annotations
 
 import contextlib
+import dataclasses
+import datetime
+import functools
 import statistics
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from libml.augment.views import AugmentSettings
-from libml.core.console import muted, tell, warn
-from libml.core.errors import UserError, explained
-from libml.core.files import read_json
-from libml.core.formats import BASE, former_defaults, upgraded
-from libml.core.places import without_places
-from libml.core.receipts import keep, kept
-from libml.core.settings import base_values, in_force
-from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings, find_reader, load_data
-from libml.data.names import DatasetName
-from libml.data.readers.tfds import TfdsReader
-from libml.networks.settings import NetworkSettings
-from libml.store.checkpoints import Checkpoint
-from libml.store.sources import FILES, read_sources
+from libml.config.settings import base_values
+from libml.store.migrations import current_format, upgraded_record
+from libml.store.sources import Fingerprint, Fingerprints
+from libml.utils.console import tell, warn
+from libml.utils.errors import UserError, explained
+from libml.utils.files import read_json, write_json
 
-RUN_FILE = Path("args/run.json")
+RUN_FILE, ARGS_FILE = Path("args/run.json"), Path("args/args.json")
+SOURCES_FILE, _ASKED_FILE = Path("args/sources.json"), Path("args/last_asked.json")
+ACCURACY_FILE, REPORTS_FILE = Path("stats/accuracy.json"), Path("stats/reports.json")
 BASELINE = "supervised"  # The method that learns from the labels alone.
-ARGS_FILE = Path("args/args.json")
-LABELED_FILE = Path("args/labeled.json")
-ACCURACY_FILE = Path("stats/accuracy.json")
 NO_TEST = "no test images"
-REPORTS_FILE = Path("stats/reports.json")
 MAP = "mean_average_precision"  # With tags, reports have this in place of the accuracy.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """What is trained on what."""
+
+    method: str
+    defined_in: str  # The method's file, without its folder; empty in a notebook.
+    import_path: str  # The method as a command names it; empty if it cannot be imported.
+    dataset: str  # In the grammar of --dataset, with a plain name in place of a path.
+    data: str  # The hash of the images and labels.
+    split: str  # The hash of the positions of the labelled and the validation images.
+    classes: list[str]
+    counts: dict[str, dict[str, int]]  # Of each part's images, by class.
+    pool: int  # The images that unlabelled batches are drawn from.
+    jpeg: bool  # Whether any image came from a JPEG file, and so may not be a paper's.
+    shape: tuple[int, ...]  # Of an image.
+    window: dict[str, str]  # --pixel_range and --bands as found, and the decoder's version.
+    backbone: dict[str, str]  # The file and the hash of frozen weights, if there are any.
+    images: int  # Labelled images in the whole run.
+    flags: dict[str, Any]  # The preset, and the settings that differ from it.
+    settings: dict[str, Any]  # All of them, by flag.
+    sources: Fingerprints
+
+    def write(self, folder: Path, first_format: int, starts: list[dict[str, Any]]) -> None:
+        """Make it the folder's record. Tables look for the settings, which therefore come last."""
+        record = {one.name: getattr(self, one.name) for one in dataclasses.fields(Experiment)}
+        record |= {"format": current_format(), "first_format": first_format, "starts": starts}
+        sources, settings = record.pop("sources"), record.pop("settings")
+        write_json(folder / SOURCES_FILE, {kind: one._asdict() for kind, one in sources.items()})
+        # A kill must leave no record whose format is not that of its settings.
+        write_json(folder / RUN_FILE, record | {"settings": settings})
+        write_json(folder / ARGS_FILE, settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRun(Experiment):
+    """The record in a run's folder, in today's format."""
+
+    folder: Path
+    first_format: int
+    starts: list[dict[str, Any]]  # Each one's time, command, versions, device and paths.
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Raises UserError if the folder has no whole record, or one of a later format."""
+        with damage_named(folder):
+            record = read_json(folder / RUN_FILE)
+            record["settings"] = record.get("settings") or read_json(folder / ARGS_FILE)
+            if (folder / SOURCES_FILE).exists():
+                record["sources"] = read_json(folder / SOURCES_FILE)
+            record = upgraded_record(record, folder)
+            sources = {kind: Fingerprint(**one) for kind, one in record["sources"].items()}
+            record |= {"folder": folder, "sources": sources, "shape": tuple(record["shape"])}
+            return cls(**{one.name: record[one.name] for one in dataclasses.fields(StoredRun)})
+
+    @functools.cached_property
+    def values(self) -> dict[str, Any]:
+        """The settings as the base model's parts read them."""
+        return base_values(self.settings)
+
+    @functools.cached_property
+    def reports(self) -> list[dict[str, float]]:
+        """All that it has made so far."""
+        path = self.folder / REPORTS_FILE
+        return read_json(path) if path.exists() else []
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has reported its last step."""
+        with damage_named(self.folder):
+            return bool(self.reports) and self.reports[-1]["images"] >= self.images
+
+    @property
+    def status(self) -> str:
+        """What sets it apart from a run that has its final test accuracy."""
+        if not self.finished:
+            return "unfinished" if self.reports else "no report yet"
+        return "" if summary(self.reports) else NO_TEST
 
 
 def damage_named(folder: Path) -> AbstractContextManager[None]:
@@ -40,8 +113,22 @@ def damage_named(folder: Path) -> AbstractContextManager[None]:
     return explained(f"The records of the run {folder} are damaged", *damage)
 
 
+def is_run(folder: Path) -> bool:
+    """Whether it is the folder of one of our runs."""
+    return (folder / RUN_FILE).exists()
+
+
+def runs_in(parent: Path) -> list[StoredRun]:
+    """The runs directly in a folder, but for any that cannot be read."""
+    found = []
+    for record in sorted(parent.glob(f"*/{RUN_FILE.as_posix()}")):
+        with contextlib.suppress(UserError):
+            found.append(StoredRun.read(record.parents[1]))
+    return found
+
+
 def run_folders(roots: Sequence[Path]) -> list[Path]:
-    """Every run at or under the folders, once each."""
+    """Every run at or under the folders, once each. The original's runs count too."""
     folders: set[Path] = set()
     for root in roots:
         found = {path.parent.parent.resolve() for path in root.rglob(ARGS_FILE.as_posix())}
@@ -57,127 +144,34 @@ def has_runs(root: Path) -> bool:
     return any(root.rglob(ARGS_FILE.as_posix()))
 
 
-def finished(run: dict[str, Any], reports: list[dict[str, float]]) -> bool:
-    """Whether the run has reported its last step."""
-    return bool(reports) and reports[-1]["images"] >= run["images"]
-
-
-def status(run: dict[str, Any], reports: list[dict[str, float]]) -> str:
-    """What sets a run apart from one that has its final test accuracy."""
-    if not reports:
-        return "no report yet"
-    if not finished(run, reports):
-        return "unfinished"
-    return "" if summary(reports) else NO_TEST
-
-
-def records(folder: Path) -> tuple[dict[str, Any], list[dict[str, float]]]:
-    """The run.json and the reports of one of our runs."""
-    run, _ = read_record(folder)
-    return run, read_json(folder / REPORTS_FILE) if (folder / REPORTS_FILE).exists() else []
-
-
-def with_places(saved: Checkpoint) -> Checkpoint:
-    """With the paths that it leaves out, if it is still in its run's folder."""
-    if not (saved.run / RUN_FILE).exists():
-        return saved
-    with damage_named(saved.run):
-        run, settings = read_record(saved.run)
-
-    def restored(own: dict[str, Any], whole: dict[str, Any]) -> dict[str, Any]:
-        brief = without_places(whole)
-        return {k: whole[k] if k in brief and brief[k] == v else v for k, v in own.items()}
-
-    backbone = restored(saved.backbone, run["backbone"])
-    return replace(saved, settings=restored(saved.settings, settings), backbone=backbone)
-
-
-def settings_from_anywhere(saved: Checkpoint) -> dict[str, Any]:
-    """A checkpoint's, with the whole paths that its run's folder records, if they still exist."""
-    run = saved.run
-    if not (run / RUN_FILE).exists():
-        return saved.settings
-    with damage_named(run):
-        places = read_record(run)[0]["starts"][-1]["data"]
-    settings = DataSettings.of(saved.settings | places)
+def mark_as_latest(run: Path) -> None:
+    """Note in a finished run's folder, if that can be written, that it was asked for just now."""
     with contextlib.suppress(UserError):
-        if not isinstance(find_reader(settings)[1], TfdsReader):
-            return saved.settings | {
-                BASE * (BASE + k in saved.settings) + k: v for k, v in places.items()
-            }
-    return saved.settings
-
-
-def own_data(saved: Checkpoint, download: bool) -> Dataset | None:
-    """What the run was trained on, if that can be found and is unchanged."""
-    with contextlib.suppress(UserError), damage_named(saved.run), muted():
-        run, settings = read_record(saved.run)[0], settings_from_anywhere(saved)
-        own, sides = DataSettings.of(settings), NetworkSettings.of(settings).sides()
-        if download or not isinstance(find_reader(own)[1], TfdsReader):
-            data = load_data(own, sides=sides, shape=saved.shape)
-            if (data.source.digest, data.split_hash()) == (run["data"], run["split"]):
-                return data
-    return None
-
-
-def remember_latest(run: Path) -> None:
-    """From now on, the folder above it stands for this run, unless it is that one's baseline."""
-    parent = run.resolve().parent
-    with contextlib.suppress(UserError), damage_named(run):
-        latest = parent / (kept("latest", str(parent)) or run.name)
-        own, other = read_record(run)[0], read_record(latest)[0]
-        same_data = all(own[key] == other[key] for key in ("data", "split"))
-        if same_data and own["method"] == BASELINE != other["method"]:
-            return
-    keep("latest", str(parent), run.name)
+        write_json(run / _ASKED_FILE, datetime.datetime.now(datetime.UTC).timestamp())
 
 
 def one_run(place: Path) -> Path:
-    """The place itself, or for a folder of runs the one that was last trained or asked for."""
-    runs = sorted(path.parent.parent for path in place.glob(f"*/{ARGS_FILE.as_posix()}"))
-    if len(runs) > 1:
-        runs = [run for run in runs if run.name == kept("latest", str(place.resolve()))]
-    if runs:
-        tell(f"Using {runs[0]}, the latest run there.")
-    return runs[0] if runs else place
+    """The place itself, or for a folder of runs the one that was last trained or asked for.
+
+    A baseline does not take that place from another method's run on the same data.
+    """
+    runs = runs_in(place)
+    asked = [run for run in runs if (run.folder / _ASKED_FILE).exists()]
+    others = [run for run in runs if run.method != BASELINE] or runs
+    latest = others[0] if len(others) == 1 and not asked else None
+    for run in sorted(asked, key=lambda run: read_json(run.folder / _ASKED_FILE)):
+        same_data = latest and (run.data, run.split) == (latest.data, latest.split)
+        if not (latest and same_data and run.method == BASELINE != latest.method):
+            latest = run
+    if latest:
+        tell(f"Using {latest.folder}, the latest run there.")
+    return latest.folder if latest else place
 
 
 def warn_if_unfinished(run: Path) -> None:
     """For commands that take a run folder's newest checkpoint."""
-    if (run / RUN_FILE).exists() and not finished(*records(run)):
+    if is_run(run) and not StoredRun.read(run).finished:
         warn(f"{run} is unfinished. Its newest checkpoint is used.")
-
-
-def read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A run's run.json and args.json, in today's format. The second may not be written yet."""
-    run = read_json(folder / RUN_FILE)
-    run = {"backbone": {}, "levels": {}, "first_format": run["format"]} | run
-    stored = read_json(folder / ARGS_FILE) if (folder / ARGS_FILE).exists() else {}
-    settings = upgraded(stored, run["format"], folder)  # It refuses a later format.
-    settings = settings if stored else {}
-    run["sources"] = read_sources(folder, run, settings)
-    if run["format"] < 3 and settings:
-        _to_format_3(run, settings)
-    return run, settings
-
-
-def _to_format_3(run: dict[str, Any], settings: dict[str, Any]) -> None:
-    """What was a default then takes a flag now, and files no longer count by their paths."""
-
-    def flag(name: str) -> str:
-        return BASE * (BASE + name in settings) + name
-
-    values = in_force(DataSettings.fields(), base_values(settings))
-    values |= {"fall_back": False} if settings[flag("guide")] else {}
-    former = {k: v for k, v in former_defaults(run["format"]).items() if values.get(k) == v}
-    run["flags"] |= {flag(name): value for name, value in former.items()}
-    run["changed"] = {k: v for k, v in run["changed"].items() if k not in map(flag, FILES)}
-    augment, name = AugmentSettings.of(settings), DatasetName.recorded(run["dataset"]).name
-    if augment.flipped_before_format_3(name) and "flip" in in_force(
-        augment.fields(), base_values(settings)
-    ):
-        for record in settings, run["changed"], run["flags"]:
-            record[flag("flip")] = True
 
 
 def medians(accuracies: Sequence[float]) -> dict[str, float]:

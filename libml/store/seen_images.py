@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libml.core.files import read_npz, write_npz
-from libml.core.rows import UNLABELED
 from libml.data.dataset import Dataset
 from libml.data.source import CHECK, NO_CLASS
 from libml.data.tags import ImageTags, Label
 from libml.store.checkpoints import Checkpoint
-from libml.store.records import BASELINE, own_data, read_record
+from libml.store.manifest import IMAGES_FILE, data_if_at_hand
+from libml.store.records import BASELINE, StoredRun, is_run
+from libml.utils.files import read_npz, write_npz
+from libml.utils.rows import UNLABELED
 
-_FILE = Path("args/images.npz")
 
-
-class SeenImages(NamedTuple):
+class TrainingImages(NamedTuple):
     """Each array but `names` has a row for each image."""
 
     keys: np.ndarray
@@ -31,7 +30,7 @@ class SeenImages(NamedTuple):
     @classmethod
     def of(
         cls, data: Dataset, uses_pool: bool, guessed: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> SeenImages:
+    ) -> TrainingImages:
         """`guessed` has some of the rows, and their class probabilities."""
         source, rows = data.source, np.arange(len(data.source.train_labels))
         trained = np.isin(rows, np.append(data.labeled, data.marked))
@@ -50,19 +49,19 @@ class SeenImages(NamedTuple):
         return cls(source.keys[rows], names, answers, pooled & uses_pool, guesses, chances)
 
     @classmethod
-    def read(cls, saved: Checkpoint) -> SeenImages | None:
+    def read(cls, saved: Checkpoint) -> TrainingImages | None:
         """Formats 1 and 2 did not keep it. It is then made from their data, if that is at hand."""
-        if (saved.run / _FILE).exists():
-            return cls(**read_npz(saved.run / _FILE))
-        if data := own_data(saved, download=False):
-            return cls.of(data, read_record(saved.run)[0]["method"] != BASELINE)
+        if (saved.run / IMAGES_FILE).exists():
+            return cls(**read_npz(saved.run / IMAGES_FILE))
+        if is_run(saved.run) and (data := data_if_at_hand(run := StoredRun.read(saved.run), False)):
+            return cls.of(data, run.method != BASELINE)
         return None
 
     def write(self, folder: Path) -> None:
         """Keep it in the run's folder."""
-        write_npz(folder / _FILE, self._asdict())
+        write_npz(folder / IMAGES_FILE, self._asdict())
 
-    def said(self, tags: bool) -> list[tuple[int, Label]]:
+    def annotations(self, tags: bool) -> list[tuple[int, Label]]:
         """The key and the label of each image that a person has answered for."""
         known = self.answers != UNLABELED
         labels = self.names[self.answers[known]].tolist()

@@ -1,53 +1,55 @@
-"""What a run is made from beside its settings and data: the user's code, and files of weights."""
+"""What a run is made from beside its settings and data: code, and files of weights."""
 
 import contextlib
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from libml.core.code import Code
-from libml.core.errors import UserError
-from libml.core.files import digest, read_json, write_json
-from libml.core.imports import imported, is_import_path
-from libml.core.methods import SHIPPED
-from libml.core.settings import base_values
+from libml.config.imports import imported
+from libml.config.settings import base_values
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import sha256_of
 from libml.store.checkpoints import Checkpoint
+from libml.store.code_hash import Code
+from libml.store.released import edit_of, is_released, library_files
+from libml.store.source_copy import Modules, imported_by
+from libml.utils.errors import UserError
+from libml.utils.files import digest
 
-SOURCES_FILE = Path("args/sources.json")
-FILES = "weights", "start_from"
+EDITS = "fewlabels"
+CODE = "method", "guide", "network", EDITS  # The kinds of source, but for weights and start_from.
 
 
-class Source(NamedTuple):
-    """One of them. Its hash is empty if a file is gone, or in a run before format 3."""
+class Fingerprint(NamedTuple):
+    """One source. Its hash is empty if its file is gone."""
 
     name: str
     hash: str = ""
 
-    def is_same(self, other: "Source") -> bool:
-        """By their contents if both are known, and otherwise by their names, if those are."""
-        if self.hash and other.hash:
-            return self.hash == other.hash
-        return self.name == other.name or not (self.name and other.name)
+    def is_same(self, other: "Fingerprint") -> bool:
+        """By their contents if both are known, and otherwise by their names."""
+        return self.hash == other.hash if self.hash and other.hash else self.name == other.name
 
 
-Sources = dict[str, Source]  # Those that the run has of: method, guide, network, and the FILES.
+Fingerprints = dict[str, Fingerprint]  # By kind.
 
 
-def found_sources(code: Sources, values: Mapping[str, Any]) -> Sources:
-    """From the `code` of the method and its guide, and from all the settings."""
-    sources = _named(values) | code
-    for kind in sources.keys() - code.keys():
+def named_sources(values: Mapping[str, Any]) -> Fingerprints:
+    """The network and the files that the settings name."""
+    network, start_from = NetworkSettings.of(values), base_values(values).get("start_from")
+    paths = {"weights": network.pretrained() and network.weights, "start_from": start_from}
+    sources = {kind: Fingerprint(os.path.normpath(path)) for kind, path in paths.items() if path}
+    if network.own_network():
+        sources["network"] = Fingerprint(network.arch)
+    for kind, (name, _) in sources.items():
         with contextlib.suppress(UserError):
-            sources[kind] = sources[kind]._replace(hash=hash_of(kind, values))
+            sources[kind] = Fingerprint(name, hash_of(kind, values))
     return sources
 
 
 def hash_of(kind: str, values: Mapping[str, Any]) -> str:
-    """Of the network's code or of one of the FILES. Raises UserError if that cannot be read."""
+    """The hash of one of those. Raises UserError if it cannot be read."""
     network = NetworkSettings.of(values)
     if kind == "network":
         return Code(imported(network.arch, f"--arch={network.arch}")).digest
@@ -59,35 +61,21 @@ def hash_of(kind: str, values: Mapping[str, Any]) -> str:
     return digest([hashes, saved.classes])
 
 
-def same_sources(first: Sources, second: Sources) -> bool:
-    """Whether two runs are made from the same, as far as is known."""
-    return first.keys() == second.keys() and all(first[k].is_same(second[k]) for k in first)
+def edited_modules(modules: Modules) -> Modules:
+    """Those of fewlabels' own that a method uses and that are edited, with any that they add."""
+    ours = library_files() | {name: file for name, file in modules.items() if is_released(name)}
+    edited = {name: file for name, file in ours.items() if edit_of(name, file)}
+    added = {k: file for k, file in imported_by(edited).items() if not is_released(k)}
+    return dict(sorted((edited | added).items()))
 
 
-def read_sources(folder: Path, run: Mapping[str, Any], values: Mapping[str, Any]) -> Sources:
-    """A stored run's. Before format 3, only its records name them."""
-    if (folder / SOURCES_FILE).exists():
-        return {kind: Source(**one) for kind, one in read_json(folder / SOURCES_FILE).items()}
-    sources, file = _named(values), run.get("defined_in", "")  # Format 1 lacks it.
-    if run["method"] not in SHIPPED or file not in ("", f"{run['method']}.py"):
-        sources["method"] = Source(file)
-    if "weights" in sources and run["backbone"]:
-        sources["weights"] = sources["weights"]._replace(hash=run["backbone"]["sha256"])
-    return sources
+def edits_among(modules: Modules) -> Fingerprints:
+    """The source that stands for those edits, if there are any."""
+    edits = {name: edit_of(name, file) for name, file in edited_modules(modules).items()}
+    return {EDITS: Fingerprint(", ".join(edits), digest(edits))} if edits else {}
 
 
-def write_sources(folder: Path, sources: Sources) -> None:
-    """Unless the run has them already."""
-    if not (folder / SOURCES_FILE).exists():
-        write_json(folder / SOURCES_FILE, {kind: one._asdict() for kind, one in sources.items()})
-
-
-def _named(values: Mapping[str, Any]) -> Sources:
-    network, values = NetworkSettings.of(values), base_values(values)
-    code = {"network": network.arch, "guide": values.get("guide", "")}
-    paths = {
-        "weights": network.weights * network.pretrained(),
-        "start_from": values.get("start_from"),
-    }
-    named = {kind: Source(name) for kind, name in code.items() if is_import_path(name)}
-    return named | {kind: Source(os.path.normpath(path)) for kind, path in paths.items() if path}
+def differing_sources(first: Fingerprints, second: Fingerprints) -> list[str]:
+    """The kinds in which two runs differ, as far as is known."""
+    same = {kind for kind in first.keys() & second.keys() if first[kind].is_same(second[kind])}
+    return sorted((first.keys() | second.keys()) - same)

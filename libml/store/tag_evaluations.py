@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from libml.core.console import headed, printable, say
-from libml.core.files import read_json, write_json
-from libml.core.intervals import Gain
-from libml.features.tag_scores import TagScore, in_words
+from libml.embeddings.tag_scores import TagScore, in_words
+from libml.stats.intervals import Gain
+from libml.utils.console import headed, printable, say
+from libml.utils.files import read_json, write_json
 
 _FOLDER = Path("stats/tags")
 

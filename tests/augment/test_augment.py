@@ -11,10 +11,10 @@ from libml.augment import geometry, randaugment
 from libml.augment.augmenter import Augmenter
 from libml.augment.policies import Policy
 from libml.augment.views import AugmentSettings
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.data.forms import Form
 from libml.data.images import as_picture
-from libml.model import trainer_of
+from libml.training.run import trainer_of
 
 
 def affine(picture, *matrix):

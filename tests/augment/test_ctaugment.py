@@ -9,7 +9,7 @@ from algorithms.mixmatch import MixMatch
 from libml import tf
 from libml.augment import ctaugment
 from libml.augment.ctaugment import Choices, CTAugment, Op, operations
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.data.forms import to_unit_range
 from libml.data.images import as_picture
 

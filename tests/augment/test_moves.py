@@ -9,7 +9,7 @@ from PIL import Image
 from libml import tf
 from libml.augment import geometry
 from libml.augment.policies import Policy
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 
 
 def test_a_zoom_is_pillows_bilinear_enlargement_of_the_window():

@@ -27,8 +27,11 @@ def table(header, row, name="t.csv", rows=ROWS):
 
 def found(name, pile=False, **flags):
     """By each picture's number, told by its pixels: its part if it is held out, and its label."""
-    settings = DataSettings(dataset=str(name), **flags)
-    data = read_data(settings, settings.sizing(()), False, True) if pile else load(name, **flags)
+    if pile:
+        settings = DataSettings(dataset=str(name), **flags)
+        data = read_data(settings, settings.sizing(()), False, True)
+    else:
+        data = load(name, **flags)
     source, result = data.source, {}
     for row, label in enumerate(source.labels):
         (number,) = np.flatnonzero((source.image(row) == IMAGES).all(axis=(1, 2, 3)))

@@ -12,7 +12,7 @@ from processes import ended, started, wait_until
 
 from libml import UserError
 from libml.cli import main
-from libml.data.readers.npz import save_arrays
+from libml.data.importers.npz import save_arrays
 
 
 def test_many_jobs_fill_one_cache_once_and_clear_a_dead_jobs_files(tmp_path):

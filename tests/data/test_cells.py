@@ -29,7 +29,7 @@ def beside(header, cells):
 def test_a_word_for_missing_is_no_label(word):
     assert found(labelled(lambda n, c: c if n < 6 else word)) == only(6)
     assert f"{word} means no label" in load("t.csv").source.remark
-    assert found("t.csv", reading="format2")[11] == word
+    assert found("t.csv", decoder="format2")[11] == word
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_lists_of_tags_are_refused_unless_they_are_meant_as_classes(column, cell
 )
 def test_a_column_of_any_name_holds_rows_out(header, cells):
     assert found(beside(header, cells)) == held_out(9)
-    assert found("t.csv", split_column="none") == found("t.csv", reading="format2") == TRUTH
+    assert found("t.csv", split_column="none") == found("t.csv", decoder="format2") == TRUTH
 
 
 def test_several_columns_of_marks():

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from libml import UserError
 from libml.data.feed import Feed
 from libml.data.names import DatasetName
-from libml.data.packs import Images
+from libml.data.packs import PackedImages
 from libml.data.sampler import Sampler
 from libml.data.splits import labeled_split
 
@@ -139,7 +139,7 @@ def test_the_cache_is_reused_until_the_file_changes(tmp_path, capsys):
     path = tmp_path / "set.npz"
     np.savez(path, **stripes())
     load(path)
-    assert isinstance(load(path).source.train_images, Images)  # Not in memory.
+    assert isinstance(load(path).source.train_images, PackedImages)  # Not in memory.
     assert capsys.readouterr().out.count("Reading") == 1
     np.savez(path, **stripes(train=60))
     assert len(load(path).labeled) == 60

@@ -104,7 +104,7 @@ def test_a_colour_profile_is_applied_but_not_for_a_run_of_format_2(suffix):
         < 1
         < np.abs(np.array(stored, int) - RGB).mean() / 9
     )
-    assert_array_equal(read(suffix, write, reading="format2"), stored)
+    assert_array_equal(read(suffix, write, decoder="format2"), stored)
 
 
 @pytest.mark.parametrize("data", [profile(wide=False), b"damaged"], ids=["sRGB", "damaged"])
@@ -172,5 +172,5 @@ def test_a_run_of_format_2_keeps_its_reading_of_no_data():
         tifffile.imwrite(path, GREY.astype("i2") - 100, extratags=[(42113, "s", 0, "-9999.0")])
 
     assert_array_equal(read("tif", write, pixel_range="-100,155"), GREY)
-    found = read("tif", write, pixel_range="-100,155", reading="format2")
+    found = read("tif", write, pixel_range="-100,155", decoder="format2")
     assert_array_equal(found, GREY * (GREY != 100))

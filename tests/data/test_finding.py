@@ -1,6 +1,7 @@
 """From a table's names to files: never another picture, and the unlisted ones in the pool."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -91,10 +92,12 @@ def listing_six(path, name="t.csv"):
         lambda n, _: f"{'photos' if n < 6 else 'unlabeled'}/p{n}.png",
     ],
 )
-def test_unlisted_pictures_join_the_pool(path):
-    assert found(listing_six(path)) == only(6)
-    assert "(6, such as" in load("t.csv").source.remark
-    assert found("t.csv", unlisted=False) == found("t.csv", reading="format2") == dict(ROWS[:6])
+def test_unlisted_pictures_are_counted_in_a_warning_and_used_only_if_asked_for(path):
+    assert found(listing_six(path)) == found("t.csv", unlisted=False) == dict(ROWS[:6])
+    (warning,) = load("t.csv").source.warnings
+    assert "(6, such as" in warning and "--unlisted" in warning
+    assert not load("t.csv", unlisted=False).source.warnings
+    assert found("t.csv", unlisted=True) == only(6)
 
 
 @pytest.mark.parametrize(
@@ -106,24 +109,32 @@ def test_unlisted_pictures_join_the_pool(path):
         (lambda n, _: f"p{n % 6}{'_mask' * (n > 5)}.png", "t.csv", "notes.txt"),
     ],
 )
-def test_what_a_table_plainly_leaves_out_is_named_and_stays_out(path, name, other):
+def test_no_name_of_a_table_or_of_a_picture_changes_that(path, name, other):
     Path(other).touch()
     assert found(listing_six(path, name)) == dict(ROWS[:6])
-    assert "left out" in load(name).source.remark
+    assert "left out" in load(name).source.warnings[0]
     assert found(name, unlisted=True) == only(6)
 
 
-def test_a_table_with_a_pool_of_its_own_gains_only_later_pictures():
+def test_no_time_of_a_file_changes_that():
     pictures(lambda n, _: f"p{n:02}.png")
     table("path,label", lambda n, c: [f"p{n:02}.png", c * (n < 6)], rows=ROWS[:7] + ROWS[8:])
     assert 7 not in found("t.csv")
     os.utime("p07.png", (4e9, 4e9))
-    assert found("t.csv") == only(6)
+    assert 7 not in found("t.csv")
+
+
+def test_a_file_that_was_searched_for_is_named():
+    pictures(lambda n, _: f"moved/p{n}.png")
+    table("path,label", lambda n, c: [f"p{n}.png", c])
+    assert re.search(
+        r"not where the table says. p0.png is .*moved/p0.png", load("t.csv").source.remark
+    )
 
 
 def test_an_unlisted_picture_that_cannot_be_read_stops_nothing():
     Path("junk.png").write_text("no")
-    assert found(listing_six(lambda n, _: f"p{n}.png")) == only(6)
+    assert found(listing_six(lambda n, _: f"p{n}.png"), unlisted=True) == only(6)
 
 
 def test_unlisted_pictures_among_the_held_out_ones_stay_out():

@@ -10,7 +10,7 @@ from processes import ended, started
 from libml.data import pictures
 from libml.data.decoders import given
 from libml.data.images import Sizing
-from libml.data.levels import Levels
+from libml.data.window import IntensityWindow
 
 # The limit is lowered to the pictures' size, 64 MB each as Pillow holds them.
 PEAK = """
@@ -46,7 +46,7 @@ def test_strips_give_the_same_pixels(kind, monkeypatch):
         "float": values[..., :3] * 9.0,
     }
     picture = others[kind] if kind in others else Image.fromarray(values).convert(kind)
-    read = pictures.pixels_in((20, 20, 3), Sizing(levels=Levels("0,2000")))
+    read = pictures.pixels_in((20, 20, 3), Sizing(window=IntensityWindow("0,2000")))
     whole = read(given(picture))
     monkeypatch.setattr(pictures, "_STRIP", 200)
     assert whole.std() > 10 and (read(given(picture)) == whole).all()

@@ -98,7 +98,7 @@ def test_a_hot_pixel_an_odd_image_and_test_images_do_not_move_the_range():
     folder(png(hot))
     for name in NAMES[0], *NAMES[18:]:
         png(lambda a: u2(a) * 200)(f"set/{name}", X[0])
-    assert load("set").source.levels.pixel_range == "0,1020"
+    assert load("set").source.window.pixel_range == "0,1020"
     assert (pixels(load("set"))[1:18, 1:, :, 0] == X[1:18, 1:]).all()
 
 

@@ -18,7 +18,7 @@ from PIL import Image
 from libml import UserError
 from libml.data.cache import cached
 from libml.data.images import Sizing
-from libml.data.readers.tfds import TfdsReader, _tfds
+from libml.data.importers.tfds import TfdsImporter, _tfds
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # From Debian's dataset-fashion-mnist.
 
@@ -124,7 +124,7 @@ def test_cifar_comes_in_its_original_order(mirror, name):
     files = {file: rows.astype(np.uint8).tobytes() for file, rows in files.items()}
     files |= {file: "\n".join(map(str, range(count))).encode() for file, count in names.items()}
     write_archive(mirror / archive, {f"{root}/{file}": data for file, data in files.items()})
-    source = cached(TfdsReader(name, None), Sizing(), "")
+    source = cached(TfdsImporter(name, None), Sizing(), "")
     assert_array_equal(np.concatenate([source.train_images, source.test_images]), images)
     assert_array_equal(np.concatenate([source.train_labels, source.test_labels]), labels)
 

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from hypothesis.stateful import run_state_machine_as_test as run
 
 from fewlabels import Pile
-from libml.core.console import muted
+from libml.utils.console import muted
 
 PICKS = st.integers(0, 99)
 NAMES = st.sampled_from(["a", "b", "=c, 猫", "007", "no class"])
@@ -155,7 +155,7 @@ class Labelling(RuleBasedStateMachine):
     "examples", [12, pytest.param(300, marks=[pytest.mark.slow, pytest.mark.long])]
 )
 def test_a_pile_agrees_with_a_simple_model(pile, examples, monkeypatch):
-    monkeypatch.setattr("libml.labelling.history._SNAPSHOT_PERIOD", 4)
+    monkeypatch.setattr("libml.labelling.record.history._SNAPSHOT_PERIOD", 4)
     options = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
     with muted():
         run(Labelling, settings=settings(max_examples=examples, stateful_step_count=30, **options))

@@ -14,7 +14,7 @@ from algorithms.fixmatch import FixMatch
 from algorithms.label_spreading import LabelSpreading
 from algorithms.supervised import Supervised
 from libml.cli import main
-from libml.features.choice import _herd
+from libml.embeddings.active_learning import _herd
 from libml.store.estimates import Estimate
 
 

@@ -18,7 +18,7 @@ RECORD = Path("pile_labels/answers.jsonl")
 
 @pytest.fixture
 def truth(pile, monkeypatch):
-    monkeypatch.setattr("libml.labelling.work._generator", lambda: np.random.default_rng(0))
+    monkeypatch.setattr("libml.labelling.session._generator", lambda: np.random.default_rng(0))
     return {str(Path(path).absolute()): label for path, label in pile.items()}
 
 

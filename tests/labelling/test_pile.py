@@ -13,7 +13,7 @@ from fewlabels import Pile, Predictor, UserError
 
 @pytest.fixture
 def truth(pile, monkeypatch):
-    monkeypatch.setattr("libml.labelling.work._generator", lambda: np.random.default_rng(0))
+    monkeypatch.setattr("libml.labelling.session._generator", lambda: np.random.default_rng(0))
     return {str(Path(path).absolute()): label for path, label in pile.items()}
 
 
@@ -265,7 +265,7 @@ def test_each_further_check_has_less_risk_to_spend(begun, truth, monkeypatch):
     monkeypatch.setattr(
         "libml.labelling.measures.most_mistakes", lambda *given: risks.add(given[-1]) or 0
     )
-    monkeypatch.setattr("libml.labelling.work.goes_on", lambda *_: False)
+    monkeypatch.setattr("libml.labelling.session.goes_on", lambda *_: False)
     for _ in range(8):
         begun.check(3)  # One that gets no answer spends none.
         answer(begun, begun.check(3), truth)

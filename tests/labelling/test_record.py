@@ -10,15 +10,15 @@ import pytest
 from processes import started
 
 from fewlabels import Pile, UserError
-from libml.labelling.record import Record
+from libml.labelling.record.log import PileRecord
 
 # It needs no image, and so none of the package's slow imports.
 WRITER = """
 import sys, types, pathlib
 sys.modules["libml"] = types.ModuleType("libml")
 sys.modules["libml"].__path__ = [sys.argv[1]]
-from libml.labelling.record import Record
-record = Record(pathlib.Path(sys.argv[2]))
+from libml.labelling.record.log import PileRecord
+record = PileRecord(pathlib.Path(sys.argv[2]))
 for number in range(int(sys.argv[4])):
     with record.held() as add:
         add({"do": "undo", "by": sys.argv[3], "number": number, "filling": "x" * 9000})
@@ -32,7 +32,7 @@ def writer(folder, name, count):
 
 
 def events(folder):
-    (record := Record(folder)).refresh()
+    (record := PileRecord(folder)).refresh()
     return record.events[1:]
 
 
@@ -50,14 +50,14 @@ def test_two_writers_and_a_kill_lose_nothing(tmp_path):
 
 
 def test_a_write_that_was_cut_off_anywhere_costs_only_itself(tmp_path):
-    with (record := Record(tmp_path)).held() as add:
+    with (record := PileRecord(tmp_path)).held() as add:
         add({"do": "undo"})
         start = record.path.stat().st_size
         add({"do": "redo"})
     whole = record.path.read_bytes()
     for end in range(len(whole)):
         record.path.write_bytes(whole[:end] + b"\0" * (end % 2 and whole[end] != 10))
-        with Record(tmp_path).held() as add:
+        with PileRecord(tmp_path).held() as add:
             add({"do": "tags"})
         kept = ["undo"] * (end >= start - 1) + ["redo"] * (end == len(whole) - 1)
         assert [event["do"] for event in events(tmp_path)] == [*kept, "tags"]

@@ -22,7 +22,7 @@ def answer(pile, paths, tags):
 
 @pytest.fixture
 def begun(tags, monkeypatch):
-    monkeypatch.setattr("libml.labelling.work._generator", lambda: np.random.default_rng(0))
+    monkeypatch.setattr("libml.labelling.session._generator", lambda: np.random.default_rng(0))
     pile = Pile("tagged", tags=True)
     answer(pile, pile.ask(24), tags)
     return pile

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 import fewlabels
 import libml
 from libml import Loss, tf
-from libml.core.methods import method_names
-from libml.model import load_method
+from libml.config.methods import method_names
+from libml.training.method import load_method
 
 IMAGES = stripes()["x_train"]
 GUESSING = sorted(

@@ -14,9 +14,9 @@ from algorithms.label_spreading import LabelSpreading
 from libml import tf
 from libml.data.dataset import Dataset
 from libml.data.names import DatasetName
-from libml.data.source import Source
-from libml.features import neighbors
-from libml.model import trainer_of
+from libml.data.source import DecodedData
+from libml.embeddings import neighbors
+from libml.training.run import trainer_of
 
 TRUTH = np.arange(300) % 3
 both_sizes = pytest.mark.parametrize("sizes", ["found", "equal"])
@@ -35,7 +35,7 @@ def started(features, labels, labeled, **settings):
     """A model after its guesses, on five parts of features as DINOv2's are."""
     rows = np.arange(len(labels))
     parts = {"test_images": features[:0], "test_labels": labels[:0], "keys": rows, "digest": ""}
-    source = Source(classes=list("abc"), train_images=features, train_labels=labels, **parts)
+    source = DecodedData(classes=list("abc"), train_images=features, train_labels=labels, **parts)
     data = Dataset(DatasetName("none"), source, np.array(labeled), rows, rows[:0])
     trainer = trainer_of(model := LabelSpreading(preset="frozen", **settings))
     trainer.initialize(trainer.build(data), data)

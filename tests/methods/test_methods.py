@@ -16,7 +16,7 @@ from algorithms.temporal_ensembling import TemporalEnsembling
 from algorithms.uda import UDA
 from algorithms.vat import VAT
 from libml import UserError, tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.losses import sharpen
 from libml.mixing import interleave
 

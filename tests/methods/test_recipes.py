@@ -28,13 +28,13 @@ from algorithms.pseudo_label import PseudoLabel
 from algorithms.supervised import Supervised
 from algorithms.temporal_ensembling import TemporalEnsembling
 from libml import UserError, tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.data.forms import to_unit_range
 from libml.networks.inputs import Inputs, InputSettings
-from libml.step.length import LengthSettings
-from libml.step.optimizers import Optimizer, OptimizerSettings
-from libml.step.ramps import RampSettings
 from libml.store.checkpoints import Checkpoint, saved_in
+from libml.training.step.length import LengthSettings
+from libml.training.step.optimizers import Optimizer, OptimizerSettings
+from libml.training.step.ramps import RampSettings
 
 IMAGES = stripes()["x_train"]
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from fewlabels import RegMixMatch
 from libml import Batch, tf
 from libml.networks.classifier import Classifier, Pass
-from libml.step.terms import summarize
+from libml.training.step.terms import summarize
 
 RECORDED = dict(np.load(Path(__file__).parents[1] / "oracle/regmixmatch.npz"))
 

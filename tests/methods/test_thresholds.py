@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from libml import tf
-from libml.model import load_method
+from libml.training.method import load_method
 
 CLASSES, ROWS, POOL, DECAY = 3, 8, 16, 0.6
 UNIFORM = np.full(CLASSES, 1 / CLASSES)

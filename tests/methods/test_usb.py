@@ -9,9 +9,9 @@ from helpers import GivenDraws, built
 from numpy.testing import assert_allclose
 
 from libml import Batch, tf
-from libml.model import load_method
 from libml.networks.classifier import Classifier, Pass
-from libml.step.terms import summarize
+from libml.training.method import load_method
+from libml.training.step.terms import summarize
 
 USB = dict(np.load(Path(__file__).parents[1] / "oracle/usb.npz"))
 CASES = json.loads(str(USB["meta"]))

@@ -11,15 +11,15 @@ from algorithms.fixmatch import FixMatch
 from algorithms.pseudo_label import PseudoLabel
 from algorithms.supervised import Supervised
 from libml import Predictor, tf
-from libml.checks.contract import Contract
+from libml.backend.draws import Draws
+from libml.backend.variables import unnumbered
 from libml.cli import main
-from libml.core.draws import Draws
-from libml.core.state import unnumbered
 from libml.data.forms import Form
-from libml.model import trainer_of
+from libml.diagnostics.contract import Contract
 from libml.networks.network import Network
-from libml.run.trainer import Trainer
 from libml.store.checkpoints import Checkpoint
+from libml.training.run import trainer_of
+from libml.training.trainer import Trainer
 
 DATA = stripes()
 X = {"labels": DATA["y_train"][:4]}
@@ -112,7 +112,7 @@ def test_a_run_on_vectors_of_features(tiny, monkeypatch):
     labels = np.concatenate([DATA["y_train"], DATA["y_test"]])
     train, test = np.split((np.eye(5)[labels] + noise).astype(np.float32), [90])
     source = dataclasses.replace(data.source, train_images=train, test_images=test)
-    monkeypatch.setattr(Trainer, "_examples", lambda *_: dataclasses.replace(data, source=source))
+    monkeypatch.setattr(Trainer, "examples", lambda *_: dataclasses.replace(data, source=source))
     model = FixMatch(**tiny, arch="mlp", hidden=32, uratio=1, lr=0.3)
     assert model.train()["last01"] == 100
     assert model.classifier.form.stored == (5,)

@@ -15,10 +15,10 @@ from safetensors.numpy import save_file
 from algorithms.supervised import Supervised
 from algorithms.vat import VAT
 from libml import Predictor, UserError, tf
-from libml.checks.contract import Contract
 from libml.cli import main
 from libml.data.forms import to_unit_range
 from libml.data.images import conform
+from libml.diagnostics.contract import Contract
 from libml.networks import weights
 from libml.networks.pretrained import TRANSFORMERS
 from libml.store.checkpoints import Checkpoint

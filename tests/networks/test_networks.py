@@ -7,11 +7,11 @@ from processes import ended, forked
 from algorithms.pi_model import PiModel
 from algorithms.supervised import Supervised
 from libml import UserError
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.networks.building import build_network
 from libml.networks.layers import ConvBeforeNorm, Dropout, LeakyReLU
 from libml.networks.settings import NetworkSettings
-from libml.step.averages import decay_at
+from libml.training.step.averages import decay_at
 
 SMALL = {"filters": 4, "repeat": 1, "batch": 4}
 IMAGES = stripes()["x_train"][:4]

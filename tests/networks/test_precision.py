@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from algorithms.supervised import Supervised
 from algorithms.vat import VAT
 from libml import tf
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.networks.precision import chosen_type
-from libml.run.evaluation import compiled_predict
-from libml.run.introduction import introduce_training
-from libml.step.blocks import CompiledBlock
 from libml.store.checkpoints import saved_in
+from libml.training.evaluation import compiled_predict
+from libml.training.introduction import introduce_training
+from libml.training.step.blocks import CompiledBlock
 
 SHAPE = 12, 12, 3
 DATA = stripes(shape=SHAPE)
@@ -80,7 +80,7 @@ def test_only_feature_maps_are_halved_and_the_gradient_keeps_its_direction(arch,
 )
 def test_a_cpu_with_bfloat16_is_pointed_out(flags, settings, told, tmp_path, monkeypatch, capsys):
     (tmp_path / "cpuinfo").write_text(f"flags\t: fpu {flags}\n")
-    monkeypatch.setattr("libml.core.hardware._CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr("libml.backend.hardware._CPU_INFO", tmp_path / "cpuinfo")
     model = built(Supervised, **{"filters": 256, "repeat": 2, "scales": 1} | settings)
     introduce_training(model._step, "CPU", steps=1)
     assert ("--precision=bfloat16" in capsys.readouterr().out) == told
@@ -165,7 +165,9 @@ def test_a_card_that_tensorflow_cannot_see(listed, visible, warned, tiny, monkey
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", str(tool.parent), prepend=":")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr("libml.run.trainer.Trainer.build", lambda *_: sys.exit())  # It has warned.
+    monkeypatch.setattr(
+        "libml.training.trainer.Trainer.build", lambda *_: sys.exit()
+    )  # It has warned.
     with pytest.raises(SystemExit):
         Supervised(**tiny).train()
     assert ("TensorFlow cannot see" in capsys.readouterr().err) == warned

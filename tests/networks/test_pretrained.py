@@ -11,11 +11,11 @@ from safetensors.numpy import save_file
 from algorithms.pi_model import PiModel
 from algorithms.supervised import Supervised
 from libml import UserError
-from libml.core.draws import Draws
+from libml.backend.draws import Draws
 from libml.data.forms import to_unit_range
 from libml.networks.timm import timm_weights
-from libml.run.start import fit_to_labels
 from libml.store.checkpoints import saved_in
+from libml.training.start import fit_to_labels
 
 
 @pytest.mark.slow
@@ -43,7 +43,7 @@ def test_the_fitted_last_layer_already_tells_the_classes_apart(tiny, tmp_path, c
     arrays = {k: np.minimum(v, classes - 1) if k[0] == "y" else v for k, v in stripes().items()}
     np.savez(tmp_path / "set.npz", **arrays)
     classifier = built(Supervised, classes=classes, arch="mlp", hidden=256).classifier
-    fit_to_labels(classifier, load(tmp_path / "set.npz"), equal=True)
+    fit_to_labels(classifier, load(tmp_path / "set.npz"))
     logits = classifier(to_unit_range(arrays["x_test"]), ema=True).logits
     assert_array_equal(np.argmax(logits, axis=1), arrays["y_test"])
 

@@ -12,8 +12,8 @@ from test_dinov2 import features
 
 from algorithms.supervised import Supervised
 from libml import Predictor, UserError, tf
-from libml.checks.contract import Contract
 from libml.cli import main
+from libml.diagnostics.contract import Contract
 from libml.networks import weights
 from libml.networks.pretrained import SIGLIP, TRANSFORMERS
 from libml.networks.settings import NetworkSettings

@@ -18,12 +18,13 @@ from helpers import made_up
 from safetensors.numpy import save_file
 
 import libml
-from libml import cli, losses, mixing
-from libml.core.methods import method_names
-from libml.core.presets import PRESETS
-from libml.experiments.sweep_file import read_sweep
-from libml.model import load_method
+from libml import losses, mixing
+from libml.cli.commands import COMMANDS
+from libml.config.methods import method_names
+from libml.config.presets import PRESETS
 from libml.store.folder import RunFolder
+from libml.sweeps.sweep_file import read_sweep
+from libml.training.method import load_method
 
 
 def surface():
@@ -40,7 +41,6 @@ def surface():
             "defaults": news(own, base),
             "presets": {preset: news(method.defaults(preset), own) for preset in PRESETS},
         }
-    (commands,) = cli._parser()._subparsers._group_actions
     return {
         "names": libml.__all__,
         "functions": {
@@ -50,8 +50,8 @@ def surface():
             if function.__module__ == module.__name__
         },
         "commands": {
-            name: [option for option in parser._option_string_actions if option != "-h"]
-            for name, parser in commands.choices.items()
+            name: [f"--{flag}" for flag in (*command.fields(), *command.shared)]
+            for name, command in COMMANDS.items()
         },
         "defaults": base,
         "methods": methods,

@@ -12,7 +12,7 @@ from libml.data.decoders.dicom import dicom
 from libml.data.decoders.opened import Header, Opened
 from libml.data.decoders.pillow import given, in_all_its_bits
 from libml.data.decoders.tiff import tiff
-from libml.data.levels import FORMAT_1, Levels
+from libml.data.window import FORMAT_1, IntensityWindow
 
 __all__ = ["FORMATS", "Header", "Opened", "given", "installed_decoders", "opened"]
 
@@ -23,23 +23,23 @@ _EXTRAS = {"HEIC": "pillow_heif", "DICOM": "pydicom"}
 
 
 @contextlib.contextmanager
-def opened(path: str, levels: Levels) -> Iterator[Opened]:
+def opened(path: str, window: IntensityWindow) -> Iterator[Opened]:
     """Pillow alone is how the runs of format 1 read every file."""
-    pillow_only, formats = levels.pixel_range == FORMAT_1, list(FORMATS)
+    pillow_only, formats = window.decoder == FORMAT_1, list(FORMATS)
     with Path(path).open("rb") as file:
         start = file.peek(132)
         if start[128:132] == b"DICM" and start[:4] not in _TIFF_STARTS:
             _need("DICOM")
             yield dicom(file)
             return
-        if not pillow_only and start[:4] in _TIFF_STARTS and (found := tiff(file, levels)):
+        if not pillow_only and start[:4] in _TIFF_STARTS and (found := tiff(file, window)):
             yield found
             return
         if start[4:8] == b"ftyp" and start[8:12] in _HEIC_BRANDS and b"avif" not in start[:64]:
             _need("HEIC")
             formats = [_heic_format()]
         with Image.open(file, formats=formats) as picture:
-            yield given(picture) if pillow_only else in_all_its_bits(path, picture, levels)
+            yield given(picture) if pillow_only else in_all_its_bits(path, picture, window)
 
 
 def installed_decoders() -> list[str]:

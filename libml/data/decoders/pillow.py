@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from libml.data.decoders.opened import Header, Opened, as_orientation, upright, upright_size
 from libml.data.images import Picture, size_of
-from libml.data.levels import Levels
+from libml.data.window import IntensityWindow
 
 _TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))  # By EXIF orientation.
 _DEEP_PNG = "RGB;16B", "RGBA;16B", "LA;16B"
@@ -36,7 +36,7 @@ def given(picture: Picture) -> Opened:
     return Opened(header, load, picture.info.get("icc_profile") or b"")
 
 
-def in_all_its_bits(path: str, picture: Image.Image, levels: Levels) -> Opened:
+def in_all_its_bits(path: str, picture: Image.Image, window: IntensityWindow) -> Opened:
     """Pillow keeps only 8 bits of deep colour, and rescales a deep PGM."""
     usual, tiles = given(picture), getattr(picture, "tile", [])
     if picture.format == "PNG" and tiles[0].args in _DEEP_PNG:
@@ -48,7 +48,7 @@ def in_all_its_bits(path: str, picture: Image.Image, levels: Levels) -> Opened:
             load=lambda: upright(png_decode(Path(path).read_bytes()), turn),
         )
     scaled = picture.format == "PPM" and tiles[0].codec_name in ("ppm", "ppm_plain")
-    if scaled and picture.mode != "1" and tiles[0].args[-1] > 255 and not levels.reading:
+    if scaled and picture.mode != "1" and tiles[0].args[-1] > 255 and not window.decoder:
         shape = *usual.header.size, usual.header.bands
 
         def load() -> np.ndarray:

@@ -9,14 +9,14 @@ from PIL import Image
 
 from libml.data.decoders.opened import Header, Opened, as_orientation, upright, upright_size
 from libml.data.images import MOST_PIXELS
-from libml.data.levels import Levels
+from libml.data.window import IntensityWindow
 
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE = range(4)
 _PREMULTIPLIED, _STRAIGHT = (1,), (2,)
 _HUGE = 1e38  # GDAL's usual no-data value for floats lies beyond this, however it was rounded.
 
 
-def tiff(file: Any, levels: Levels) -> Opened | None:
+def tiff(file: Any, window: IntensityWindow) -> Opened | None:
     """None for small palettes, CMYK, YCbCr and single bits, which Pillow turns into colours."""
     import tifffile
 
@@ -45,11 +45,11 @@ def tiff(file: Any, levels: Levels) -> Opened | None:
         pixels = np.concatenate(planes, axis=-1) if len(planes) > 1 else planes.pop()
         if colours is not None and mapped:
             pixels = (colours.T >> 8 * int(colours.max() > 255)).astype(np.uint8)[pixels[..., 0]]
-        if alpha and page.extrasamples == _PREMULTIPLIED and not (levels.chosen or levels.reading):
+        if alpha and page.extrasamples == _PREMULTIPLIED and not (window.chosen or window.decoder):
             pixels = _straightened(pixels)
-        if pixels.itemsize > 1 and levels.reading and "GDAL_NODATA" in page.tags:
+        if pixels.itemsize > 1 and window.decoder and "GDAL_NODATA" in page.tags:
             pixels = np.where(pixels == page.nodata, np.float32("nan"), pixels)
-        elif pixels.itemsize > 1 and not levels.reading:
+        elif pixels.itemsize > 1 and not window.decoder:
             pixels = _without_no_data(pixels, page.tags.valueof("GDAL_NODATA"))
         if page.photometric == _MIN_IS_WHITE:
             pixels = (2**page.bitspersample - 1) * (page.dtype.kind == "u") - pixels

@@ -1,0 +1,1 @@
+"""TensorFlow and the hardware: its import and faults, variables, random draws and workers."""

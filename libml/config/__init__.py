@@ -1,0 +1,1 @@
+"""Settings: how they are declared, preset, checked and read from flags."""

@@ -1,1 +1,0 @@
-"""Runs a step on several devices and machines."""

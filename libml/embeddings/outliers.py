@@ -1,0 +1,160 @@
+"""When to say "no class": for an image unlike a run's pile, or most like one that is marked so.
+
+The score is the distance to the nearest examples (Sun et al., 2022), after whitening as in the
+Mahalanobis distance. It is taken in each part of the embedding, over that of two random images, and
+the parts are joined by their geometric mean. Early parts see other textures, and late ones other
+objects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from libml.embeddings.pool import Pool
+from libml.embeddings.ridge import inverse_root
+from libml.utils.rows import UNLABELED, each_class, in_chunks, spread_out, unit
+
+_MOST_EXAMPLES, _MOST_JUNK = 2048, 512  # These keep a checkpoint at about 10 MB.
+_NEAREST, _SHRINKAGE = 3, 2.0  # Tuned.
+_FEWEST_WHITENED = 50  # With fewer examples, the covariance has only the classes' differences.
+_OWN_REFUSED = 0.003  # Tuned: the share of the pile's own images that the limit is set to refuse.
+# Tuned. It is far above that of an outlier, since a few junk examples would vouch for all the rest.
+_EXAMPLE_REACH = 0.4
+_TWIN, _MOST_TWINS = 0.15, 16  # Measured: a copy of an image lies nearer than the first.
+_LEAST_LIMIT = 0.5  # Half the distance of two random images is never far.
+# Tuned: in logarithms, the limit's distance from the median score over the 80th percentile's. More
+# than this comes from junk that is scattered through the pile.
+_LONGEST_TAIL = 5
+_CLASS_MARGIN = 1.25  # Tuned: a class's limit, over the median score of its labelled images.
+
+
+class OutlierDetector(NamedTuple):
+    """A checkpoint holds these arrays. Images are (parts, images, features)."""
+
+    examples: np.ndarray
+    junk: np.ndarray
+    scales: np.ndarray  # For each part, the distance of two random images.
+    limits: np.ndarray  # For each example, the highest score of an image that is nearest to it.
+    whitening: np.ndarray  # A matrix for each part. The examples and the junk are whitened by it.
+
+    @classmethod
+    def fit(cls, pool: Pool) -> OutlierDetector:
+        """From labelled images of each class, and from those others that the labels reach."""
+
+        def vectors(rows: np.ndarray) -> np.ndarray:
+            return unit(pool.space.parts(rows)).swapaxes(0, 1)
+
+        known = np.flatnonzero(pool.labels != UNLABELED)
+        reached = (pool.reach() >= _EXAMPLE_REACH) & ~pool.junk
+        others = np.flatnonzero((pool.labels == UNLABELED) & reached)
+        room = _MOST_EXAMPLES - min(len(others), _MOST_EXAMPLES // 2)
+        if len(known) > room:
+            known = known[each_class(pool.labels[known], max(room // pool.classes, 1))]
+        others = spread_out(others, max(_MOST_EXAMPLES - len(known), 0))
+        # The whitening flatters the examples that it is fitted to, so the others set the limit.
+        examples = vectors(np.append(known, others))
+        whitening = np.stack([_whitening(part[::2]) for part in examples]).astype(np.float16)
+        examples = (examples @ whitening).astype(np.float16)
+        some = examples[:, spread_out(np.arange(examples.shape[1]), 256)]
+        ((_, distances),) = _distances(some, some, np.ones(len(some)))
+        scales = np.median(distances.reshape(len(some), -1), axis=1).clip(1e-3)
+        scores, nearest = _among_themselves(examples, scales, len(known))
+        limits = _by_class(scores[: len(known)], pool.labels[known])[nearest]
+        limits = np.maximum(limits, _limit(scores[1::2] if len(scores) > 1 else scores))
+        kept = (scores <= limits) | (np.arange(len(scores)) < len(known))
+        marked = spread_out(np.flatnonzero(pool.marked), _MOST_JUNK)
+        alike = spread_out(np.flatnonzero(pool.junk & ~pool.marked), _MOST_JUNK - len(marked))
+        junk = (vectors(np.append(marked, alike)) @ whitening).astype(np.float16)
+        return cls(examples[:, kept], junk, scales, limits[kept], whitening)
+
+    def refuses(self, embeddings: np.ndarray) -> np.ndarray:
+        """Whether each image is of no class."""
+        images = embeddings.reshape(len(embeddings), len(self.scales), -1).swapaxes(0, 1)
+        images = unit(images.astype(np.float32)) @ self.whitening.astype(np.float32)
+        both, count = np.hstack([self.examples, self.junk]), self.examples.shape[1]
+        refused = np.zeros(len(embeddings), bool)
+        for rows, distances in _distances(images, both, self.scales):
+            own, junk = np.hsplit(distances.mean(axis=0), [count])
+            limits = self.limits[own.argmin(axis=1)]
+            own, junk = _smallest(own, _NEAREST), _smallest(junk, _NEAREST)
+            # A copy of an example goes by that example, and any other image by its nearest few.
+            remote = _scores(distances[..., :count]) > limits
+            refused[rows] = remote & (own[0] > _TWIN)
+            if few := min(len(own), len(junk)):
+                copy = junk[0] < np.minimum(own[0], _TWIN)
+                refused[rows] |= copy | (junk[:few].sum(axis=0) < own[:few].sum(axis=0))
+        return refused
+
+
+def _whitening(vectors: np.ndarray) -> np.ndarray:
+    """The inverse root of their covariance, which is shrunk the more the fewer they are."""
+    centred, (count, width) = vectors - vectors.mean(axis=0), vectors.shape
+    if count < _FEWEST_WHITENED:
+        return np.eye(width)
+    covariance = centred.T @ centred
+    covariance *= width / max(np.trace(covariance), 1e-12)
+    return inverse_root(covariance + _SHRINKAGE * width / count * np.eye(width))
+
+
+def _distances(
+    images: np.ndarray, examples: np.ndarray, scales: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some images at a time: their positions, and distances as (parts, images, examples)."""
+    examples, inverse = examples.astype(np.float32), (1 / scales).astype(np.float32)[:, None, None]
+    halves = np.square(examples).sum(axis=-1)[:, None] / 2
+    for rows in in_chunks(images.shape[1], 256):
+        some = images[:, rows].astype(np.float32)
+        distances = halves - some @ examples.mT
+        distances += np.square(some).sum(axis=-1, keepdims=True) / 2
+        distances *= inverse
+        yield rows, distances
+
+
+def _smallest(distances: np.ndarray, count: int) -> np.ndarray:
+    """The least few along the last axis, in order along a new first one. It overwrites them."""
+    found = np.empty((min(count, distances.shape[-1]), *distances.shape[:-1]), np.float32)
+    for least in found:  # This is faster than a partition.
+        places = distances.argmin(axis=-1, keepdims=True)
+        least[...] = np.take_along_axis(distances, places, -1)[..., 0]
+        np.put_along_axis(distances, places, np.inf, -1)
+    return found
+
+
+def _scores(distances: np.ndarray) -> np.ndarray:
+    return np.exp(np.log(_smallest(distances, _NEAREST).mean(axis=0).clip(1e-6)).mean(axis=0))
+
+
+def _among_themselves(
+    examples: np.ndarray, scales: np.ndarray, labelled: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each example's score, and its nearest among the first ones, which are labelled.
+
+    Its copies do not count for its score, since a new image would have none.
+    """
+    found, nearest = [], []
+    for rows, distances in _distances(examples, examples, scales):
+        overall = distances.mean(axis=0)
+        twins = overall < _TWIN
+        twins[twins.sum(axis=1) > _MOST_TWINS] = False  # No copies, but a class that varies little.
+        twins[np.arange(len(rows)), rows] = True
+        distances[:, twins] = 1  # As far as a random image.
+        found.append(_scores(distances))
+        nearest.append(overall[:, :labelled].argmin(axis=1))
+    return np.concatenate(found).clip(_TWIN), np.concatenate(nearest)
+
+
+def _by_class(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A limit for each labelled image's class. A rare class lies sparser than the pile does."""
+    usual = {label: np.median(scores[labels == label]) for label in np.unique(labels)}
+    return _CLASS_MARGIN * np.array([usual[label] for label in labels])
+
+
+def _limit(scores: np.ndarray) -> float:
+    """The score that few of the pile's own exceed. A small pile's tail is extrapolated."""
+    median, high, highest = np.quantile(scores, [0.5, 0.8, 1 - _OWN_REFUSED])
+    beyond = max(-np.log(len(scores) * _OWN_REFUSED), 0)
+    limit = min(highest * (high / median) ** beyond, median * (high / median) ** _LONGEST_TAIL)
+    return float(max(limit, _LEAST_LIMIT))

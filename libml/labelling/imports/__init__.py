@@ -1,0 +1,1 @@
+"""Labels that come from tables and sorted folders, and restoring lost ones."""

@@ -1,0 +1,1 @@
+"""Labelling in rounds without the app: `fewlabels suggest` and its page."""

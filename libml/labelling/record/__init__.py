@@ -1,0 +1,1 @@
+"""A pile's record of events, and the state that they add up to."""

@@ -1,0 +1,1 @@
+"""Intervals and confidence sequences for measured accuracies."""

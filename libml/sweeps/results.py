@@ -1,0 +1,164 @@
+"""Reads the accuracies of runs: ours, and the original's experiment folders."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from libml.backend.tensorflow import tf
+from libml.config.fields import BASE
+from libml.config.settings import base_values, in_force
+from libml.data.names import DatasetName
+from libml.store.best import best_report
+from libml.store.folder import ARITHMETIC
+from libml.store.records import (
+    ACCURACY_FILE,
+    ARGS_FILE,
+    RUN_FILE,
+    StoredRun,
+    damage_named,
+    medians,
+    on_the_test_set,
+    run_folders,
+    summary,
+)
+from libml.store.sources import Fingerprints, differing_sources
+from libml.training.defaults import is_uneven
+from libml.training.settings import RunSettings
+from libml.utils.console import tell
+from libml.utils.files import read_json
+
+NOT_RUN = "not run"
+CHOSEN = "best_valid"  # The score of the report that was best on the validation images.
+# The original's data folder: name, augmentation tokens, optional split, validation size.
+_ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
+
+
+class Extent(NamedTuple):
+    """What a run's settings do not tell."""
+
+    images: int  # Labelled images in the whole run.
+    pool: int
+    test: int
+    jpeg: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run. Runs that differ only in `split`, `seed` and `scores` repeat one experiment."""
+
+    dataset: str  # Without the split's seed.
+    data: str  # Hash of the images; empty for the original's runs.
+    method: str
+    settings: dict[str, Any]  # All that set it apart, but the seed.
+    shown: dict[str, Any] | None  # The same in brief, if the run recorded that.
+    status: str  # "", "unfinished", "original", or why there are no scores.
+    split: int | None
+    scores: dict[str, float]  # last01 and the rest; empty if `status` says why.
+    seed: int = 0
+    extent: Extent | None = None  # Of our own runs, once they have started.
+    run: StoredRun | None = None
+    rerun: str = ""
+    sources: Fingerprints = dataclasses.field(default_factory=dict)
+    uneven: bool = False  # Whether its labels are.
+
+    @classmethod
+    def of(cls, dataset: str, flags: dict[str, Any], **known: Any) -> "Result":
+        """From the name of its data, with the split's seed, and the flags that it was given."""
+        name = DatasetName.recorded(dataset)
+        shown = {flag: value for flag, value in flags.items() if flag != "seed"}
+        return cls(str(dataclasses.replace(name, seed=None)), shown=shown, split=name.seed, **known)
+
+    def is_done_by(self, other: "Result") -> bool:
+        """Whether this planned run is the other, on data of the same name."""
+        names = "dataset", "method", "split", "seed"
+        return (
+            other.shown is not None
+            and all(getattr(self, name) == getattr(other, name) for name in names)
+            and all(other.settings.get(k, value) == value for k, value in self.settings.items())
+            and not differing_sources(self.sources, other.sources)
+        )
+
+
+def find_results(roots: Sequence[Path]) -> list[Result]:
+    """The result of each of the `run_folders`."""
+    results = []
+    for folder in run_folders(roots):
+        with damage_named(folder):
+            results.append(_ours(folder) if (folder / RUN_FILE).exists() else _original(folder))
+    return results
+
+
+def _ours(folder: Path) -> Result:
+    run = StoredRun.read(folder)
+    if scores := summary(run.reports):
+        scores["best"] = max(on_the_test_set(run.reports))
+        if chosen := best_report(run.reports):
+            scores[CHOSEN] = chosen["accuracy"]
+    settings = _shaping(run.settings) | ({"quantize": True} if "rounding" in run.backbone else {})
+    for kind, (name, contents) in run.sources.items():
+        settings[f"{kind}_{'hash' if contents else 'name'}"] = contents[:10] or name
+    return Result.of(
+        run.dataset,
+        run.flags,
+        data=run.data,
+        method=run.method,
+        settings=settings,
+        status=run.status,
+        scores=scores,
+        seed=run.values["seed"],
+        extent=Extent(run.images, run.pool, sum(run.counts.get("test", {}).values()), run.jpeg),
+        run=run,
+        rerun=run.values["rerun"],
+        sources=run.sources,
+        uneven=is_uneven(run.counts["labelled"].values()),
+    )
+
+
+def _shaping(stored: dict[str, Any]) -> dict[str, Any]:
+    """Without the seed, places on the disk, and settings that others keep from being read."""
+    fields = RunSettings.fields()
+    hashed = {name for name in in_force(fields, base_values(stored)) if fields[name].hashed}
+    kept = (hashed - {"seed"}) | {"image_size", "names", "tags", *ARITHMETIC}
+    return {
+        flag: value
+        for flag, value in stored.items()
+        if (name := flag.removeprefix(BASE)) in kept or name not in fields or BASE + flag in stored
+    }
+
+
+def _original(folder: Path) -> Result:
+    settings = read_json(folder / ARGS_FILE)
+    method = folder.name.split(f"_{min(settings)}")[0]  # The rest of the name is the settings.
+    dataset, split = f"? ({folder.parent.name})", None  # If moved, it has lost its data's name.
+    for parent in folder.parents:
+        if match := _ORIGINAL_DATA.fullmatch(parent.name):
+            name, augment, seed, labels, valid = match.groups("")
+            dataset, split = name + labels + valid, int(seed) if seed else None
+            settings |= {"augment": augment, "under": folder.parent.relative_to(parent).as_posix()}
+            break
+    if accuracies := list(_event_accuracies(folder / "tf")):
+        scores = medians(accuracies)
+    else:
+        stored = read_json(folder / ACCURACY_FILE) if (folder / ACCURACY_FILE).exists() else {}
+        scores = {name: float(value) for name, value in stored.items()}
+    state = "original" if scores else "no report yet"
+    return Result(dataset, "", method, settings, None, state, split, scores)
+
+
+def _event_accuracies(folder: Path) -> Iterator[float]:
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        try:
+            for event in tf.compat.v1.train.summary_iterator(str(path)):
+                for value in event.summary.value:
+                    if value.tag == "accuracy":
+                        in_tensor = value.HasField("tensor")
+                        yield (
+                            float(tf.make_ndarray(value.tensor))
+                            if in_tensor
+                            else value.simple_value
+                        )
+        except tf.errors.OpError:  # A killed job leaves half a record at the end.
+            tell(f"note: {path} is damaged; it counts up to that point.")

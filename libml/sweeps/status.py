@@ -1,0 +1,128 @@
+"""Whether each run of a sweep is waiting, running, finished or failed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from libml.data.importers.tfds import TfdsImporter
+from libml.data.loading import DataSettings, find_importer, load_data
+from libml.store.checkpoints import saved_in
+from libml.store.records import has_runs
+from libml.sweeps.attempts import Attempt
+from libml.sweeps.results import Result, find_results
+from libml.sweeps.slurm import queue
+from libml.sweeps.sweep_file import PlannedRun
+from libml.training.method import load_method
+from libml.training.run import trainer_of
+from libml.utils.console import muted
+from libml.utils.errors import UserError
+from libml.utils.locks import is_held
+
+WAITING, RUNNING, FINISHED, FAILED = STATES = "waiting", "running", "finished", "failed"
+_TAIL = 20_000  # Bytes of a log.
+
+
+class RunStatus(NamedTuple):
+    """Of one run."""
+
+    kind: str
+    detail: str  # Its progress, its result or its cause.
+    to_do: bool  # Whether it is unfinished, and nothing is going to train it.
+
+
+def states(runs: Sequence[PlannedRun]) -> list[RunStatus]:
+    """In their order. Slurm is asked only if an unfinished run was given to it."""
+    attempts = list(map(Attempt.of, runs))
+    users = sorted({attempt.user for attempt in attempts if attempt and attempt.task})
+    results, tasks = list(_results(runs)), {}
+    if any(a and a.task and not _is_finished(r) for a, r in zip(attempts, results, strict=True)):
+        tasks = queue(users)
+        results = list(_results(runs))  # One may have finished, and left the queue, meanwhile.
+    return [_state(*each, tasks) for each in zip(runs, results, attempts, strict=True)]
+
+
+def _state(
+    run: PlannedRun,
+    result: Result | None,
+    attempt: Attempt | None,
+    tasks: dict[str, tuple[str, str]],
+) -> RunStatus:
+    if result and _is_finished(result):
+        score = f"{result.scores['last01']:.2f} on the test images" if result.scores else ""
+        return RunStatus(FINISHED, score, to_do=False)
+    done = _progress(result)
+    if attempt and attempt.task in tasks:
+        state, place = tasks[attempt.task]
+        if state in ("RUNNING", "COMPLETING"):
+            return RunStatus(
+                RUNNING, f"{done or 'starting'}; task {attempt.task} on {place}", False
+            )
+        return RunStatus(WAITING, f"{done or 'queued'}; task {attempt.task}: {place}", False)
+    if result and result.run and is_held(result.run.folder / ".lock"):
+        return RunStatus(RUNNING, done or "starting", to_do=False)
+    if attempt and (cause := attempt.cause or _cause(run.train_dir() / attempt.log)):
+        return RunStatus(FAILED, f"{cause.rstrip('.')}; {done or 'nothing saved'}", to_do=True)
+    return RunStatus(WAITING, f"stopped; {done}" if done else "not started", to_do=True)
+
+
+def _is_finished(result: Result | None) -> bool:
+    return bool(result and result.run and result.run.finished)
+
+
+def _progress(result: Result | None) -> str:
+    if not (result and result.run):
+        return ""
+    saved = [int(path.stem.partition("-")[2]) for path in saved_in(result.run.folder / "tf")]
+    return f"{100 * saved[-1] // result.run.images}% saved" if any(saved) else ""
+
+
+def _cause(log: Path) -> str:
+    """Of a task that has ended. Nothing if it did its work, as on data that has changed since."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+            text = file.read().decode(errors="replace")
+    except OSError:
+        return "It left the queue before it began"
+    text = text.rpartition("\nMethod ")[2]  # The last start.
+    if re.search(r"\nFolder .*(\n .*)*\s*$", text):
+        return ""
+    # Our own message, else Python's, else why Slurm ended it, else how it ended.
+    patterns = "^error: (.*)", r"^([\w.]+(?:Error|Exception): .*)", "^slurmstepd.*?error: (.*)"
+    found = (re.findall(one, text, re.MULTILINE) for one in (*patterns, "^srun: error: (.*)"))
+    return f"{next(filter(None, found), ['It ended with no message'])[-1].rstrip('.')} (see {log})"
+
+
+def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
+    """Each one's folder, if it has begun on the data as that is now."""
+    found = {home: find_results([home]) for home in {r.train_dir() for r in runs} if has_runs(home)}
+    digest_of = functools.cache(_digest)
+    for run in runs:
+        planned: Callable[[bool], Result] = functools.cache(run.planned)
+        own = [
+            result
+            for result in found.get(run.train_dir(), ())
+            if (result.method, result.rerun)
+            == (planned(False).method, run.settings.get("rerun", ""))
+            if planned(result.uneven).is_done_by(result)
+        ]
+        if own:
+            with muted():
+                settings = trainer_of(load_method(run.method)(**run.settings)).settings
+            now = digest_of(tuple(vars(settings.data).items()), settings.sides)
+            own = [result for result in own if now in ("", result.data)]
+        yield max(own, key=_is_finished, default=None)
+
+
+def _digest(flags: tuple[tuple[str, object], ...], sides: tuple[int, ...]) -> str:
+    """Nothing for a published set, which does not change, or for data that is not here."""
+    with contextlib.suppress(UserError), muted():
+        if not isinstance(find_importer(settings := DataSettings.of(dict(flags)))[1], TfdsImporter):
+            return load_data(settings, sides=sides).source.digest
+    return ""
