@@ -1,1 +1,1 @@
-../libml/experiments/sweep.sbatch
+../libml/sweeps/sweep.sbatch

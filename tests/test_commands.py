@@ -1,5 +1,6 @@
 """Settings, flags, and what a user sees at the command line."""
 
+import importlib.metadata
 import re
 import runpy
 import subprocess
@@ -171,6 +172,19 @@ def test_a_scripts_help_shows_its_own_flags(name, monkeypatch, capsys):
     out = capsys.readouterr().out
     assert ("--confidence=0.95" in out) == ("confidence" in load_method(name).fields())
     assert "--train_kimg=65536" in out
+    assert len(re.findall("(?m)^  --", out)) <= 30 and f"Example: fewlabels train {name} " in out
+
+
+def test_helpfull_has_every_flag_under_a_heading(capsys):
+    main(["train", "fixmatch", "--helpfull"])
+    out = capsys.readouterr().out
+    assert set(re.findall(r"(?m)^  --(\w+)", out)) >= set(FixMatch.fields())
+    assert {"This method", "Data", "Optimizer"} <= set(re.findall(r"(?m)^(\w.*):$", out))
+
+
+def test_the_version(capsys):
+    main(["--version"])
+    assert capsys.readouterr().out == f"fewlabels {importlib.metadata.version('fewlabels')}\n"
 
 
 def test_no_help_loads_tensorflow():

@@ -1,1 +1,1 @@
-"""A trained run in use: prediction, export and the report."""
+"""A trained run in use: prediction, evaluation and export."""

@@ -1,1 +1,1 @@
-"""From a pile of images to labels: what to label next, and what is wrong with the pile."""
+"""From a pile of images to labels: `Pile`, its record, its app, and what is wrong with a pile."""

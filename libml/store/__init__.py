@@ -1,1 +1,1 @@
-"""What runs leave on the disk: their folders, records and checkpoints, and a saved run in use."""
+"""What runs leave on the disk: their records, manifests, source, checkpoints and migrations."""

@@ -1,1 +1,1 @@
-"""Many runs: methods by name, sweeps, tables and published figures."""
+"""Many runs at once: sweep files, Slurm, tables and published figures."""

@@ -1,1 +1,1 @@
-"""A whole run: the trainer, its loop, evaluation, checkpoints and the run folder."""
+"""Training a run: finding its folder, its start, its steps, its loop and its evaluation."""

@@ -1,1 +1,1 @@
-"""What every layer builds on: TensorFlow, errors, files, settings, state and random draws."""
+"""What every layer builds on: errors, files, locks and the console."""

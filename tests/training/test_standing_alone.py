@@ -201,7 +201,10 @@ def test_a_train_dir_that_is_a_run_is_refused(inside, tiny):
 
 
 def test_the_published_hashes_are_those_of_the_code():
-    """After a change, run `make hashes`. If it changes a result, see CONTRIBUTING.md first."""
+    """Run `make hashes` only for a change that is to be published.
+
+    While you experiment, let this fail: the difference is what gives your edit runs of its own.
+    """
     table = json.loads(Path(released.__file__).with_suffix(".json").read_text())
     now = {name: syntax_hash(file.read_bytes()) for name, file in released._files().items()}
     assert now == {name: hashes[1] for name, hashes in table.items()}

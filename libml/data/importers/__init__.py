@@ -1,4 +1,4 @@
-"""One reader per data format."""
+"""One importer for each data format. All guesses about a user's files are made here."""
 
 from pathlib import Path
 
