@@ -44,7 +44,8 @@ class LabelSpreading(Model):
             fit = pool.guess(self.neighbors, self.alpha)
             guesses, shares = fit.probabilities, dict(fit.shares)
         if len(shares) > 1:
-            note(f"The labels chose: {', '.join(f'{k} {v:.0%}' for k, v in shares.items())}.")
+            listed = ", ".join(f"{group} {share:.0%}" for group, share in shares.items())
+            note(f"The network's layers count by how well they predict your labels: {listed}.")
         self.guesses.scatter_nd_update(pool.index[:, None], guesses.astype(np.float32))
         return guesses
 

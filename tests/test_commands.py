@@ -197,7 +197,7 @@ def test_no_help_loads_tensorflow():
     assert done.stdout.count("--train_kimg=65536") == len(method_names())
 
 
-def test_a_script_trains_with_no_noise_in_any_locale(tiny, monkeypatch):
+def test_training_and_export_make_no_noise_in_any_locale(tiny, monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     tiny["rerun"] = "café"
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")  # Importing libml set it in this process.
@@ -207,3 +207,5 @@ def test_a_script_trains_with_no_noise_in_any_locale(tiny, monkeypatch):
     assert done.stdout.count("\nkimg ") == 2
     (folder,) = tiny["train_dir"].glob("café/*")
     assert done.stdout.endswith(f"{folder.name}\n")
+    command = [sys.executable, "-m", "fewlabels", "export", folder, f"--output={tmp_path}/a.keras"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from libml.backend.tensorflow import native_stderr_closed, tf
+from libml.backend.tensorflow import load_tensorflow, native_stderr_closed, tf
 from libml.inference.saved_run import SavedRun
 from libml.store.records import warn_if_unfinished
 from libml.utils.console import headed, note
@@ -37,7 +37,7 @@ def export(run: Path, output: Path, kind: str, overwrite: bool = False, arch: st
     file = None if kind == "saved_model" else Output(output, "export", overwrite)
     saved = SavedRun(run, arch)
     warn_if_unfinished(run)
-    # Imported this late because it subclasses Keras's layers, and so loads TensorFlow.
+    load_tensorflow()  # Quietly, before the next import has Keras load it.
     from libml.networks.plain_keras import foreign_layers, standalone
 
     model = standalone(saved.classifier, saved.tags)
