@@ -184,7 +184,9 @@ def test_helpfull_has_every_flag_under_a_heading(capsys):
 
 def test_the_version(capsys):
     main(["--version"])
-    assert capsys.readouterr().out == f"fewlabels {importlib.metadata.version('fewlabels')}\n"
+    name, version, *commit = capsys.readouterr().out.split()
+    assert (name, version) == ("fewlabels", importlib.metadata.version("fewlabels"))
+    assert len(commit) <= 1  # A clone also gives its commit.
 
 
 def test_no_help_loads_tensorflow():

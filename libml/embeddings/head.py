@@ -12,7 +12,6 @@ from libml.utils.rows import UNLABELED, spread_out
 _ALL_AXES, _SUMMARY_AXES = (512, 0.2), (256, 0.0)
 _PENALTY = 0.7  # Tuned.
 _SHARPNESS, _LABEL_WEIGHT = 1.5, 4.0  # Tuned: the power of a guess, and a label's weight beside it.
-_BALANCE = 0.8  # Tuned: how far a rare class is weighted up. With 1, all would count the same.
 _AS_NEW = 0.5  # Tuned: an image that the fit has seen is scored half way to being left out.
 _FEWEST_COMPARED, _MOST_COMPARED = 100, 1000  # Enough images to set the confidence by.
 _USUAL_FACTOR = 7.0  # Tuned: from scores to logits, if no image can be compared.
@@ -55,13 +54,13 @@ def _fit(
 ) -> tuple[np.ndarray, float]:
     """The kernel, and its mean confidence: the `accuracy`, or else what the guesses expect.
 
-    Surer guesses count for more, and those with all classes equal for nothing. Rare classes are
-    weighted up, or the fit would smooth them away.
+    Surer guesses count for more, and those with all classes equal for nothing. Rare classes count
+    as much as common ones, or the fit would smooth them away. Their sizes are in the guesses.
     """
     known, targets = labels != UNLABELED, guesses**_SHARPNESS
     targets /= targets.sum(axis=1, keepdims=True).clip(1e-30)
     weights = np.ptp(targets, axis=1) * np.where(known, _LABEL_WEIGHT, 1)
-    weights *= targets @ (1e-6 + (weights > 0) @ targets) ** -_BALANCE
+    weights *= targets @ (1 / (1e-6 + (weights > 0) @ targets))
     ridge = Ridge(points, weights / max(weights.mean(), 1e-30), _PENALTY)
     rows = _compared(labels, weights > 0)
     scores = ridge.left_out(targets, rows, np.where(known[rows, None], 1, _AS_NEW))
