@@ -38,15 +38,12 @@ def given_with(data: Dataset, importer: Importer, images: PileImages) -> dict[in
 
 
 def table_rows(importer: TableImporter) -> Iterator[tuple[str, ImportedLabel]]:
-    """The whole path in each row, and what the row says."""
-    listed, names = {file for file, _ in importer.rows}, importer.extra_names
-    for entry in importer.entries:
-        if entry.path in listed:
-            cell = dict(zip(names, entry.extra, strict=False)).get(STAMP, "")
-            yield (
-                os.path.normpath(entry.path),
-                ImportedLabel(_label(entry, importer), Stamp.read(cell)),
-            )
+    """Each row's whole path, and what it says. New classes get their keys in this order."""
+    places = {file: place for place, (file, _) in enumerate(importer.rows)}
+    listed = (entry for entry in importer.entries if entry.path in places)
+    for entry in sorted(listed, key=lambda entry: places[entry.path]):
+        cell = dict(zip(importer.extra_names, entry.extra, strict=False)).get(STAMP, "")
+        yield os.path.normpath(entry.path), ImportedLabel(_label(entry, importer), Stamp.read(cell))
 
 
 def by_image(

@@ -61,7 +61,7 @@ def test_work_begins_before_the_first_pass_ends_and_never_waits_for_the_model(
     pile, page, monkeypatch
 ):
     rest, fits = threading.Event(), threading.Event()
-    whole, fit = ProjectDirectory.work, LabellingSession._new_fit
+    whole, fit = ProjectDirectory.session, LabellingSession._new_fit
     monkeypatch.setattr("libml.labelling.app.controller._FIRST_STAGE", 100)
     monkeypatch.setattr(ProjectDirectory, "session", lambda *given: rest.wait() and whole(*given))
     monkeypatch.setattr(LabellingSession, "_new_fit", lambda *given: fits.wait() and fit(*given))
