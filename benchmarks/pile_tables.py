@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Iterable
 
-from benchmarks.contenders import OURS
-from benchmarks.pile_draws import EVEN, UNEVEN
+from benchmarks.contenders import ALONE, OURS
+from benchmarks.pile_draws import EVEN, GROUPED, UNEVEN
 from benchmarks.piles import LABELS, PILES
 from benchmarks.tables import markdown
 from libml.utils.files import read_json
@@ -12,7 +12,8 @@ from libml.utils.files import read_json
 Case = dict[str, dict[str, float]]  # By model and score.
 _KINDS = "LogisticRegression", "LabelSpreading"
 _SETS = UNEVEN + EVEN
-_EACH = 4, 16, 100
+_CUT = tuple(f"{name} 30:1" for name in EVEN)
+_EACH, _WAYS = (4, 16, 100), ("at random", "by class")
 
 
 def _recorded(part: str) -> dict[str, Case]:
@@ -46,17 +47,32 @@ def commands() -> str:
 
 def sizes(way: str) -> str:
     """Each cell has ours, and then the two baselines."""
-    cases, piles = _recorded("sizes"), [*_SETS, *(f"{name} 30:1" for name in EVEN)]
+    cases = _recorded("sizes")
 
     def cell(pile: str, each: int) -> str:
         own, *others = _figures(one["accuracy"] for one in _rivals(cases[f"{pile}, {way}, {each}"]))
         return f"**{own}**, {', '.join(others)}"
 
-    rows = (
-        [f"`{pile}`".replace(" 30:1`", "` at 30:1"), *(cell(pile, n) for n in _EACH)]
-        for pile in piles
-    )
+    piles = UNEVEN + GROUPED + EVEN + _CUT
+    rows = ([_title(pile), *(cell(pile, n) for n in _EACH)] for pile in piles)
     return markdown([f"Labels drawn {way}", *(f"{each} a class" for each in _EACH)], rows)
+
+
+def _title(pile: str) -> str:
+    return f"`{pile}`".replace(" 30:1`", "` at 30:1")
+
+
+def gains() -> str:
+    """On each uneven pile, the default model beside the labels alone, over its six cases."""
+    cases, rows = _recorded("sizes"), {}
+    for pile in UNEVEN + GROUPED + _CUT:
+        own = [cases[f"{pile}, {way}, {each}"] for way in _WAYS for each in _EACH]
+        ours, alone = ([case[model]["accuracy"] for case in own] for model in (OURS, ALONE))
+        regression = [_rivals(case)[1]["accuracy"] for case in own]
+        least = min(one - other for one, other in zip(ours, alone, strict=True))
+        rows[_title(pile)] = [*map(statistics.fmean, (ours, alone, regression)), least]
+    heads = ["Pile", OURS, f"`{ALONE}`", _KINDS[0], f"Smallest gain over `{ALONE}`"]
+    return _with_mean(heads, rows)
 
 
 def behind() -> list[tuple[str, float, float]]:
