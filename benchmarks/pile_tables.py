@@ -72,7 +72,7 @@ def gains() -> str:
         least = min(one - other for one, other in zip(ours, alone, strict=True))
         rows[_title(pile)] = [*map(statistics.fmean, (ours, alone, regression)), least]
     heads = ["Pile", OURS, f"`{ALONE}`", _KINDS[0], f"Smallest gain over `{ALONE}`"]
-    return _with_mean(heads, rows)
+    return markdown(heads, ([name, *_figures(values)] for name, values in rows.items()))
 
 
 def behind() -> list[tuple[str, float, float]]:

@@ -2,7 +2,7 @@
 
 python -m benchmarks.promises [piles] [predictions]
 
-It needs the six sets of `benchmarks.piles` under $ML_DATA, and writes results/labelling/.
+It needs the sets of `benchmarks.piles` under $ML_DATA, and writes results/labelling/.
 """
 
 import collections
