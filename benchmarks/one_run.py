@@ -96,7 +96,7 @@ def _input_seconds(model: Model, trainer: Trainer, feed: Feed) -> float:
 
     def step(raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         draws = Draws(0, model.seen.assign_add(1))
-        views = tf.nest.flatten(augmenter(raw["x"], raw["u"], draws))
+        views = tf.nest.flatten(augmenter(raw, draws))
         probed = augmenter.probe(raw["x"], raw["labels"], classify, draws.scope("probe"))
         return probed | {"losses/total": tf.add_n([tf.reduce_sum(view) for view in views])}
 

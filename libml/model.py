@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -20,8 +20,9 @@ from libml.networks.classifier import ClassifierSettings
 from libml.store.folder import FolderSettings
 from libml.store.records import summary
 from libml.training.devices import DeviceSettings
+from libml.training.inspection import StepValues, inspect_step
 from libml.training.method import Configurable, configuration_of, schema_of
-from libml.training.run import train_run, trainer_of
+from libml.training.run import Control, train_run, trainer_of
 from libml.training.settings import RunSettings
 from libml.training.step.batches import Batch
 from libml.training.step.passes import arranged
@@ -189,10 +190,14 @@ class Model(Configurable):
 
     # What users call.
 
-    def train(self, **arrays: Any) -> dict[str, float]:
+    def train(
+        self, *, on_report: Callable[[dict[str, float]], Any] | None = None, **arrays: Any
+    ) -> dict[str, float]:
         """Train, or resume, to the end. `folder` is then that of the run.
 
         Args:
+            on_report: Gets each new report, as a dict of `images` and the TensorBoard tags. If it
+                returns True, the run saves and pauses there.
             arrays: Images and labels in place of `dataset`, named as in an .npz file: `x_train`,
                 `y_train` with -1 for no label, and so on.
 
@@ -207,9 +212,25 @@ class Model(Configurable):
         if arrays:
             run = RunSettings.of(configuration_of(self).for_parts())
             self.dataset = dataset_of_arrays(run.data, run.sides, arrays, type(self).dataset)
-        folder = train_run(trainer_of(self), asked=True)
+        folder = train_run(trainer_of(self), asked=True, control=Control(on_report=on_report))
         self.folder, self._predictor = folder.path, None
         return summary(folder.reports)
+
+    def inspect_step(self) -> StepValues:
+        """Compute the run's next step in plain Python, and change nothing.
+
+        That is the step after the newest checkpoint, or the first if the run has not begun.
+
+        Returns:
+            NumPy values: the batches `x` and `u` with their views, the `terms` that `loss` gave,
+            and the whole loss's `gradients` by the names of the variables.
+
+        Example:
+            >>> step = model.inspect_step()
+            >>> step.x.weak.shape, step.terms["xe"].values.shape
+            ((16, 16, 16, 1), (16,))
+        """
+        return inspect_step(self)
 
     def predict(self, images: Any) -> np.ndarray:
         """Return the label of each of the `images` as `Predictor.predict` does, after `train`.

@@ -17,6 +17,11 @@ if [[ -n ${SLURM_CPUS_PER_TASK:-} ]]; then
   export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 fi
 
+# A job that is submitted from inside another inherits that one's binding and memory, which srun
+# would refuse. And under --export=NONE, srun would pass on none of the variables below.
+unset "${!SLURM_CPU_BIND@}" "${!SLURM_MEM_BIND@}" "${!SLURM_MEM_PER_@}"
+export SLURM_EXPORT_ENV=ALL SRUN_EXPORT_ENV=ALL
+
 train() {
   srun fewlabels train "$@"
 }

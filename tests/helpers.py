@@ -16,11 +16,12 @@ from libml.data.images import as_picture
 from libml.data.loading import DataSettings, load_data
 from libml.data.names import DatasetName
 from libml.data.source import DecodedData
-from libml.diagnostics.contract import EAGER
+from libml.diagnostics.contract import AT_WORK, SMALL_STEPS
 from libml.store.migrations import earlier_readings
 from libml.training.identity import experiment_of, folder_name, sources_of
 from libml.training.method import configuration_of
 from libml.training.run import trainer_of
+from libml.training.step.blocks import examples_of
 from libml.utils.cells import unguarded
 
 SMALL = {"filters": 4, "repeat": 1, "scales": 1, "batch": 4}
@@ -132,7 +133,7 @@ def evaluated(run, *flags):
 
 
 def raw_step(feed, step):
-    return {name: tf.constant(array[0]) for name, array in feed.block(step, 1).items()}
+    return examples_of(feed.block(step, 1))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -178,7 +179,11 @@ def only_run(train_dir):
 
 def eager_to_learn(method, **settings):
     """Settings under which every term is at work from the first steps, on a tiny network."""
-    return {name: value for name, value in (EAGER | settings).items() if name in method.fields()}
+    return {
+        name: value
+        for name, value in (AT_WORK | SMALL_STEPS | settings).items()
+        if name in method.fields()
+    }
 
 
 def made_up(seed):

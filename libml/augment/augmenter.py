@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from libml.augment.ctaugment import CTAugment
+from libml.augment.own import view_sources
 from libml.augment.policies import Policy
 from libml.augment.views import AugmentSettings, Views
 from libml.backend.draws import Draws
@@ -26,6 +27,9 @@ class Augmenter(Stateful):
         self._labeled = [policies[token] for token in views.labeled]
         self._unlabeled = [policies[token] for token in views.unlabeled]
         self._learnt = [policy for policy in self._labeled + self._unlabeled if policy.learnt]
+        # For each view, the array from `Feed` that it is made from. Vectors get no augmentation.
+        keys = [key for _, key in view_sources(settings, views)]
+        self.inputs = keys if form.is_image else [key.partition("/")[0] for key in keys]
         self.cta = None
         if self._learnt and form.is_image:
             self.cta = CTAugment(
@@ -33,21 +37,22 @@ class Augmenter(Stateful):
             )
 
     def __call__(
-        self, x: tf.Tensor, u: tf.Tensor, draws: Draws
+        self, raw: Mapping[str, tf.Tensor], draws: Draws
     ) -> tuple[tuple[tf.Tensor, ...], tuple[tf.Tensor, ...]]:
         """The views of the labelled and of the unlabelled examples. Vectors stay as they are."""
-        if not self._form.is_image:
-            return (x,) * len(self._labeled), (u,) * len(self._unlabeled)
-        wanted = [(policy, x) for policy in self._labeled] + [(p, u) for p in self._unlabeled]
-        made = {}
+        views = tuple(raw[key] for key in self.inputs)
+        views = self._augmented(views, draws) if self._form.is_image else views
+        return views[: len(self._labeled)], views[len(self._labeled) :]
+
+    def _augmented(self, sources: tuple[tf.Tensor, ...], draws: Draws) -> tuple[tf.Tensor, ...]:
+        wanted, made = list(zip(self._labeled + self._unlabeled, sources, strict=True)), {}
         # All views of one policy are made as one batch, so its ops are in the graph once.
         for number, policy in enumerate(dict.fromkeys(policy for policy, _ in wanted)):
             batches = [pixels for other, pixels in wanted if other == policy]
             own = draws.scope(f"policy{number}")
             images = policy(self._form.random_crops(tf.concat(batches, axis=0), own), own, self.cta)
             made[policy] = iter(tf.split(images, [batch.shape[0] for batch in batches]))
-        views = tuple(next(made[policy]) for policy, _ in wanted)
-        return views[: len(self._labeled)], views[len(self._labeled) :]
+        return tuple(next(made[policy]) for policy, _ in wanted)
 
     def sample(
         self, pixels: np.ndarray, pool: np.ndarray, seed: int, count: int

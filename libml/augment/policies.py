@@ -10,12 +10,22 @@ from libml.augment.ctaugment import CTAugment
 from libml.augment.randaugment import random_op
 from libml.backend.draws import Draws
 from libml.backend.tensorflow import tf
+from libml.config.imports import is_import_path
 from libml.data.forms import to_unit_range
 from libml.utils.errors import UserError
 
-TOKENS = "x, m, d, dc, dj, cta, ctac, ra, rac, racN (N from 2 to 9) and rN_M_P (such as r2_9_50)"
+TOKENS = (
+    "x, m, d, dc, dj, cta, ctac, ra, rac, racN (N from 2 to 9), rN_M_P (such as r2_9_50) and "
+    "module:function"
+)
+_BUILT_IN = r"[xm]|d[cj]?|ctac?|aac?|ra|rac[0-9]?|r[0-9]+_[0-9]+_[0-9]+"
 SHIFT = 0.125  # The original's 4 pixels of 32, and 12 of 96.
 _JITTER = 0.3
+
+
+def tokens_of(augment: str) -> list[str]:
+    """Dots part them, except inside the name of a user's package, as in d.d.package.module:name."""
+    return re.findall(rf"((?:{_BUILT_IN})(?=\.)|[\w.]+:\w+(?=\.)|[^.]*)\.", f"{augment}.")
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class Policy:
     jitter: bool = False
     turn: bool = False
     zoom: float = 0.0  # The most that is cropped off, as a share of the side.
+    function: str = ""  # A user's, which `Feed` applies in place of all that.
 
     @classmethod
     def parse(
@@ -51,6 +62,8 @@ class Policy:
         }
         if token == "m" and not flip:
             raise UserError("The token m of --augment only flips, and flips are off: --flip.")
+        if is_import_path(token):
+            return cls(function=token)
         if token in fixed:
             return fixed[token]
         if match := re.fullmatch(r"rac([2-9])?", token):

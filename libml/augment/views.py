@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from libml.augment.policies import SHIFT, TOKENS, Policy
+from libml.augment.policies import SHIFT, TOKENS, Policy, tokens_of
 from libml.config.fields import OnlyWith, Range
+from libml.config.imports import is_import_path
 from libml.config.settings import Settings
 from libml.utils.console import note
 from libml.utils.errors import UserError
@@ -14,9 +15,13 @@ _POSITIONS = {"weak": 1, "strong": 2}
 _FLIPPED = "cifar10", "cifar100", "cifar10_jpeg", "fashion_mnist", "stl10"  # As the papers do.
 NEVER_FLIPPED = "digits", "mnist", "svhn", "svhn_noextra"
 _IMAGES = OnlyWith("frozen", (False,))
-_FLIPS = OnlyWith("augment", lambda augment: set(augment.split(".")) != {"x"})
-_SHIFTS = OnlyWith("augment", lambda augment: not set(augment.split(".")) <= {"x", "m"})
-_LEARNS = OnlyWith("augment", lambda augment: "cta" in augment)
+_FLIPS = OnlyWith("augment", lambda augment: bool(_built_in(augment) - {"x"}))
+_SHIFTS = OnlyWith("augment", lambda augment: bool(_built_in(augment) - {"x", "m"}))
+_LEARNS = OnlyWith("augment", lambda augment: bool(_built_in(augment) & {"cta", "ctac"}))
+
+
+def _built_in(augment: str) -> set[str]:
+    return {token for token in tokens_of(augment) if not is_import_path(token)}
 
 
 @dataclass(frozen=True, init=False)
@@ -99,7 +104,7 @@ class AugmentSettings(Settings):
 
     def check(self, views: Views, default: str) -> None:
         """Refuse an `augment` that does not give these views. `default` is the method's own."""
-        tokens, usual = self.augment.split("."), default.split(".")
+        tokens, usual = tokens_of(self.augment), tokens_of(default)
         for token in tokens:
             Policy.parse(token, flip=True)
         used = set(views.labeled + views.unlabeled)
@@ -117,10 +122,10 @@ class AugmentSettings(Settings):
 
     def flips(self, dataset: str) -> bool:
         """Whether the data set of that name is mirrored."""
-        asked = "m" in self.augment.split(".") and dataset.lower() not in NEVER_FLIPPED
+        asked = "m" in tokens_of(self.augment) and dataset.lower() not in NEVER_FLIPPED
         return asked or dataset.lower() in _FLIPPED if self.flip is None else self.flip
 
     def policies(self, dataset: str) -> list[Policy]:
         """The policy of each token of `augment`, for the data set of that name."""
         moves = self.flips(dataset), self.shift, self.turn, self.zoom
-        return [Policy.parse(token, *moves) for token in self.augment.split(".")]
+        return [Policy.parse(token, *moves) for token in tokens_of(self.augment)]

@@ -21,7 +21,7 @@ from libml.store.best import best_of
 from libml.store.provenance import commit, installed_version
 from libml.store.records import one_run
 from libml.sweeps.sweep import SweepOptions, sweep
-from libml.sweeps.table import table
+from libml.sweeps.table import TableOptions, table
 from libml.training import resume
 from libml.training.method import load_method
 from libml.utils.errors import UsageError, as_command
@@ -93,17 +93,14 @@ class SweepCommand(Command, SweepOptions):
         sweep(Path(file).expanduser(), flags, self)
 
 
-class TableCommand(Command):
+class TableCommand(Command, TableOptions):
     """Show the mean and spread of runs' accuracy, beside the published figures.
 
     A FOLDER has runs at any depth. It may be a sweep file, whose missing runs are then listed too.
     """
 
-    format: Annotated[Literal["markdown", "csv", "json"], "The layout."] = "markdown"
-    best: Annotated[bool, "Add the test accuracy at the best validation accuracy."] = False
-
     def run(self, folder: str, *more: str) -> None:
-        table([Path(one).expanduser() for one in (folder, *more)], self.format, self.best)
+        table([Path(one).expanduser() for one in (folder, *more)], self)
 
 
 class LabelCommand(Command):

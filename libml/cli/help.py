@@ -17,9 +17,10 @@ _MOST_FLAGS = 30
 # The base model's flags that `--help` shows, as far as the method's own leave room.
 _COMMON = (
     *("dataset", "preset", "train_dir", "train_kimg", "arch", "image_size", "augment", "batch"),
-    *("uratio", "lr", "wd", "seed", "data_dir"),
+    *("uratio", "lr", "wd", "seed", "data_dir", "eager"),
 )
 _FURTHER = {
+    "--dry_run": "Measure a few steps, and print the whole run's time and memory. No run is kept.",
     "--eval_ckpt=PATH": "Train nothing, and do as `fewlabels evaluate PATH` does.",
     "--flagfile=PATH": "Read more flags from this file, one per line.",
 }

@@ -37,10 +37,12 @@ def parse(
     return {name: values[name].value for name in values if values[name].present}, others
 
 
-def parse_flags(fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[str, Any]:
-    """The same for a method's settings, which take no other arguments."""
+def parse_flags(
+    fields: Mapping[str, Field], arguments: Sequence[str], **further: type
+) -> dict[str, Any]:
+    """The same for a method's settings and any further flags, which take no other arguments."""
     kinds = {name: field.kind for name, field in fields.items()}
-    given, stray = parse(kinds | _NOT_NEEDED | {"eval_ckpt": str}, arguments)
+    given, stray = parse(further | kinds | _NOT_NEEDED, arguments)
     if stray:
         raise UsageError(f"{stray[0]!r} is not a flag. Write --name=value, or --name and --noname.")
     for name in sorted(given.keys() & _NOT_NEEDED.keys()):

@@ -1,5 +1,7 @@
 """Gathers the raw examples of a block of steps into arrays of a fixed shape."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 from libml.data.dataset import Dataset
@@ -7,16 +9,24 @@ from libml.data.sampler import BalancedSampler, Sampler
 
 _BLOCK_BYTES = 32 << 20
 _BLOCK_STEPS = 128
+# From a block's arrays and its first step to further arrays, which hold augmented images.
+MakeViews = Callable[[Mapping[str, np.ndarray], int], dict[str, np.ndarray]]
 
 
 class Feed:
     """The labelled and the unlabelled stream of a run."""
 
     def __init__(
-        self, data: Dataset, labeled: int, unlabeled: int, seed: int, balanced: bool = False
+        self,
+        data: Dataset,
+        labeled: int,
+        unlabeled: int,
+        seed: int,
+        balanced: bool = False,
+        make_views: MakeViews | None = None,
     ) -> None:
         """`labeled` and `unlabeled` are the examples of each kind in a step."""
-        self._source = data.source
+        self._source, self._make_views = data.source, make_views
         rows = data.in_order(data.labeled)
         self._labeled = Sampler(rows, labeled, seed, "labeled")
         if balanced:
@@ -38,6 +48,7 @@ class Feed:
             "u": images[u],
             "u_index": u.astype(np.int32),
         }
+        arrays |= self._make_views(arrays, step) if self._make_views else {}
         return {name: self._padded(array) for name, array in arrays.items()}
 
     def _padded(self, array: np.ndarray) -> np.ndarray:

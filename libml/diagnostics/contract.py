@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -13,32 +12,31 @@ from unittest import mock
 import numpy as np
 
 from libml.backend.tensorflow import tf
-from libml.config.fields import BASE
+from libml.config.fields import BASE, as_flags
 from libml.config.settings import Settings
 from libml.diagnostics.gpu_kernels import host_ops, host_variables
+from libml.diagnostics.gradients import GradientSurvey
 from libml.model import Model
 from libml.store.checkpoints import Checkpoint
 from libml.training.evaluation import compiled_predict
 from libml.training.method import configuration_of, schema_of
 from libml.training.run import trainer_of
 from libml.training.settings import RunSettings
-from libml.training.step.batches import Batch
-from libml.training.step.blocks import CompiledBlock
+from libml.training.step.blocks import CompiledBlock, examples_of
 from libml.training.step.ramps import RampSettings
 from libml.training.step.replica import Replica
 from libml.training.step.settings import StepSettings
 from libml.training.step.step import Step
-from libml.training.step.terms import Loss, Terms
 from libml.utils.console import headed, muted
 from libml.utils.errors import UserError
 
-# Small steps in which every term is at work from the start, as far as a method has these settings.
-EAGER: dict[str, Any] = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "we": 0.1}
-EAGER |= {"uratio": 1, "hidden": 16, "adepth": 1}
+# These put every term to work from the start, as far as a method has them.
+AT_WORK: dict[str, Any] = {"warmup_pos": 0, "threshold": 0, "confidence": 0, "we": 0.1}
+SMALL_STEPS: dict[str, Any] = {"uratio": 1, "hidden": 16, "adepth": 1}
 # A run of 16 such steps.
-_TINY = EAGER | {"filters": 4, "repeat": 1, "scales": 1, "dropout": 0.1, "rho_start": 1}
+_TINY = SMALL_STEPS | {"filters": 4, "repeat": 1, "scales": 1, "dropout": 0.1}
 _TINY |= {"batch": 128, "train_kimg": 2, "report_kimg": 1, "save_kimg": 1}
-_MOST_DOUBLINGS = 10
+_USUAL_POOL = 50_000  # For a method whose length is in epochs.
 # The host may pick a step's pixels, since they come from there, and keep assertions' messages.
 _ON_THE_HOST = {"GatherV2(int32, int32, uint8)", "Const(string)"}
 
@@ -46,9 +44,13 @@ _ON_THE_HOST = {"GatherV2(int32, int32, uint8)", "Const(string)"}
 class ContractBroken(UserError):
     """The method does not keep its contract."""
 
+    def __init__(self, problem: str, findings: Sequence[str] = ()) -> None:
+        super().__init__(problem)
+        self.findings = findings
+
 
 class Contract:
-    """Each public method is one check, and raises `ContractBroken` if it fails."""
+    """Each of the `CHECKS` raises `ContractBroken` if it fails, and may return lines to print."""
 
     def __init__(self, method: type[Model], folder: Path, given: Mapping[str, Any] = {}) -> None:
         """The data and the runs go into the folder. `given` settings win over the tiny ones."""
@@ -60,7 +62,19 @@ class Contract:
         np.savez(data, allow_pickle=False, x_train=images[:90], y_train=labels[:90], **parts)
         self._method, self._schema = method, schema_of(method)
         place = {"dataset": f"{data}.1@12-6", "train_dir": folder, "cache_dir": folder / "cache"}
-        self._settings = self._offered(_TINY | place) | dict(given)
+        self._given, self._sized = given, self._offered(_TINY | place) | dict(given)
+        self._settings = self._offered(AT_WORK | {"rho_start": 1}) | self._sized
+
+    def describe(self) -> str:
+        """What the checks are tried on, and with which settings."""
+        places = "dataset", "train_dir", "cache_dir"
+        sized = {k: v for k, v in self._sized.items() if k not in places or k in self._given}
+        forced = {name: value for name, value in self._settings.items() if name not in self._sized}
+        data = "your data" if "dataset" in self._given else "120 made-up images of 8x8 in 3 classes"
+        text = f"on {data}, with {' '.join(as_flags(sized))}."
+        if forced:
+            text += f" All checks but that of the gradients also had {' '.join(as_flags(forced))}."
+        return text
 
     def presets_are_valid(self) -> None:
         """Every preset sets only settings that exist, to values that they take."""
@@ -82,53 +96,28 @@ class Contract:
                 "variables that are attributes, and take all random numbers from self.draws."
             )
 
-    def every_term_has_a_gradient(self) -> None:
-        """Every term of the loss has a gradient for the network."""
-        idle = self._idle_terms(self._model())
-        if idle and self._settings.get("confidence") == 0:  # It may be for those that do not pass.
-            (model := self._model()).confidence = 1.0
-            idle = sorted(set(idle).intersection(self._idle_terms(model)))
-        if idle:
-            raise ContractBroken(
-                f"No finite gradient reaches the network from {', '.join(idle)}. If a setting "
-                "switches that off at first, give the flag that switches it on."
-            )
-
-    @staticmethod
-    def _idle_terms(model: Model) -> list[str]:
-        (step, raw), norms = _started(model), dict[str, float]()
-        step(raw(0))  # An epoch, for the methods whose targets come from the last.
-        loss, weights = model.loss, list(step.classifier.weights.values())
-
-        def measured(x: Batch, u: Batch) -> Terms:
-            with tf.GradientTape(persistent=True) as tape:
-                terms = loss(x, u)
-                losses = {name: term for name, term in terms.items() if isinstance(term, Loss)}
-                totals = {
-                    k: term.weight * tf.reduce_mean(term.values) for k, term in losses.items()
-                }
-            for name, total in totals.items():
-                gradients = tape.gradient(total, weights, unconnected_gradients="zero")
-                if not 1e-5 < norms.get(name, 0) < math.inf:
-                    norms[name] = float(tf.linalg.global_norm(gradients))
-            return terms
-
-        def idle_terms() -> list[str]:
-            return [name for name, norm in norms.items() if not 1e-5 < norm < math.inf]
-
-        # A threshold, whatever its name, lets nothing pass until the network is sure.
-        classifier = step.classifier
-        for number in range(1, _MOST_DOUBLINGS):
-            with mock.patch.object(model, "loss", measured):
-                step(raw(number))
-            if not idle_terms():
-                break
-            for name in classifier.head:
-                for weight in classifier.weights[name], classifier.ema[name]:
-                    weight.assign(2 * weight)
-        if model.views.unlabeled and len(norms) < 2:
+    def every_term_has_a_gradient(self) -> list[str]:
+        """Every term of the loss trains something, and every trainable variable is trained."""
+        model, whole = self._method(**self._sized), trainer_of(self._method(**self._given))
+        run = whole.settings.step.length.length(_USUAL_POOL) or model.batch
+        survey = GradientSurvey(*_started(model), run)
+        found = [f"{name} {paths}." for name, paths in survey.terms.items()]
+        if model.views.unlabeled and len(survey.terms) < 2:
             raise ContractBroken("The method asks for unlabelled views, and has only one term.")
-        return idle_terms()
+        if idle := survey.idle_terms():
+            raise ContractBroken(
+                f"No finite gradient comes from {', '.join(idle)}, neither early nor late in a run "
+                f"of {run / 1024:,.0f} kimg, nor once the network is sure. Look for a mask that is "
+                "always empty, a stop_gradient, or a setting that makes its weight 0.",
+                found,
+            )
+        if idle := survey.idle_variables():
+            raise ContractBroken(
+                f"No term's gradient reaches {', '.join(idle)}, so it never learns. A comparison "
+                "such as >= has no gradient. If it need not learn, give it trainable=False.",
+                found,
+            )
+        return found
 
     def reads_every_setting(self) -> None:
         """It reads each of its settings, or marks it with OnlyWith."""
@@ -192,7 +181,7 @@ class Contract:
         return offered
 
 
-CHECKS = (
+CHECKS: Sequence[Callable[[Contract], list[str] | None]] = (
     Contract.presets_are_valid,
     Contract.resumes,
     Contract.every_term_has_a_gradient,
@@ -206,15 +195,18 @@ def check(method: type[Model], given: Mapping[str, Any]) -> None:
     failed = 0
     with tempfile.TemporaryDirectory() as folder:
         contract = Contract(method, Path(folder), given)
+        headed("Tried", contract.describe())
         for one in CHECKS:
             try:
                 with muted():
-                    one(contract)
+                    findings: Sequence[str] = one(contract) or ()
             except ContractBroken as error:
-                failed += 1
+                failed, findings = failed + 1, error.findings
                 headed("FAILED", f"{one.__doc__} {error}")
             else:
                 headed("Passed", str(one.__doc__))
+            for finding in findings:
+                headed("", f"- {finding}")
     if failed:
         raise UserError(f"{method.__name__} fails {failed} of {len(CHECKS)} checks.")
 
@@ -225,4 +217,4 @@ def _started(model: Model) -> tuple[Step, Callable[[int], dict[str, tf.Tensor]]]
     step = trainer.build(data := trainer.load())
     trainer.initialize(step, data)
     feed = trainer.feed(data)
-    return step, lambda n: {k: tf.constant(array[0]) for k, array in feed.block(n, 1).items()}
+    return step, lambda number: examples_of(feed.block(number, 1))

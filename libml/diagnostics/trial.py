@@ -26,7 +26,7 @@ from libml.training.devices import Devices, uses_xla
 from libml.training.evaluation import Evaluator
 from libml.training.method import load_method
 from libml.training.run import trainer_of
-from libml.training.step.blocks import CompiledBlock
+from libml.training.step.blocks import Block
 from libml.training.step.step import Step
 from libml.training.trainer import Trainer
 from libml.utils.console import muted
@@ -92,7 +92,7 @@ def speed(**settings: Any) -> dict[str, Any]:
     return {"devices": devices, "step": statistics.median(rates), "steps": total}
 
 
-def _compiled(trainer: Trainer, data: Dataset) -> tuple[Step, CompiledBlock, str]:
+def _compiled(trainer: Trainer, data: Dataset) -> tuple[Step, Block, str]:
     """The steps as training would run them, and on what. The weights start alike on any device."""
     step = trainer.build(data)
     trainer.initialize(step, data)

@@ -7,10 +7,12 @@ from scipy.special import entr
 from sklearn.manifold import TSNE
 
 from libml.augment.augmenter import Augmenter
+from libml.augment.policies import tokens_of
 from libml.augment.views import AugmentSettings, Views
 from libml.backend.draws import Draws
 from libml.backend.tensorflow import tf
 from libml.backend.variables import variables_in
+from libml.config.imports import is_import_path
 from libml.data.dataset import Dataset, Part
 from libml.data.source import CHECK, NO_CLASS, DecodedData
 from libml.embeddings.probabilities import softmax
@@ -181,16 +183,16 @@ def _judged(data: Dataset, name: str, part: Part, outputs: Predictions) -> dict[
 def _views(
     run: ReportedRun, saved: SavedRun, data: Dataset, rows: np.ndarray
 ) -> dict[str, list[str]]:
-    """The images as they are, and under each token of the run's `augment`."""
+    """The images as they are, and under each token of `augment` but for the user's own code."""
     settings = AugmentSettings.of(run.settings)
-    tokens, pixels = settings.augment.split("."), data.source.train_images[rows]
+    tokens, pixels = tokens_of(settings.augment), data.source.train_images[rows]
+    positions = tuple(tokens.index(one) for one in dict.fromkeys(tokens) if not is_import_path(one))
     if saved.network.frozen:
         return {"As stored": list(map(figures.picture, pixels))}
-    positions = tuple(map(tokens.index, dict.fromkeys(tokens)))
     augmenter = Augmenter(settings, Views(labeled=positions), data.name.name, saved.classifier.form)
     learnt = variables_in({"augmenter": augmenter})
     saved.checkpoint.restore({k: v for k, v in learnt.items() if k in saved.checkpoint.arrays})
-    views, _ = augmenter(tf.constant(pixels), tf.constant(pixels[:0]), Draws(0, 0))
+    views, _ = augmenter({"x": tf.constant(pixels)}, Draws(0, 0))
     found = {"As stored": pixels}
     for position, view in zip(positions, views, strict=True):
         strength = "Weak" if tokens[position] in ("x", "m", "d", "dc") else "Strong"

@@ -1,13 +1,15 @@
 """How far a measured accuracy can be trusted."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _Z = 1.96
 
 
 class Gain(NamedTuple):
-    """The points that a run has more than one on the labels alone, with a 95% interval."""
+    """The points that a run or a method has more than a baseline, with a 95% interval."""
 
     points: float
     low: float
@@ -15,6 +17,15 @@ class Gain(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.points:+.1f} points (95% interval {self.low:+.1f} to {self.high:+.1f})"
+
+
+def mean_gain(differences: Sequence[float]) -> Gain:
+    """From paired differences, of which there are at least two, by Student's t."""
+    from scipy.special import stdtrit  # Slow to import.
+
+    mean, count = statistics.fmean(differences), len(differences)
+    half = float(stdtrit(count - 1, 0.975)) * statistics.stdev(differences) / math.sqrt(count)
+    return Gain(mean, mean - half, mean + half)
 
 
 def interval(right: float, count: float) -> tuple[float, float]:

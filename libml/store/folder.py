@@ -46,6 +46,9 @@ class FolderSettings(Settings):
     train_dir: Annotated[str, "The folder that holds all runs.", UNHASHED] = "experiments"
     rerun: Annotated[str, "An extra folder level, to repeat a finished run.", UNHASHED] = ""
     keep_ckpt: Annotated[int, "Checkpoints to keep; 0 keeps all.", Range(0), UNHASHED] = 50
+    hide_test: Annotated[
+        bool, "For tuning: record the test figures, but print only the validation ones.", UNHASHED
+    ] = False
 
     def parent(self) -> Path:
         """Where a run's folder goes. Refuses a place that is itself a run, or lies in one."""

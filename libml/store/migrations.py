@@ -64,7 +64,7 @@ CHANGES = [
         | {"unlisted": None, "subfolders": "auto", "fall_back": False, "reviewed": False}
         | {"tags": False, "names": "", "names_weights": "", "clip_norm": 0.0, "self_train": 0},
     ),
-    Change(new_settings={"rescale_dropout": True}),
+    Change(new_settings={"rescale_dropout": True, "eager": False, "hide_test": False}),
 ]
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from libml.augment.own import imported_function, own_functions
 from libml.config.imports import imported
 from libml.config.settings import base_values
 from libml.networks.settings import NetworkSettings
@@ -18,7 +19,8 @@ from libml.utils.errors import UserError
 from libml.utils.files import digest
 
 EDITS = "fewlabels"
-CODE = "method", "guide", "network", EDITS  # The kinds of source, but for weights and start_from.
+# The kinds of source, but for weights and start_from.
+CODE = "method", "guide", "network", "augmentation", EDITS
 
 
 class Fingerprint(NamedTuple):
@@ -36,12 +38,14 @@ Fingerprints = dict[str, Fingerprint]  # By kind.
 
 
 def named_sources(values: Mapping[str, Any]) -> Fingerprints:
-    """The network and the files that the settings name."""
+    """The network, the augmentations and the files that the settings name."""
     network, start_from = NetworkSettings.of(values), base_values(values).get("start_from")
     paths = {"weights": network.pretrained() and network.weights, "start_from": start_from}
     sources = {kind: Fingerprint(os.path.normpath(path)) for kind, path in paths.items() if path}
     if network.own_network():
         sources["network"] = Fingerprint(network.arch)
+    if functions := own_functions(values):
+        sources["augmentation"] = Fingerprint(", ".join(functions))
     for kind, (name, _) in sources.items():
         with contextlib.suppress(UserError):
             sources[kind] = Fingerprint(name, hash_of(kind, values))
@@ -53,6 +57,8 @@ def hash_of(kind: str, values: Mapping[str, Any]) -> str:
     network = NetworkSettings.of(values)
     if kind == "network":
         return Code(imported(network.arch, f"--arch={network.arch}")).digest
+    if kind == "augmentation":
+        return digest([Code(imported_function(path)).digest for path in own_functions(values)])
     if kind == "weights":
         return sha256_of(network)
     saved = Checkpoint.find(base_values(values)[kind])

@@ -19,6 +19,7 @@ class Attempt(NamedTuple):
     user: str = ""
     log: str = ""  # From the `train_dir`.
     cause: str = ""
+    cluster: str = ""  # If Slurm named one, as it does under --clusters.
 
     @classmethod
     def of(cls, run: PlannedRun) -> Attempt | None:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from libml.sweeps.outdated import OLDER
 from libml.sweeps.results import NOT_RUN, Result
 
 
@@ -13,6 +14,16 @@ class Repeats(NamedTuple):
 
     runs: list[Result]
     notes: list[str]
+
+    @property
+    def outdated(self) -> str:
+        """They all have the same code, so one that is known to be current speaks for the rest."""
+        return min(run.outdated for run in self.runs)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether they are finished, and not known to be of older code."""
+        return self.runs[0].status in ("", "original") and self.outdated != OLDER
 
 
 def grouped(results: list[Result]) -> Iterator[Repeats]:

@@ -8,17 +8,27 @@ from typing import Any
 from libml.sweeps.published import sources
 from libml.sweeps.results import CHOSEN
 from libml.utils.cells import as_csv
+from libml.utils.console import printable
 
 Row = dict[str, Any]
-_LABELS = ("dataset", "method", "settings", "note", "runs", "splits")
+_LABELS = ("dataset", "method", "code", "settings", "note", "runs", "splits")
 SCORES = ("last01", "last10", "last20", "last50", "best")
 _LEGEND = (
-    "Test accuracy in percent: mean ± standard deviation over the runs.\n"
+    "{} accuracy in percent: mean ± standard deviation over the runs.\n"
     "lastNN is the median of a run's last NN reports. For a short run, read last01."
 )
 
 
-def _markdown(rows: list[Row]) -> str:
+def difference_of(row: Row) -> str:
+    """With its interval, or with why it has none."""
+    if (count := row.get("paired_splits")) is None:
+        return ""
+    if row["difference_low"] is not None:
+        return "{difference:+.2f} [{difference_low:+.2f}, {difference_high:+.2f}]".format(**row)
+    return f"{row['difference']:+.2f} (too few splits to tell)" if count else "no split in common"
+
+
+def _markdown(rows: list[Row], measure: str, against: str) -> str:
     def score(row: Row, name: str) -> str:
         numbers = row[name], row[f"{name}_std"]
         return " ± ".join(f"{number:.2f}" for number in numbers if number is not None)
@@ -30,9 +40,18 @@ def _markdown(rows: list[Row]) -> str:
         return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(str(value).split()))
 
     chosen = [CHOSEN] * any(CHOSEN in row for row in rows)
-    legend = [f"{name} is that of the report with the best validation accuracy." for name in chosen]
+    legend = [_LEGEND.format(rows[0]["on"].capitalize())]
+    legend += [f"{name} is that of the report with the best validation score." for name in chosen]
+    if against:
+        legend.append(
+            f"difference is that of {measure} from {text(against)}, paired by split, with its 95% "
+            "interval. It shows no gain if the interval holds 0."
+        )
+    sources = {row["code"]: row["code_folder"] for row in rows if row["code_folder"]}
+    legend += [f"Code {code} is in {printable(path)}" for code, path in sources.items() if code]
     columns = [[name, *(text(row[name]) for row in rows)] for name in _LABELS]
     columns += [[name, *(score(row, name) for row in rows)] for name in (*SCORES, *chosen)]
+    columns += [["difference", *map(difference_of, rows)]]
     columns += [["published", *(score(row, "published") for row in rows)]]
     columns += [["measure", *(row["measure"] or "" for row in rows)]]
     columns += [["also published", *(row["also_published"] or "" for row in rows)]]
@@ -42,7 +61,7 @@ def _markdown(rows: list[Row]) -> str:
         width = max(map(len, [head, *cells]))
         padded.append([cell.ljust(width) for cell in (head, "-" * width, *cells)])
     lines = [f"| {' | '.join(cells)} |" for cells in zip(*padded, strict=True)]
-    return "\n".join([*lines, "", _LEGEND, *legend, *_cited(rows)])
+    return "\n".join([*lines, "", *legend, *_cited(rows)])
 
 
 def _cited(rows: list[Row]) -> list[str]:
@@ -53,8 +72,9 @@ def _cited(rows: list[Row]) -> list[str]:
     return lines + ["† marks a second-hand figure."] * any(row["second_hand"] for row in rows)
 
 
-FORMATS: dict[str, Callable[[list[Row]], str]] = {
+# Each takes the rows, and the score and the method that their differences are of.
+FORMATS: dict[str, Callable[[list[Row], str, str], str]] = {
     "markdown": _markdown,
-    "csv": lambda rows: as_csv([rows[0], *(row.values() for row in rows)]),
-    "json": lambda rows: json.dumps(rows, indent=2),
+    "csv": lambda rows, *_: as_csv([rows[0], *(row.values() for row in rows)]),
+    "json": lambda rows, *_: json.dumps(rows, indent=2),
 }

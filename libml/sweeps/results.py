@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from libml.backend.tensorflow import tf
 from libml.config.fields import BASE
@@ -16,22 +16,24 @@ from libml.store.folder import ARITHMETIC
 from libml.store.records import (
     ACCURACY_FILE,
     ARGS_FILE,
+    MAP,
     RUN_FILE,
     StoredRun,
     damage_named,
     medians,
-    on_the_test_set,
     run_folders,
-    summary,
 )
-from libml.store.sources import Fingerprints, differing_sources
+from libml.store.sources import CODE, Fingerprints, differing_sources
 from libml.training.defaults import is_uneven
+from libml.training.evaluation import tag
 from libml.training.settings import RunSettings
 from libml.utils.console import tell
-from libml.utils.files import read_json
+from libml.utils.files import digest, read_json
 
 NOT_RUN = "not run"
-CHOSEN = "best_valid"  # The score of the report that was best on the validation images.
+NO_VALIDATION = "no validation images"
+CHOSEN = "test_at_best_valid"  # The test score of the report that was best on validation images.
+Part = Literal["test", "validation"]  # The images whose accuracy a table has.
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
 
@@ -63,6 +65,7 @@ class Result:
     rerun: str = ""
     sources: Fingerprints = dataclasses.field(default_factory=dict)
     uneven: bool = False  # Whether its labels are.
+    outdated: str = ""  # A note, if today's code is not what trained it.
 
     @classmethod
     def of(cls, dataset: str, flags: dict[str, Any], **known: Any) -> "Result":
@@ -73,30 +76,42 @@ class Result:
 
     def is_done_by(self, other: "Result") -> bool:
         """Whether this planned run is the other, on data of the same name."""
+        return self.has_settings_of(other) and not differing_sources(self.sources, other.sources)
+
+    def has_settings_of(self, other: "Result") -> bool:
+        """The same, whatever their code and weights."""
         names = "dataset", "method", "split", "seed"
         return (
             other.shown is not None
             and all(getattr(self, name) == getattr(other, name) for name in names)
             and all(other.settings.get(k, value) == value for k, value in self.settings.items())
-            and not differing_sources(self.sources, other.sources)
         )
 
+    @property
+    def code(self) -> str:
+        """A short hash of the code that is the user's own or edited, if there is any."""
+        own = {kind: one.hash or one.name for kind, one in self.sources.items() if kind in CODE}
+        return digest(own)[:6] if own else ""
 
-def find_results(roots: Sequence[Path]) -> list[Result]:
+
+def find_results(roots: Sequence[Path], part: Part = "test") -> list[Result]:
     """The result of each of the `run_folders`."""
     results = []
     for folder in run_folders(roots):
         with damage_named(folder):
-            results.append(_ours(folder) if (folder / RUN_FILE).exists() else _original(folder))
+            results.append((_ours if (folder / RUN_FILE).exists() else _original)(folder, part))
     return results
 
 
-def _ours(folder: Path) -> Result:
-    run = StoredRun.read(folder)
-    if scores := summary(run.reports):
-        scores["best"] = max(on_the_test_set(run.reports))
-        if chosen := best_report(run.reports):
+def _ours(folder: Path, part: Part) -> Result:
+    run, tags = StoredRun.read(folder), (tag(part), tag(part, MAP))
+    scores, status = dict[str, float](), run.status
+    if figures := [report[key] for report in run.reports for key in tags if key in report]:
+        scores = medians(figures) | {"best": max(figures)}
+        if part == "test" and (chosen := best_report(run.reports)):
             scores[CHOSEN] = chosen["accuracy"]
+    if part == "validation" and run.finished:
+        status = "" if scores else NO_VALIDATION
     settings = _shaping(run.settings) | ({"quantize": True} if "rounding" in run.backbone else {})
     for kind, (name, contents) in run.sources.items():
         settings[f"{kind}_{'hash' if contents else 'name'}"] = contents[:10] or name
@@ -106,7 +121,7 @@ def _ours(folder: Path) -> Result:
         data=run.data,
         method=run.method,
         settings=settings,
-        status=run.status,
+        status=status,
         scores=scores,
         seed=run.values["seed"],
         extent=Extent(run.images, run.pool, sum(run.counts.get("test", {}).values()), run.jpeg),
@@ -129,7 +144,7 @@ def _shaping(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _original(folder: Path) -> Result:
+def _original(folder: Path, part: Part) -> Result:
     settings = read_json(folder / ARGS_FILE)
     method = folder.name.split(f"_{min(settings)}")[0]  # The rest of the name is the settings.
     dataset, split = f"? ({folder.parent.name})", None  # If moved, it has lost its data's name.
@@ -139,21 +154,22 @@ def _original(folder: Path) -> Result:
             dataset, split = name + labels + valid, int(seed) if seed else None
             settings |= {"augment": augment, "under": folder.parent.relative_to(parent).as_posix()}
             break
-    if accuracies := list(_event_accuracies(folder / "tf")):
+    if accuracies := list(_event_accuracies(folder / "tf", tag(part))):
         scores = medians(accuracies)
     else:
-        stored = read_json(folder / ACCURACY_FILE) if (folder / ACCURACY_FILE).exists() else {}
+        has_summary = part == "test" and (folder / ACCURACY_FILE).exists()
+        stored = read_json(folder / ACCURACY_FILE) if has_summary else {}
         scores = {name: float(value) for name, value in stored.items()}
     state = "original" if scores else "no report yet"
     return Result(dataset, "", method, settings, None, state, split, scores)
 
 
-def _event_accuracies(folder: Path) -> Iterator[float]:
+def _event_accuracies(folder: Path, wanted: str) -> Iterator[float]:
     for path in sorted(folder.glob("events.out.tfevents.*")):
         try:
             for event in tf.compat.v1.train.summary_iterator(str(path)):
                 for value in event.summary.value:
-                    if value.tag == "accuracy":
+                    if value.tag == wanted:
                         in_tensor = value.HasField("tensor")
                         yield (
                             float(tf.make_ndarray(value.tensor))

@@ -15,9 +15,9 @@ from libml.data.loading import DataSettings, find_importer, load_data
 from libml.store.checkpoints import saved_in
 from libml.store.records import has_runs
 from libml.sweeps.attempts import Attempt
-from libml.sweeps.results import Result, find_results
-from libml.sweeps.slurm import queue
-from libml.sweeps.sweep_file import PlannedRun
+from libml.sweeps.results import Part, Result, find_results
+from libml.sweeps.slurm import Tasks, queue
+from libml.sweeps.sweep_file import PlannedRun, part_shown
 from libml.training.method import load_method
 from libml.training.run import trainer_of
 from libml.utils.console import muted
@@ -38,27 +38,24 @@ class RunStatus(NamedTuple):
 
 def states(runs: Sequence[PlannedRun]) -> list[RunStatus]:
     """In their order. Slurm is asked only if an unfinished run was given to it."""
-    attempts = list(map(Attempt.of, runs))
-    users = sorted({attempt.user for attempt in attempts if attempt and attempt.task})
-    results, tasks = list(_results(runs)), {}
-    if any(a and a.task and not _is_finished(r) for a, r in zip(attempts, results, strict=True)):
-        tasks = queue(users)
+    attempts, part = list(map(Attempt.of, runs)), part_shown(runs)
+    results, tasks = list(_results(runs)), Tasks()
+    pairs = zip(attempts, results, strict=True)
+    if submitted := [one for one, result in pairs if one and one.task and not _is_finished(result)]:
+        tasks = queue(submitted)
         results = list(_results(runs))  # One may have finished, and left the queue, meanwhile.
-    return [_state(*each, tasks) for each in zip(runs, results, attempts, strict=True)]
+    return [_state(part, *each, tasks) for each in zip(runs, results, attempts, strict=True)]
 
 
 def _state(
-    run: PlannedRun,
-    result: Result | None,
-    attempt: Attempt | None,
-    tasks: dict[str, tuple[str, str]],
+    part: Part, run: PlannedRun, result: Result | None, attempt: Attempt | None, tasks: Tasks
 ) -> RunStatus:
     if result and _is_finished(result):
-        score = f"{result.scores['last01']:.2f} on the test images" if result.scores else ""
-        return RunStatus(FINISHED, score, to_do=False)
+        score = result.scores and f"{result.scores['last01']:.2f} on the {part} images"
+        return RunStatus(FINISHED, score or "", to_do=False)
     done = _progress(result)
-    if attempt and attempt.task in tasks:
-        state, place = tasks[attempt.task]
+    if attempt and (attempt.cluster, attempt.task) in tasks:
+        state, place = tasks[attempt.cluster, attempt.task]
         if state in ("RUNNING", "COMPLETING"):
             return RunStatus(
                 RUNNING, f"{done or 'starting'}; task {attempt.task} on {place}", False
@@ -94,14 +91,16 @@ def _cause(log: Path) -> str:
     if re.search(r"\nFolder .*(\n .*)*\s*$", text):
         return ""
     # Our own message, else Python's, else why Slurm ended it, else how it ended.
-    patterns = "^error: (.*)", r"^([\w.]+(?:Error|Exception): .*)", "^slurmstepd.*?error: (.*)"
+    slurms = r"(?:slurmstepd.*?|\[[-0-9T:.]+\] )error: (.*)"  # Since 25.05 a time comes first.
+    patterns = "^error: (.*)", r"^([\w.]+(?:Error|Exception): .*)", slurms
     found = (re.findall(one, text, re.MULTILINE) for one in (*patterns, "^srun: error: (.*)"))
     return f"{next(filter(None, found), ['It ended with no message'])[-1].rstrip('.')} (see {log})"
 
 
 def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
     """Each one's folder, if it has begun on the data as that is now."""
-    found = {home: find_results([home]) for home in {r.train_dir() for r in runs} if has_runs(home)}
+    homes = filter(has_runs, {run.train_dir() for run in runs})
+    found = {home: find_results([home], part_shown(runs)) for home in homes}
     digest_of = functools.cache(_digest)
     for run in runs:
         planned: Callable[[bool], Result] = functools.cache(run.planned)

@@ -9,16 +9,17 @@ from collections.abc import Sequence
 from libml.config.fields import as_flags
 from libml.sweeps import slurm
 from libml.sweeps.attempts import FOLDER
+from libml.sweeps.sbatch_options import SbatchOptions
 from libml.sweeps.status import STATES, RunStatus, states
 from libml.sweeps.sweep_file import PlannedRun
 from libml.utils.console import headed, note, printable, say, tell
-from libml.utils.errors import explained
+from libml.utils.errors import UserError, explained
 from libml.utils.locks import locked
 
 
 def submit(runs: Sequence[PlannedRun], name: str, sbatch: str, dry_run: bool) -> None:
     """Those that are neither finished nor under way. A `dry_run` prints their scripts."""
-    options, home = slurm.sbatch_options(sbatch), runs[0].train_dir() / FOLDER
+    options, home = SbatchOptions.parse(sbatch), runs[0].train_dir() / FOLDER
     with contextlib.ExitStack() as held:
         if not dry_run:
             with explained(f"Cannot create {home}"):
@@ -28,16 +29,36 @@ def submit(runs: Sequence[PlannedRun], name: str, sbatch: str, dry_run: bool) ->
         to_do = [run for run, state in zip(runs, found, strict=True) if state.to_do]
         if len(to_do) < len(runs):
             tell(f"Left out: {_counted([state for state in found if not state.to_do])}.")
-        for some in slurm.arrays(to_do):
-            text = slurm.script(some, options, name)
-            if dry_run:
-                say(text)
-            else:
-                job = slurm.submit(some, text)
-                headed("Submitted", f"job {job}, with {len(some):,} of the {len(runs):,} runs")
-    asked = " ".join([*options, *(key for key in os.environ if key.startswith("SBATCH_"))])
-    if to_do and not dry_run and not any(word in asked.lower() for word in ("gpu", "gres", "-g")):
+        arrays = slurm.arrays(to_do, options.clusters)
+        if dry_run or options.test_only:
+            for text in (slurm.script(some, options, name) for some in arrays):
+                say(text if dry_run else slurm.rehearse(text))
+            return
+        left = len(to_do) - _submitted(arrays, options, name, len(runs))
+    asked = " ".join([*options.others, *(key for key in os.environ if key.startswith("SBATCH_"))])
+    if left < len(to_do) and not any(word in asked.lower() for word in ("gpu", "gres", "-g")):
         note("No GPU was asked for. For one, cancel the job and add --sbatch='--gpus=1'.")
+    if left:
+        raise UserError(
+            f"Your site's limit on submitted jobs leaves no room for {left:,} of the runs. Give "
+            "the same command again when some tasks have ended."
+        )
+
+
+def _submitted(
+    arrays: list[Sequence[PlannedRun]], options: SbatchOptions, name: str, total: int
+) -> int:
+    """Submit as many runs as fit, and count them. A limit on running tasks spans all the arrays."""
+    count, job = 0, ""
+    for some in arrays:
+        if room := slurm.room_for(some, options, name):
+            text = slurm.script(some[:room], options, name)
+            job = slurm.submit(some[:room], text, after=job if options.at_once else "")
+            headed("Submitted", f"job {job}, with {room:,} of the {total:,} runs")
+            count += room
+        if room < len(some):
+            break
+    return count
 
 
 def show_states(runs: Sequence[PlannedRun], first: int) -> None:

@@ -13,10 +13,10 @@ from libml.data.loading import dataset_name, load_data
 from libml.networks.siglip import fetch_siglip
 from libml.networks.weights import read_weights
 from libml.sweeps.attempts import Attempt, forget_attempt
-from libml.sweeps.layouts import FORMATS
+from libml.sweeps.costs import show_costs
 from libml.sweeps.submitting import show_states, submit
 from libml.sweeps.sweep_file import PlannedRun, read_sweep
-from libml.sweeps.table import gather, tabulate
+from libml.sweeps.table import TableOptions, show_table
 from libml.training.method import load_method
 from libml.training.run import trainer_of
 from libml.training.signals import HeldSignals
@@ -30,7 +30,9 @@ class SweepOptions(Settings):
     slurm: Annotated[bool, "Submit the unfinished runs as a job array."] = False
     sbatch: Annotated[str, "Options for sbatch, as in --sbatch='--gpus=1 --time=8:00:00'."] = ""
     status: Annotated[bool, "Only show how far each run is."] = False
-    dry_run: Annotated[bool, "Only print each run's command, or with --slurm the script."] = False
+    dry_run: Annotated[
+        bool, "Only print each run's command, time and memory, or with --slurm the script."
+    ] = False
     prefetch: Annotated[bool, "Only fetch the data and weights, for nodes with no internet."] = (
         False
     )
@@ -54,6 +56,7 @@ def sweep(path: Path, flags: Sequence[str], options: SweepOptions) -> None:
         show_states(runs, index or 0)
     elif options.dry_run:
         say("\n".join(run.command() for run in runs))
+        show_costs(runs, index or 0)
     elif options.prefetch:
         _prefetch(runs)
     elif index is not None:
@@ -97,7 +100,7 @@ def _train_all(runs: list[PlannedRun]) -> None:
                 Attempt(cause=message or f"It ended with {cause}").write(run)
             failed.append(f"  --index={index}, {cause}: {run.command()}")
         say("")
-    say(FORMATS["markdown"](tabulate(gather([], runs))))
+    show_table([], runs, TableOptions())
     if failed:
         raise UserError("\n".join([f"{len(failed)} of {len(runs)} runs failed:", *failed]))
 

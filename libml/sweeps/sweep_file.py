@@ -18,7 +18,7 @@ from libml.config.methods import method_name
 from libml.config.settings import base_values
 from libml.data.loading import DataSettings, dataset_name, find_importer
 from libml.store.folder import ARITHMETIC
-from libml.sweeps.results import NOT_RUN, Result
+from libml.sweeps.results import NOT_RUN, Part, Result
 from libml.training.defaults import settled
 from libml.training.identity import sources_of
 from libml.training.method import load_method, schema_of
@@ -74,6 +74,12 @@ class PlannedRun:
         known: Table = {"method": method_name(method), "seed": settings.pop("seed"), "data": ""}
         known |= {"settings": settings, "sources": sources_of(trainer), "scores": {}}
         return Result.of(str(name), trainer.flags, status=NOT_RUN, **known)
+
+
+def part_shown(runs: Sequence[PlannedRun]) -> Part:
+    """The images whose accuracy is printed for a sweep."""
+    hidden = any(base_values(run.settings).get("hide_test") for run in runs)
+    return "validation" if hidden else "test"
 
 
 def read_sweep(path: Path, flags: Sequence[str]) -> list[PlannedRun]:

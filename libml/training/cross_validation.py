@@ -25,7 +25,8 @@ from libml.utils.rows import in_chunks
 def estimate(trainer: Trainer, data: Dataset, folder: Path) -> None:
     """Print a finished run's estimate. It is made first if it is wanted and missing."""
     tagged = TagEvaluation.every(folder)
-    for part in filter(tagged.__contains__, ("validation", "test")):
+    parts = ["validation"] if trainer.settings.folder.hide_test else ["validation", "test"]
+    for part in filter(tagged.__contains__, parts):
         tagged[part].show()
     wanted, alone = trainer.settings.estimate.cross_validate, data.parts().keys() <= {"labelled"}
     if wanted is False or not (wanted or alone):

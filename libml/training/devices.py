@@ -12,10 +12,11 @@ from libml.backend.tensorflow import tf
 from libml.backend.workers import Workers
 from libml.config.fields import UNHASHED
 from libml.config.settings import Settings
-from libml.training.step.blocks import CompiledBlock
+from libml.training.step.blocks import Block, CompiledBlock, run_eagerly
 from libml.training.step.replica import Replica
 from libml.training.step.step import Step
 from libml.utils.console import muted
+from libml.utils.errors import UserError
 
 
 class DeviceSettings(Settings):
@@ -24,6 +25,11 @@ class DeviceSettings(Settings):
     xla: Annotated[
         bool | None, "Compile with XLA. By default on a GPU only: it is slower on a CPU.", UNHASHED
     ] = None
+    eager: Annotated[
+        bool,
+        "Run loss() as plain Python on one device, so that print, .numpy() and breakpoints work.",
+        UNHASHED,
+    ] = False
     sync_bn: Annotated[
         bool | None,
         "Normalise over the batches of all devices, so that several compute what one does. Slower, "
@@ -34,7 +40,9 @@ class DeviceSettings(Settings):
 
 def uses_xla(settings: DeviceSettings) -> bool:
     """Whether the step and evaluation are compiled with XLA."""
-    return bool(tf.config.get_visible_devices("GPU")) if settings.xla is None else settings.xla
+    if settings.xla is None:
+        return not settings.eager and bool(tf.config.get_visible_devices("GPU"))
+    return settings.xla
 
 
 @functools.cache
@@ -50,7 +58,10 @@ class Devices:
         gpus = tf.config.list_logical_devices("GPU")
         local = gpus or tf.config.list_logical_devices("CPU")
         self._workers, self._strategy = workers, workers.strategy
-        if self._strategy is None and len(local) > 1:
+        self._eager = settings.eager
+        if settings.eager and (settings.xla or workers.count > 1):
+            raise UserError("--eager runs plain Python in one process, so without --xla or srun.")
+        if self._strategy is None and len(local) > 1 and not settings.eager:
             self._strategy = _mirrored(tuple(local))
         self._count = self._strategy.num_replicas_in_sync if self._strategy else 1
         self._xla, self._feature_type = uses_xla(settings), feature_type
@@ -61,7 +72,7 @@ class Devices:
         gpus = tf.config.get_visible_devices("GPU")
         details = tf.config.experimental.get_device_details(gpus[0]) if gpus else {}
         text = details.get("device_name", "GPU" if gpus else "CPU") + " with XLA" * self._xla
-        text += f", {self._feature_type}"
+        text += ", eager" * self._eager + f", {self._feature_type}"
         if self._count == 1:
             return text
         workers = f", {self._workers.count} workers" * (self._workers.count > 1)
@@ -69,9 +80,11 @@ class Devices:
 
     def block(
         self, first: Step, another: Callable[[], Step], example: dict[str, np.ndarray]
-    ) -> CompiledBlock:
+    ) -> Block:
         """Steps on all devices, which start from the state of the chief's `first`."""
         strategy = self._strategy
+        if self._eager:
+            return functools.partial(run_eagerly, first)
         if strategy is None:
             return CompiledBlock(first, example, self._xla)
         steps = self._copies(first, another, strategy.extended.worker_devices)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -143,6 +144,12 @@ class Evaluator:
             scores[tag(name, "balanced")] = balanced(ema, sizes, self._data.no_class)
         return scores
 
+    def batch_count(self) -> int:
+        """About how many batches an evaluation has."""
+        sizes = {name: len(rows) for name, (_, _, rows) in self._data.parts().items()}
+        sizes["labelled"] = min(sizes.get("labelled", 0), MOST_LABELED)
+        return sum(math.ceil(size / self._batch) for size in sizes.values())
+
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """This worker's. All have the same number, since `stop` asks the others."""
         index, count = self._workers.index, self._workers.count
@@ -165,6 +172,12 @@ def tag(part: str, kind: str = "") -> str:
     return f"accuracy{f'/{kind}' if kind else ''}{_SETS[part]}"
 
 
+def shown(report: dict[str, float], hide_test: bool) -> dict[str, float]:
+    """The figures of a report that the user wants to see."""
+    hidden = {tag("test", kind) for kind in ("", "raw", "balanced", MAP)} if hide_test else set()
+    return {name: value for name, value in report.items() if name not in hidden}
+
+
 def describe(scores: dict[str, float], kind: str = "") -> str:
     """The accuracies of that kind, in a line."""
     tags = {name: tag(name, kind) for name in _SETS}
@@ -178,9 +191,11 @@ def summed_up(scores: dict[str, float]) -> str:
     return f"accuracy: {describe(scores) or 'not measured'}"
 
 
-def outcome(scores: dict[str, float]) -> str:
+def outcome(scores: dict[str, float], hide_test: bool) -> str:
     """A run's last report in words. Accuracy on the labelled images is no result."""
     words = "" if tag("test") in scores else "no test images, so no test accuracy"
+    if hide_test:
+        scores, words = shown(scores, hide_test), "test figures are hidden"
     for part in "test", "validation":
         if tag(part, MAP) in scores:
             return f"{scores[tag(part, MAP)]:.2f}% mean average precision on the {part} images"

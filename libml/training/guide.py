@@ -119,15 +119,15 @@ class Guide:
         features = trainer.load()
         with muted():
             ignored = [EARLIER_CLASSIFIER] if self.takes_earlier else []
-            folder = trainer.run(
-                trainer, wait=True, ignored=ignored
-            )  # A sweep's runs may share it.
+            # A sweep's runs may share it.
+            folder = trainer.run(trainer, wait=True, ignored=ignored)
         classifier = trainer.build(features).classifier
         if join_workers().chief:
             Checkpoint.find(str(folder.path)).restore(variables_in({"classifier": classifier}))
         guidance = Guidance.of(classifier, features, settings, trainer.pools)
         trusted = f"; {len(guidance.rows):,} of its guesses count as labels" * bool(guidance.rows)
-        headed("Guide", f"{settings.guide} --preset=frozen: {outcome(folder.reports[-1])}{trusted}")
+        result = outcome(folder.reports[-1], trainer.settings.folder.hide_test)
+        headed("Guide", f"{settings.guide} --preset=frozen: {result}{trusted}")
         if guidance.suited:
             note(
                 "The published features suit these classes, and adapting then tends to harm them. "

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
+from libml.augment.own import imported_function, own_functions
 from libml.config.configuration import Configuration
 from libml.config.imports import imported
 from libml.config.methods import file_of, method_name, method_names
@@ -20,6 +21,7 @@ from libml.store.code_hash import Code
 from libml.store.records import Experiment, StoredRun, is_run, runs_in
 from libml.store.source_copy import Modules, import_name, imported_by
 from libml.store.sources import (
+    CODE,
     Fingerprint,
     Fingerprints,
     differing_sources,
@@ -36,12 +38,15 @@ _DATA = "the images or labels"
 
 
 def modules_of(trainer: Trainer) -> Modules:
-    """The files that define the method, its guide and its network, and that those import."""
+    """The files that define the method, its guide, network and augmentations, and their imports."""
     models = [trainer.model, *(one.model for one in trainer.prerequisites())]
     roots = [kind.__module__ for model in models for kind in type(model).__mro__]
     if (network := trainer.settings.network).own_network():
         imported(network.arch, f"--arch={network.arch}")
         roots.append(network.arch.partition(":")[0])
+    for path in own_functions(trainer.configuration.for_parts()):
+        imported_function(path)
+        roots.append(path.partition(":")[0])
     return imported_by(roots)
 
 
@@ -52,7 +57,7 @@ def sources_of(trainer: Trainer) -> Fingerprints:
         code["guide"] = Fingerprint(name, _code_hash(trainer.prerequisites()[0].model))
     found = {kind: source for kind, source in code.items() if source.hash}
     found |= named_sources(trainer.configuration.for_parts())
-    is_missing = "network" in found and not found["network"].hash
+    is_missing = not all(source.hash for kind, source in found.items() if kind in CODE)
     return found if is_missing else found | edits_among(modules_of(trainer))
 
 

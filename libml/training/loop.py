@@ -16,11 +16,11 @@ from libml.backend.variables import Variables
 from libml.backend.workers import Workers
 from libml.data.feed import Feed
 from libml.store.folder import SPEED, RunFolder
-from libml.training.evaluation import Evaluator, describe
+from libml.training.evaluation import Evaluator, describe, shown
 from libml.training.pacing import Blocks, paced
 from libml.training.pseudo_labels import PseudoLabelReport
 from libml.training.signals import HeldSignals
-from libml.training.step.blocks import CompiledBlock
+from libml.training.step.blocks import Block
 from libml.training.step.length import LengthSettings
 from libml.utils.console import ProgressBar, headed, say
 from libml.utils.errors import UserError
@@ -36,7 +36,7 @@ class Loop:
     total: int  # Steps.
     pause: int  # The step at which this start saves and ends, if the run has not ended by then.
     feed: Feed
-    block: CompiledBlock
+    block: Block
     evaluate: Evaluator
     pseudo_labels: PseudoLabelReport
     seen: tf.Variable
@@ -44,6 +44,8 @@ class Loop:
     folder: RunFolder
     workers: Workers
     finish: Callable[[], None]  # After the last step, before its report.
+    hide_test: bool
+    on_report: Callable[[], bool]  # After each report. It says whether the run should pause.
     _signals: HeldSignals = field(default_factory=HeldSignals)
     _stopping: bool = False  # Unlike a signal, this is the same in all workers.
     _saved_at: float = field(default_factory=time.monotonic)
@@ -67,7 +69,7 @@ class Loop:
                 bar.advance(end * batch)
                 due = {}
                 if end == self.total:
-                    self._finite_state()
+                    self.finite_state()
                     self.finish()
                 if end == self._next_due(step, settings.report_kimg):
                     bar.evaluating()
@@ -81,6 +83,8 @@ class Loop:
                     headed("Stopped", f"by {name} at {done:.1f} kimg. {_GO_ON}")
                     return
                 step = end
+                if self.pause == end:
+                    break
         if step < self.total:
             headed("Paused", f"at {step * batch / 1024:.1f} kimg. {_GO_ON}")
 
@@ -94,16 +98,19 @@ class Loop:
     def _record(self, step: int, due: dict[str, float], save: bool) -> None:
         """Report the scalars that are due, if any, and save if asked, late or stopping."""
         images = step * self.settings.batch
-        arrays = self._finite_state() if due else {}
+        arrays, reported = self.finite_state() if due else {}, False
         if due and (scores := self.evaluate(self._told_to_stop, step == self.total)):
             self._report(images, due | scores | self.pseudo_labels.scalars())
             self.folder.save_if_best(images, arrays)
-            due = {}
+            due, reported = {}, True
         late = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
         if self._told_to_stop() or save or self.workers.gather([late])[0, 0]:
-            self.folder.save(images, arrays or self._finite_state(), pending=due)
+            self.folder.save(images, arrays or self.finite_state(), pending=due)
             self._saved_at = time.monotonic()
         self.folder.write_stats()
+        if reported and self.workers.gather([self.on_report()])[0, 0]:
+            self.pause = step
+            self.folder.save(images, arrays, pending={})
         if self._stopping:  # A worker that left now would have the chief killed as it saves.
             self.workers.gather([0])
 
@@ -128,7 +135,8 @@ class Loop:
     def _report(self, images: int, scalars: dict[str, float]) -> None:
         self.folder.report(images, scalars)
         kimg = f"{images // 1024:>{len(str(self.total * self.settings.batch // 1024))}}"
-        say(f"kimg {kimg}  loss {scalars['losses/total']:.4f}  accuracy: {describe(scalars)}")
+        accuracies = describe(shown(scalars, self.hide_test))
+        say(f"kimg {kimg}  loss {scalars['losses/total']:.4f}  accuracy: {accuracies}")
         if text := self.pseudo_labels.describe(scalars):
             say(f"{' ' * len(f'kimg {kimg}')}  {text}")
         self.pseudo_labels.warn(scalars, last=images == self.total * self.settings.batch)
@@ -145,7 +153,7 @@ class Loop:
             raise self._diverged(", ".join(f"{tag} is {scalars[tag]}" for tag in terms))
         return scalars
 
-    def _finite_state(self) -> dict[str, np.ndarray]:
+    def finite_state(self) -> dict[str, np.ndarray]:
         """A step can ruin the weights while its own loss is still finite."""
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
         for name, array in arrays.items():

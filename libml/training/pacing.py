@@ -4,14 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from libml.backend.workers import Workers
 from libml.data.feed import Feed
+from libml.training.step.blocks import Block
 
 _BLOCK_SECONDS = 1.0  # Long enough to hide the cost of a call, short enough for a lively bar.
 
-Block = Callable[[dict[str, np.ndarray], int], dict[str, float]]
 Blocks = Iterator[tuple[int, dict[str, float], float]]
 
 

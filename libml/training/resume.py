@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from libml.augment.own import own_functions
 from libml.config.fields import BASE
 from libml.config.imports import is_import_path
 from libml.networks.settings import NetworkSettings
@@ -18,12 +19,15 @@ from libml.store.source_copy import SOURCE, Modules, copies_in, importing, is_tr
 from libml.store.sources import CODE, EDITS, differing_sources
 from libml.training.identity import sources_of
 from libml.training.method import load_method, schema_of
-from libml.training.run import train_run, trainer_of
+from libml.training.run import Control, train_run, trainer_of
 from libml.utils.console import muted, note
 from libml.utils.errors import UserError
 
 # The settings that a resumed run may be given. Only the first can change its result.
-FLAGS = "stop_kimg", "arch", *PLACES, "cache_dir", "weights", "xla", "precision", "save_minutes"
+FLAGS = (
+    *("stop_kimg", "arch", *PLACES, "cache_dir", "weights"),
+    *("xla", "eager", "precision", "save_minutes"),
+)
 
 
 def resume(folder: Path, method: str, flags: Mapping[str, Any]) -> None:
@@ -65,7 +69,7 @@ def resume(folder: Path, method: str, flags: Mapping[str, Any]) -> None:
         if stop != run.values["stop_kimg"]:
             changes["flags"] = run.flags | {schema.base_flag("stop_kimg"): stop}
         record = folder, dataclasses.replace(run, **changes)  # type: ignore[arg-type]
-        train_run(trainer, asked=True, stored=record, pause_kimg=pause)
+        train_run(trainer, asked=True, stored=record, control=Control(pause))
     if stop and "stop_kimg" not in flags:
         note(f"It ends at --stop_kimg={stop}. With --stop_kimg=0 it goes to its schedules' end.")
 
@@ -92,7 +96,8 @@ def _needed_copies(run: StoredRun) -> Modules:
 def _refuse_strange_code(run: StoredRun, copies: Modules) -> None:
     """A run may have been sent by someone else."""
     network = NetworkSettings.of(run.values)
-    paths = filter(is_import_path, (run.import_path, run.values["guide"], network.arch))
+    named = run.import_path, run.values["guide"], network.arch, *own_functions(run.values)
+    paths = filter(is_import_path, named)
     elsewhere = [path for path in paths if path.partition(":")[0] not in copies]
     if network.arch in elsewhere:
         elsewhere.remove(agreed(network, "").arch)

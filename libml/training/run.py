@@ -6,7 +6,9 @@ import shlex
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from libml.backend.hardware import hardware_concerns
 from libml.backend.variables import Variables
@@ -26,7 +28,7 @@ from libml.store.source_copy import write_copies
 from libml.store.sources import Fingerprint, edited_modules, hash_of
 from libml.training.cross_validation import estimate
 from libml.training.devices import Devices, uses_xla
-from libml.training.evaluation import Evaluator, outcome, summed_up
+from libml.training.evaluation import Evaluator, outcome, shown, summed_up
 from libml.training.identity import experiment_of, find_folder, folder_name, modules_of, sources_of
 from libml.training.introduction import introduce_data, introduce_training
 from libml.training.loop import Loop
@@ -41,6 +43,15 @@ if TYPE_CHECKING:
     from libml.model import Model
 
 
+class Control(NamedTuple):
+    """How the caller follows this start of a run, and ends it."""
+
+    pause_kimg: int = 0
+    on_report: Callable[[dict[str, float]], Any] | None = None  # It pauses by returning True.
+    drive: Callable[[Loop], None] = Loop.run  # A dry run takes only a few steps.
+    is_kept: bool = True  # Whether the folder stays, and so is worth naming.
+
+
 def trainer_of(model: Model, data: Dataset | None = None) -> Trainer:
     """The model's trainer. Raises UserError if its settings are wrong."""
     return Trainer(model, train_run, data)
@@ -52,7 +63,7 @@ def train_run(
     wait: bool = False,
     ignored: Collection[str] = (),
     stored: tuple[Path, Experiment] | None = None,
-    pause_kimg: int = 0,
+    control: Control = Control(),  # noqa: B008
 ) -> RunFolder:
     """Train, or resume, to the end or to the pause.
 
@@ -78,15 +89,16 @@ def train_run(
             with folder.claimed(wait):
                 devices = Devices(settings.devices, step.classifier.feature_type, workers)
                 _record(trainer, data, folder, devices, workers)
-                _train(trainer, step, examples, folder, devices, pause_kimg)
+                _train(trainer, step, examples, folder, devices, control)
         workers.gather([0])  # None leaves while the chief writes.
         if folder.reports and folder.reports[-1]["images"] >= folder.experiment.images:
-            headed("Result", outcome(folder.reports[-1]))
+            headed("Result", outcome(folder.reports[-1], settings.folder.hide_test))
             if asked:
                 estimate(trainer, data, folder.path)
             if asked and workers.chief:
                 mark_as_latest(folder.path)
-        headed("Folder", str(folder.path))
+        if control.is_kept:
+            headed("Folder", str(folder.path))
     return folder
 
 
@@ -123,7 +135,12 @@ def _record(
 
 
 def _train(
-    trainer: Trainer, step: Step, data: Dataset, folder: RunFolder, devices: Devices, pause: int
+    trainer: Trainer,
+    step: Step,
+    data: Dataset,
+    folder: RunFolder,
+    devices: Devices,
+    control: Control,
 ) -> None:
     settings, workers = trainer.settings, join_workers()
     steps, variables, length = trainer.steps(data), step.variables(), settings.step.length
@@ -142,23 +159,31 @@ def _train(
         if settings.data.abstain and settings.network.frozen and not data.source.tagged:
             pool = trainer.pools.of(step.classifier, data) if workers.chief else None
             folder.share_detector(OutlierDetector.fit(pool.as_if_labeled()) if pool else None)
+    hide_test, xla = settings.folder.hide_test, uses_xla(settings.devices)
+
+    def on_report() -> bool:
+        report = shown(folder.reports[-1], hide_test)
+        answer = control.on_report(report) if control.on_report and workers.chief else None
+        return isinstance(answer, bool | np.bool_) and bool(
+            answer
+        )  # A tracker may return a handle.
+
     if data.source.tagged:
         scores = partial(scored_parts, step.classifier, data, folder.path)
-        _report_the_start(folder, scores, variables)
+        _report_the_start(folder, scores, variables, hide_test, on_report)
         return
-    xla = uses_xla(settings.devices)
     evaluate = Evaluator.of(step.classifier, data, xla, workers, lambda: folder.detector)
     if not steps:
-        _report_the_start(folder, evaluate, variables)
+        _report_the_start(folder, evaluate, variables, hide_test, on_report)
         return
 
     def finish() -> None:
         folder.share_detector(trainer.finish(step, data, settings.data.abstain) or folder.detector)
 
-    Loop(
+    loop = Loop(
         settings=length,
         total=steps,
-        pause=length.steps(1024 * pause) or steps,
+        pause=length.steps(1024 * control.pause_kimg) or steps,
         feed=trainer.feed(data),
         block=trainer.compile(step, data, devices),
         evaluate=evaluate,
@@ -168,15 +193,23 @@ def _train(
         folder=folder,
         workers=workers,
         finish=finish,
-    ).run()
+        hide_test=hide_test,
+        on_report=on_report,
+    )
+    control.drive(loop)
 
 
 def _report_the_start(
-    folder: RunFolder, evaluate: Callable[[], dict[str, float]], variables: Variables
+    folder: RunFolder,
+    evaluate: Callable[[], dict[str, float]],
+    variables: Variables,
+    hide_test: bool,
+    on_report: Callable[[], bool],
 ) -> None:
     """All of a run that has no steps."""
     if not folder.reports:
         folder.report(0, scores := evaluate())
-        say(summed_up(scores))
+        say(summed_up(shown(scores, hide_test)))
         folder.save(0, {name: variable.numpy() for name, variable in variables.items()}, {})
         folder.write_stats()
+        on_report()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from libml.augment.own import own_views
 from libml.backend.workers import join_workers
 from libml.config.configuration import Configuration
 from libml.config.methods import method_name
@@ -27,7 +28,7 @@ from libml.training.method import Configurable, configuration_of, schema_of
 from libml.training.pools import Pools
 from libml.training.settings import RunSettings
 from libml.training.start import start, start_from
-from libml.training.step.blocks import CompiledBlock
+from libml.training.step.blocks import Block
 from libml.training.step.step import Step
 from libml.utils.console import headed
 from libml.utils.errors import UserError
@@ -120,7 +121,11 @@ class Trainer:
         sizes = self.settings.step.batch_sizes(self.model.views)
         if self.guide:
             data = (guidance or self.guide.guidance).applied_to(data)
-        return Feed(data, *sizes, self._seed, bool(self.settings.step.training.balance_classes))
+        balanced = bool(self.settings.step.training.balance_classes)
+        own = own_views(self.settings.step.augment, self.model.views, self._seed)
+        return Feed(
+            data, *sizes, self._seed, balanced, None if self.settings.network.frozen else own
+        )
 
     def steps(self, data: Dataset) -> int:
         """Their number in the whole run."""
@@ -130,7 +135,7 @@ class Trainer:
         """Whether the method learns from unlabelled images."""
         return bool(self.model.views.unlabeled)
 
-    def compile(self, step: Step, data: Dataset, devices: Devices) -> CompiledBlock:
+    def compile(self, step: Step, data: Dataset, devices: Devices) -> Block:
         """Blocks of the step on those devices. Each further one gets a copy of the method."""
         example = self.feed(data).block(0, 1)
         return devices.block(step, lambda: self._step(copy.copy(self.model), data), example)
@@ -158,7 +163,8 @@ class Trainer:
         return step.classifier
 
     def _step(self, model: Model, data: Dataset) -> Step:
-        return Step(model, Configurable._attach, self.settings.step, data)  # noqa: SLF001
+        attach = Configurable._attach  # noqa: SLF001
+        return Step(model, attach, self.settings.step, data, self.settings.devices.eager)
 
     def _configure(self, configuration: Configuration) -> None:
         self.configuration = configuration

@@ -213,7 +213,7 @@ def test_each_token_makes_its_own_view_of_its_own_batch(given, views):
     x, u = np.zeros((2, 8, 8, 1), np.uint8), np.full((6, 8, 8, 1), 255, np.uint8)
     (labeled,), unlabeled = Augmenter(
         part(AugmentSettings, model), model.views, "any", Form(x.shape[1:], x.shape[1:])
-    )(x, u, Draws(0, 0))
+    )({"x": x, "u": u}, Draws(0, 0))
     made = [view.numpy().round() for view in (labeled, *unlabeled)]
     assert [(len(view), np.sign(view.sum())) for view in made] == [(2, -1), (6, 1), (6, 1)]
     assert ["cut" if (view == 0).any() else "plain" for view in made] == views.split()

@@ -134,7 +134,7 @@ def test_the_command_fails_with_the_check_and_names_it(monkeypatch, capsys):
     with pytest.raises(SystemExit, match=r"^1$"):
         main(["check", f"{__name__}:Unread", "--arch=mlp"])
     out, err = capsys.readouterr()
-    assert re.findall(r"^\w+", out, re.MULTILINE) == ["Passed", "FAILED"]
+    assert re.findall(r"^\w+", out, re.MULTILINE) == ["Tried", "Passed", "FAILED"]
     assert "Unread fails 1 of 2 checks" in err
 
 

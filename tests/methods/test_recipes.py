@@ -188,7 +188,7 @@ def test_whiten_has_the_statistics_of_the_training_images(stripes_npz):
 def test_zca_does_not_blow_up_the_shifted_views_of_centred_images():
     model, feed = prepared(Supervised, dataset="digits", zca=True, **SMALL | {"batch": 500})
     raw = raw_step(feed, 0)
-    (view,), _ = model._step.augmenter(raw["x"], raw["u"], Draws(0, 0))
+    (view,), _ = model._step.augmenter(raw, Draws(0, 0))
     assert 0.5 < np.std(model.classifier.inputs(view)) < 1.1
 
 

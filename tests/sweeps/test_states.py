@@ -63,6 +63,33 @@ def test_only_what_is_unfinished_on_todays_data_is_to_do(sweep):
     assert "2 waiting." in sweep("--status")
 
 
+def test_options_that_the_sweep_acts_on(sweep):
+    script = sweep("--slurm", "--dry_run", "--sbatch=-Q -a %4 --wait-all-nodes=1 -M gpu -pa")
+    assert "#SBATCH --array=0-1%4\n" in script
+    assert "#SBATCH --wait-all-nodes=1 -pa --clusters=gpu\n" in script
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "slurmstepd: ",
+        "slurmstepd-node1: ",
+        "[2025-06-01T12:00:01.123] ",
+        "12%[2025-06-01T12:00:01] ",
+    ],
+)
+def test_a_time_limit_is_read_from_the_log_of_any_slurm(start, sweep):
+    message = "*** JOB 7 ON n1 CANCELLED AT 2025-06-01T12:00:01 DUE TO TIME LIMIT ***"
+    for name, body in ("sbatch", "echo 7"), ("squeue", ""):
+        Path(name).write_text(f"#!/bin/sh\n{body}\n")
+        Path(name).chmod(0o755)
+    sweep("--slurm")
+    Path("experiments/it/logs/7_0.out").write_text(
+        f"Method    supervised\n{start}error: {message}\n"
+    )
+    assert f"failed    supervised --seed=1: {message}" in sweep("--status")
+
+
 def test_a_failure_on_this_machine_keeps_its_cause(sweep):
     Path("it.toml").write_text(SWEEP.replace("[1, 2]", "1"))
     Path("data.npz").write_text("no arrays")
@@ -77,6 +104,9 @@ def test_a_failure_on_this_machine_keeps_its_cause(sweep):
         (["--slurm"], "Cannot run Slurm's sbatch"),
         (["--sbatch=-p x"], "goes with --slurm"),
         (["--slurm", "--sbatch=--array=0-9"], "sets itself"),
+        (["--slurm", "--sbatch=-a 0-9%2"], "write --array=%4"),
+        (["--slurm", "--sbatch=--out=x"], "--output, which the sweep sets itself"),
+        (["--slurm", "--sbatch=-W"], "gives no job id"),
         (["--slurm", "--sbatch='"], "quotation"),
         (["--slurm", "--status"], "only one"),
     ],

@@ -37,6 +37,7 @@ def path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = Path("table.toml")
     path.write_text(GRID)
+    monkeypatch.setattr("libml.sweeps.sweep.show_costs", lambda *_: None)  # See test_dry_run.py.
     return path
 
 

@@ -52,16 +52,6 @@ def original_run(root, data, accuracies, lr=0.03):
     return folder
 
 
-@pytest.fixture
-def table(tmp_path, capsys):
-    def run(form="json", *more):
-        main(["table", str(tmp_path), *map(str, more), f"--format={form}"])
-        out = capsys.readouterr().out
-        return json.loads(out) if form == "json" else out
-
-    return run
-
-
 def test_mean_and_spread_over_splits_and_seeds(tmp_path, table):
     our_run(tmp_path / "a", [10, 90])
     our_run(tmp_path / "b", [10, 92], "digits.2@40-0")

@@ -27,7 +27,7 @@ def test_validation_chooses_it_and_it_outlasts_later_checkpoints(tiny, monkeypat
     capsys.readouterr()
     main(["table", str(model.folder), "--best", "--format=json"])
     (row,) = json.loads(capsys.readouterr().out)
-    assert (row["best_valid"], row["last01"]) == (30, 40)
+    assert (row["test_at_best_valid"], row["last01"]) == (30, 40)
 
     max(model.folder.glob("tf/*.npz")).write_text("Only the best one is read.")
     main(["export", str(model.folder), "--best", f"--output={model.folder}/best.keras"])

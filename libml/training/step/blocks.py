@@ -1,7 +1,8 @@
-"""Compiles a step into a loop, so that one call from Python runs a block of steps."""
+"""Runs a block of steps in one call: compiled into a loop, or for debugging in plain Python."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,21 @@ import numpy as np
 from libml.backend.tensorflow import tf
 
 StepFunction = Callable[[dict[str, "tf.Tensor"]], dict[str, "tf.Tensor"]]
+Block = Callable[[dict[str, np.ndarray], int], dict[str, float]]
+
+
+def examples_of(block: dict[str, np.ndarray], number: int = 0) -> dict[str, tf.Tensor]:
+    """Those of one step of a block from `Feed`."""
+    return {name: tf.constant(array[number]) for name, array in block.items()}
+
+
+def run_eagerly(step: StepFunction, block: dict[str, np.ndarray], count: int) -> dict[str, float]:
+    """What a `CompiledBlock` computes, with no graph."""
+    for number in range(count):
+        scalars = {name: float(value) for name, value in step(examples_of(block, number)).items()}
+        if not math.isfinite(scalars["losses/total"]):
+            break
+    return scalars
 
 
 class CompiledBlock:

@@ -44,6 +44,7 @@ class Passes:
         self._passed: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}  # Views, with their logits.
         self._classifier, self._replica = classifier, replica
         self.penalties: list[tf.Tensor] = []  # One for each pass that has any.
+        self.results: list[tuple[tf.Tensor, Outputs]] = []  # For each view, but for the teacher's.
         self._count = itertools.count()
         self._own_rows: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
 
@@ -85,7 +86,9 @@ class Passes:
             self.penalties += [tf.add_n(result.penalties)] if result.penalties else []
             self._passed |= {id(pair[0]): pair for pair in zip(views, own, strict=True)}
         features = tf.split(result.maps[0] if result.maps else result.embedding, sizes)
-        return list(map(Outputs, logits, features)), result.statistics
+        outputs = list(map(Outputs, logits, features))
+        self.results += [] if ema else zip(views, outputs, strict=True)
+        return outputs, result.statistics
 
     def own_logits(self, view: tf.Tensor) -> tf.Tensor:
         """The network's, uncorrected. A view that the method has not passed gets a pass now."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from libml.augment.augmenter import Augmenter
 from libml.augment.views import Views
@@ -25,6 +25,7 @@ from libml.training.step.rotation import RotationTask
 from libml.training.step.settings import StepSettings
 from libml.training.step.sizes import Sizes
 from libml.training.step.terms import Guesses, Loss, Terms, summarize
+from libml.training.step.tracing import rehearse, tracing_explained
 
 
 class Method(Protocol):
@@ -36,6 +37,16 @@ class Method(Protocol):
     def loss(self, x: Batch, u: Batch) -> Terms: ...
 
 
+class Recording(NamedTuple):
+    """A step's loss, and the tape that leads to its gradients."""
+
+    x: Batch
+    u: Batch
+    terms: Terms
+    scalars: dict[str, tf.Tensor]
+    tape: tf.GradientTape
+
+
 # Lets a method's loss use a step, and creates the method's state.
 Attach = Callable[[Any, "Step"], None]
 
@@ -44,7 +55,7 @@ class Step:
     """Owns the parts that train a method, and all the variables. Calling it takes one step."""
 
     def __init__(
-        self, method: Method, attach: Attach, settings: StepSettings, data: Dataset
+        self, method: Method, attach: Attach, settings: StepSettings, data: Dataset, eager: bool
     ) -> None:
         self.settings, self._method, self._views = settings, method, method.views
         self.batch_sizes = settings.batch_sizes(self._views)
@@ -60,7 +71,7 @@ class Step:
         self._new_passes(self.replica, Draws(training.seed, 0))
         keep_off_the_host(self.classifier)
         attach(method, self)
-        self._own = MethodState(method, [self.classifier, self.seen], self.reads_views)
+        self._own = MethodState(method, [self.classifier, self.seen], lambda: self._rehearse(eager))
         form = self.classifier.form
         self.augmenter = Augmenter(settings.augment, self._views, data.name.name, form)
         self.trained = self.classifier.weights | self._own.trained | self.imbalance.trained()
@@ -97,31 +108,24 @@ class Step:
 
     def __call__(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """One step on examples from a `Feed`. Returns the scalars to log."""
-        draws, replica = Draws(self.settings.training.seed, self._number()), self.replica
-        x, u, own = raw["x"], raw["u"], draws
-        if replica.augments_apart:
-            x, u = (replica.shard(rows.shape[0]).take(rows) for rows in (x, u))
-            own = draws.scope(f"replica{replica.index}")
-        x_views, u_views = replica.compiled(lambda: self.augmenter(x, u, own))()
-        probed = replica.compiled(lambda: self._probe(raw, draws.scope("probe")))()
-        batches = Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
+        draws = self._draws()
+        batches = self._batches(raw, draws)
+        probed = self.replica.compiled(lambda: self._probe(raw, draws.scope("probe")))()
         return self.update(*batches, draws.scope("update")) | probed
+
+    def recorded(self, raw: dict[str, tf.Tensor]) -> Recording:
+        """The same step up to its loss, with no update. The loss may move the method's state."""
+        draws = self._draws()
+        return self._record(*self._batches(raw, draws), draws.scope("update"), persistent=True)
 
     def terms(self, x: Batch, u: Batch) -> Terms:
         """The method's, and those of the rotation task and the correction for uneven classes."""
-        terms = self._method.loss(x, u) | self.rotation_task.terms(x, u, self.passes)
+        terms = self._uncorrected_terms(x, u)
         return terms | self.imbalance.terms(x, u, terms, self.passes, self.progress)
 
     def update(self, x: Batch, u: Batch, draws: Draws) -> dict[str, tf.Tensor]:
         """The loss, and a step down its gradient. Returns the scalars."""
-        self._new_passes(self.replica, draws)
-        if self.replica.augments_apart:
-            x, u = map(self.passes.with_stand_ins, (x, u))
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(self.trained)
-            terms = self.terms(x, u)
-            scalars = summarize(terms | {"wd": self.solver.penalty()} | self._regularizers())
-        self._own.refuse_new_variables()
+        x, u, terms, scalars, tape = self._record(x, u, draws)
         for term in terms.values():
             if isinstance(term, Guesses):
                 self.pseudo_labels.add(term, u.index)
@@ -131,6 +135,36 @@ class Step:
 
     def reads_views(self) -> bool:
         """Trace the loss without running it. Does it use a view other than by a pass?"""
+        return any(view.consumers() for view in self._rehearse(eager=False))
+
+    def _draws(self) -> Draws:
+        return Draws(self.settings.training.seed, self._number())
+
+    def _batches(self, raw: dict[str, tf.Tensor], draws: Draws) -> tuple[Batch, Batch]:
+        pixels, replica = {key: raw[key] for key in self.augmenter.inputs}, self.replica
+        if replica.augments_apart:
+            pixels = {key: replica.shard(rows.shape[0]).take(rows) for key, rows in pixels.items()}
+            draws = draws.scope(f"replica{replica.index}")
+        x_views, u_views = replica.compiled(lambda: self.augmenter(pixels, draws))()
+        return Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
+
+    def _record(self, x: Batch, u: Batch, draws: Draws, persistent: bool = False) -> Recording:
+        self._new_passes(self.replica, draws)
+        if self.replica.augments_apart:
+            x, u = map(self.passes.with_stand_ins, (x, u))
+        with tf.GradientTape(persistent, watch_accessed_variables=False) as tape:
+            tape.watch(self.trained)
+            terms = self.terms(x, u)
+            scalars = summarize(terms | {"wd": self.solver.penalty()} | self._regularizers())
+        self._own.refuse_new_variables()
+        return Recording(x, u, terms, scalars, tape)
+
+    def _uncorrected_terms(self, x: Batch, u: Batch) -> Terms:
+        with tracing_explained():
+            return self._method.loss(x, u) | self.rotation_task.terms(x, u, self.passes)
+
+    def _rehearse(self, eager: bool) -> list[tf.Tensor]:
+        """Call the loss on blank views, and return those."""
         views: list[tf.Tensor] = []
 
         def blank(rows: int, count: int, labeled: bool) -> Batch:
@@ -143,10 +177,11 @@ class Step:
             counts = len(self._views.labeled), len(self._views.unlabeled)
             x, u = map(blank, self.batch_sizes, counts, (True, False))
             views.extend(x.views + u.views)
-            summarize(self._method.loss(x, u) | self.rotation_task.terms(x, u, self.passes))
+            summarize(self._uncorrected_terms(x, u))
 
-        tf.function(loss, autograph=False).get_concrete_function()
-        return any(view.consumers() for view in views)
+        state = variables_in([self.classifier, self.imbalance, vars(self._method)])
+        rehearse(loss, state.values(), eager)
+        return views
 
     def _keras_weights(self) -> list[tf.keras.Variable]:
         layers = self.classifier.description.model, *self._own.layers

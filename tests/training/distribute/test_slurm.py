@@ -46,6 +46,11 @@ StateSaveLocation={home}/state
 SlurmdSpoolDir={home}/spool
 SlurmctldPidFile={home}/slurmctld.pid
 SlurmdPidFile={home}/slurmd.pid
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort={ports[2]}
+AccountingStoragePass={home}/munge.socket
+AccountingStorageEnforce=limits
 MaxArraySize=2
 MailProg=/bin/true
 MpiDefault=none
@@ -55,8 +60,21 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
 PartitionName=all Nodes=ALL Default=YES
+"""
+# --clusters and the limit on submitted jobs need the accounting database.
+ACCOUNTING = """
+AuthInfo=socket={home}/munge.socket
+CommunicationParameters=NoInAddrAny
+DbdHost=localhost
+DbdAddr=127.0.0.1
+DbdPort={ports[2]}
+PidFile={home}/slurmdbd.pid
+SlurmUser=root
+StorageType=accounting_storage/mysql
+StorageHost=localhost
+StorageUser=root
 """
 
 
@@ -79,7 +97,10 @@ def daemon(home, *command):
 @pytest.fixture(scope="module", autouse=True)
 def _slurm(tmp_path_factory):
     home = tmp_path_factory.mktemp("slurm")
-    (home / "slurm.conf").write_text(CONFIGURATION.format(home=home, ports=free_ports(2)))
+    ports = free_ports(3)
+    (home / "slurm.conf").write_text(CONFIGURATION.format(home=home, ports=ports))
+    (home / "slurmdbd.conf").write_text(ACCOUNTING.format(home=home, ports=ports))
+    (home / "slurmdbd.conf").chmod(0o600)
     (home / "munge.key").write_bytes(os.urandom(128))
     (home / "munge.key").chmod(0o600)
     with contextlib.ExitStack() as stack:
@@ -90,6 +111,14 @@ def _slurm(tmp_path_factory):
         socket = home / "munge.socket"
         munge = stack.enter_context(daemon(home, "munged", "-Ff", f"--socket={socket}", *files))
         wait_until(socket.exists, munge)
+        patch.setenv("MYSQL_UNIX_PORT", str(home / "database.socket"))
+        options = "--no-defaults", "--user=root", "--skip-networking", f"--datadir={home}/data"
+        call("mariadb-install-db", *options, "--force", "--skip-test-db")
+        database = stack.enter_context(daemon(home, "mariadbd", *options))
+        wait_until((home / "database.socket").exists, database)
+        accounting = stack.enter_context(daemon(home, "slurmdbd", "-D"))
+        adding = "sacctmgr", "--immediate", "add", "cluster", "test"
+        wait_until(lambda: not subprocess.run(adding, capture_output=True).returncode, accounting)
         controller = stack.enter_context(daemon(home, "slurmctld", "-D"))
         node = stack.enter_context(daemon(home, "slurmd", "-D", "-N", "localhost"))
         wait_until(lambda: call("sinfo", "--noheader", "--format=%T") == "idle", controller, node)
@@ -288,3 +317,95 @@ def test_a_job_that_saves_nothing_three_times_in_a_row_fails(script, tmp_path, m
     starts = [subprocess.run(["bash", RUNS / script], **options) for _ in range(4)]
     assert [(one.returncode, one.stdout) for one in starts] == [(138, "requeue\n")] * 3 + [(1, "")]
     assert "saved nothing" in starts[-1].stderr and not list(tmp_path.glob(".stalls*"))
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, capsys):
+    """Gives `fewlabels sweep` of four runs, whose tasks only print their variables."""
+    monkeypatch.chdir(tmp_path)
+    Path("it.toml").write_text("[grid]\nmethod = 'supervised'\nseed = [1, 2, 3, 4]")
+    monkeypatch.setattr("libml.sweeps.sweep_file.PlannedRun.process", lambda _: ["/usr/bin/env"])
+
+    def sweep(*options):
+        capsys.readouterr()
+        main(["sweep", "it.toml", *options])
+        return capsys.readouterr().out
+
+    yield sweep
+    call("scancel", "--partition=all")
+    wait_until(lambda: not call("squeue", "--noheader"))
+
+
+def waiting():
+    return call("squeue", "--array", "--noheader", "--format=%i").split()
+
+
+def test_tasks_on_a_named_cluster_are_found_there(site, tmp_path, monkeypatch):
+    site("--slurm", "--sbatch=--hold --clusters=test")
+    # One node has no second cluster, so the default one is made to look empty.
+    script = f'#!/bin/sh\ncase "$*" in *--clusters=test*) exec {shutil.which("squeue")} "$@";; esac'
+    (tmp_path / "squeue").write_text(script)
+    (tmp_path / "squeue").chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path), prepend=":")
+        assert site("--status").count("JobHeld") == 4 and "job" not in site("--slurm")
+
+
+def test_a_sweep_is_submitted_as_far_as_the_sites_limit_allows(site, capsys):
+    def limit(count):
+        call("sacctmgr", "--immediate", "modify", "user", "root", "set", f"MaxSubmitJobs={count}")
+        shown = "scontrol", "show", "assoc_mgr", "users=root", "flags=assoc"
+        wait_until(lambda: (f"MaxSubmitJobs={count}(" in call(*shown)) or count < 0)
+
+    limit(3)
+    try:
+        for _ in range(2):
+            with pytest.raises(SystemExit, match=r"^1$"):
+                site("--slurm", "--sbatch=--hold")
+            assert "no room for 1 of the runs" in capsys.readouterr().err and len(waiting()) == 3
+        limit(4)
+        assert "with 1 of the 4 runs" in site("--slurm", "--sbatch=--hold")
+    finally:
+        limit(-1)
+
+
+def test_a_limit_on_running_tasks_spans_the_arrays(site):
+    first, second = re.findall(r"job (\d+)", site("--slurm", "--sbatch=--hold --array=%1"))
+    assert field(first, "ArrayTaskThrottle") == "1"
+    assert field(second, "Dependency").startswith(f"afterany:{first}")
+
+
+def test_quiet_is_recorded_and_a_test_submits_nothing(site):
+    assert "to start at" in site("--slurm", "--sbatch=--test-only") and not waiting()
+    site("--slurm", "--sbatch=--quiet --hold")
+    assert site("--status").count("JobHeld") == 4
+
+
+def test_a_sweep_takes_nothing_from_the_job_that_submits_it(site, monkeypatch):
+    outer = call("srun", "--mem-per-cpu=100", "--cpus-per-task=2", "--ntasks=1", "env", "-0")
+    inherited = dict(pair.split("=", 1) for pair in outer.split("\0") if pair.startswith("SLURM"))
+    with monkeypatch.context() as patch:
+        for name, value in (inherited | {"SLURM_CPU_BIND": "mask_cpu:0xF00"}).items():
+            patch.setenv(name, value)
+        (job,) = re.findall(r"job (\d+)", site("--slurm", "--index=0", "--sbatch=--mem=500"))
+    log = finish(f"{job}_0")
+    assert "SLURM_CPUS_ON_NODE=1" in log and "0xF00" not in log
+
+
+@pytest.mark.parametrize("script", ["sweep.sbatch", "nodes.sbatch"])
+def test_a_script_drops_an_outer_jobs_memory_and_binding(script, tmp_path, monkeypatch):
+    stand_in('echo "[$SLURM_CPU_BIND]"', tmp_path, monkeypatch)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    monkeypatch.setenv("SLURM_CPU_BIND", "mask_cpu:0xF00")
+    assert finish(submit(tmp_path, "--array=0", "--mem=500", RUNS / script)) == "[]\n"
+
+
+def test_a_task_gets_its_variables_where_the_site_exports_none(site, monkeypatch):
+    monkeypatch.setenv("SBATCH_EXPORT", "NONE")
+    # Such a job would look for the configuration of the machine's own Slurm.
+    text = Path(RUNS / "sweep.sbatch").read_text()
+    own = f"set -u\nexport SLURM_CONF={os.environ['SLURM_CONF']}\n"
+    Path("own.sbatch").write_text(text.replace("set -u\n", own))
+    monkeypatch.setattr("libml.sweeps.slurm._SCRIPT", Path("own.sbatch"))
+    (job,) = re.findall(r"job (\d+)", site("--slurm", "--index=0"))
+    assert re.search(r"FEWLABELS_STALLS=.*\.stalls-\d+", finish(f"{job}_0"))
