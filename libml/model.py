@@ -186,6 +186,7 @@ class Model(Configurable):
     def companion(self, method: type[Kind], **settings: Any) -> Kind:
         """A run of another method with this one's data, network, seed, folder and device."""
         names = {"seed", *(name for part in _SHARED_WITH_COMPANIONS for name in part.fields())}
+        names.remove("eager")  # That is for debugging this method, and would slow the other down.
         return method(**configuration_of(self).shared_with(schema_of(method), names) | settings)
 
     # What users call.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from libml.backend.tensorflow import load_tensorflow, tf
+from libml.backend.workers import join_workers
 from libml.store.checkpoints import saved_in
 from libml.store.folder import FolderSettings, RunFolder
 from libml.training.loop import Loop
@@ -19,6 +20,7 @@ from libml.training.run import Control, train_run, trainer_of
 from libml.training.scratch import scratch_copy
 from libml.training.trainer import Trainer
 from libml.utils.console import duration, in_bytes, muted
+from libml.utils.errors import UserError
 
 if TYPE_CHECKING:
     from libml.model import Model
@@ -45,6 +47,8 @@ class Cost(NamedTuple):
 
 def dry_run(model: Model) -> Cost:
     """Filling the cache is not counted, since the real run will find it filled."""
+    if join_workers().count > 1:
+        raise UserError("--dry_run measures one process. Run it on one node, with one task.")
     with scratch_copy(model) as twin:
         with muted():
             trainer_of(twin).images()

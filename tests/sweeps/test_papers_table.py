@@ -108,7 +108,7 @@ def test_it_compiles(paper, tmp_path):
 
 
 def test_results_of_older_code_are_marked_and_lead_to_their_source(
-    stripes_npz, tmp_path, monkeypatch, capsys
+    stripes_npz, tmp_path, monkeypatch, capsys, request
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
@@ -117,10 +117,15 @@ def test_results_of_older_code_are_marked_and_lead_to_their_source(
     flags = f"method = 'edited:Mine'\ndataset = '{stripes_npz}.1@12-6'\narch = 'mlp'\nhidden = 8"
     Path("it.toml").write_text(f"[flags]\n{flags}\ntrain_kimg = 1\nhide_test = true")
 
-    def helper(text):
-        Path("helper.py").write_text(f"def scaled(loss):\n    return {text}\n")
+    def forget():
         for name in "helper", "edited":
             sys.modules.pop(name, None)
+
+    request.addfinalizer(forget)
+
+    def helper(text):
+        Path("helper.py").write_text(f"def scaled(loss):\n    return {text}\n")
+        forget()
 
     def command(*words):
         capsys.readouterr()

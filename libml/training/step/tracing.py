@@ -1,5 +1,7 @@
 """A method's loss is traced into a graph, unless --eager runs it as plain Python."""
 
+from __future__ import annotations
+
 import contextlib
 import re
 import traceback
