@@ -50,6 +50,18 @@ class Folder:
         return 100 * float(np.mean([r["label"] == self.truth[r["path"]] for r in pile.labels()]))
 
 
+def trials(pile: Pile, count: int) -> Iterator[None]:
+    """Puts the pile's files back before each trial, so that all start from the same answers.
+
+    The tables go back too, since a pile restores from them the answers that its record has lost.
+    """
+    before = {path: path.read_bytes() for path in pile.folder.iterdir() if path.is_file()}
+    for _ in range(count):
+        for path, data in before.items():
+            path.write_bytes(data)
+        yield
+
+
 @contextlib.contextmanager
 def folder(name: str, draw: int, ratio: int = 0, junk: str = "", most: int = 0) -> Iterator[Folder]:
     """With a `ratio`, its class sizes fall geometrically. A tenth of it is from the set `junk`."""

@@ -20,12 +20,13 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.answering import Figures, quietly, record
-from benchmarks.folders import SIZE, Folder, folder
+from benchmarks.folders import SIZE, Folder, folder, trials
 from benchmarks.pile_draws import EVEN, UNEVEN, loaded
 from libml import Pile, Predictor
 from libml.utils.console import muted
 
 STOPS = 1, 2, 3, 5, 10, 20, 30, 50, 100, 200
+_CHECKS = 300
 _UNUSUAL = "BACKGROUND_Google", "Faces_easy"  # Caltech's.
 _MOST = {"tiles": 1000, "merced": 1200, "caltech_2k": 2000}  # So that their draws differ too.
 
@@ -119,8 +120,13 @@ def tags(name: str) -> Figures:
         run = Predictor(pile.train())
         columns = list(map(run.classes.index, names))
         found["train"] = _precision(truth, run.probabilities(paths)[:, columns], asked)
-        answer(pile.check(130))
-        found |= {"checked": right(), **pile.accuracy()._asdict()}
+        checks = []
+        for _ in trials(pile, _CHECKS):
+            answer(pile.check(130))
+            checks.append((right(), pile.accuracy().at_least))
+        truly, promised = np.transpose(checks)
+        found |= {"checked": truly.mean(), "at_least": promised.mean()}
+        found["failed"] = 100 * np.mean(promised > truly)
     return found | _scikit_learn(features, truth, asked)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.answering import Figures, quietly, record
-from benchmarks.folders import PILES, SIZE, Folder, folder
+from benchmarks.folders import PILES, SIZE, Folder, folder, trials
 from libml import Pile
 from libml.data.source import NO_CLASS
 from libml.inference.files import outputs_of_files
@@ -52,9 +52,7 @@ def piles(setting: str) -> Figures:
     found = collections.defaultdict[str, list[float]](list)
     with folder(name, 1, **shape) as one:
         one.ask(pile := one.open(), first)
-        before = (path := pile.folder / "answers.jsonl").read_bytes()
-        for _ in range(_TRIALS):
-            path.write_bytes(before)
+        for _ in trials(pile, _TRIALS):
             looks = list(_looks(one, pile, steps))
             found["failed"].append(100 * any(least > right + 1e-9 for right, least in looks))
             found["right"].append(looks[-1][0])

@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose
 
 from benchmarks import gpu, h100, hlo, parts
 from benchmarks.export import export
+from benchmarks.folders import trials
 from benchmarks.one_run import measure
-from libml import UserError
+from libml import Pile, UserError
 from libml.config.fields import as_flags
 from libml.config.flags import parse_flags
 from libml.networks.settings import _ARCHITECTURES
@@ -188,3 +189,11 @@ def test_the_benchmark_follows_a_real_run_and_counts_its_operations(tiny):
     assert figures["forward_flop"] == 2 * (8 * 8 * kernels + 4 * 3)
     assert 4 <= figures["steps"] < 1024
     assert figures["peak"] >= figures["own_late"] > 1e8
+
+
+def test_every_trial_of_a_check_starts_from_the_same_answers(pile):
+    opened, paths = Pile("pile"), list(pile)
+    opened.answer({path: pile[path] for path in paths[:4]})
+    for trial, _ in enumerate(trials(opened, 3)):
+        opened.answer({paths[4 + trial]: pile[paths[4 + trial]]})
+        assert sum(row["source"] == "person" for row in opened.labels()) == 5
