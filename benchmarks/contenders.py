@@ -51,7 +51,7 @@ def labels_alone(pool: Pool, new: np.ndarray) -> Predicted:
     known = np.flatnonzero(pool.labels != UNLABELED)
     embeddings, groups = pool.embeddings[known], pool.space.layer_groups
     space = EmbeddingSpace(lambda: embeddings, np.arange(len(known)), groups)
-    head = fit_label_head(space, pool.labels[known], pool.classes)
+    head = fit_label_head(space, pool.labels[known], pool.classes, equal=False)
     return _predicted(head, new, OutlierDetector.fit(pool))
 
 

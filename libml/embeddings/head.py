@@ -12,6 +12,7 @@ from libml.utils.rows import UNLABELED, spread_out
 _ALL_AXES, _SUMMARY_AXES = (512, 0.2), (256, 0.0)
 _PENALTY = 0.7  # Tuned.
 _SHARPNESS, _LABEL_WEIGHT = 1.5, 4.0  # Tuned: the power of a guess, and a label's weight beside it.
+_BALANCE_OF_LABELS = 0.5  # Tuned: a class counts by the square root of its number of labels.
 _AS_NEW = 0.5  # Tuned: an image that the fit has seen is scored half way to being left out.
 _FEWEST_COMPARED, _MOST_COMPARED = 100, 1000  # Enough images to set the confidence by.
 _USUAL_FACTOR = 7.0  # Tuned: from scores to logits, if no image can be compared.
@@ -21,19 +22,15 @@ _FACTORS = np.exp(np.linspace(-0.5, 1.5, 9))
 
 
 def fit_head(
-    space: EmbeddingSpace,
-    labels: np.ndarray,
-    guesses: np.ndarray,
-    further: int = 0,
-    group: str = "",
+    space: EmbeddingSpace, labels: np.ndarray, guesses: np.ndarray, further: int = 0
 ) -> Head:
-    """A ridge regression from the main axes of the embedding, or of one layer group, to guesses.
+    """A ridge regression from the main axes of the embedding to the guesses.
 
     It is right more often than they are, so each `further` fit goes by the last one's guesses.
     Labels stay, and so do guesses with all classes equal. Agreeing with itself proves nothing, so
     the last fit is as sure as the first.
     """
-    mean, axes, points = _placed(space, group)
+    mean, axes, points = _placed(space)
     guesses = np.array(guesses, np.float32)
     free = (labels == UNLABELED) & (np.ptp(guesses, axis=1) > 0)
     kernel, accuracy = _fit(points, labels, guesses)
@@ -43,24 +40,34 @@ def fit_head(
     return Head.through(mean, axes, kernel[:-1], kernel[-1])
 
 
-def fit_label_head(space: EmbeddingSpace, labels: np.ndarray, classes: int) -> Head:
-    """The same regression to labels alone. So few images need the network's own summary."""
-    targets = labels[:, None] == np.arange(classes)
-    return fit_head(space, labels, targets, group=next(iter(space.layer_groups)))
+def fit_label_head(space: EmbeddingSpace, labels: np.ndarray, classes: int, equal: bool) -> Head:
+    """The same regression to labels alone. So few images need the network's own summary.
+
+    Only the labels' numbers tell how large the classes are, so unless those are known to be
+    `equal`, a rare class is weighted up just part of the way.
+    """
+    mean, axes, points = _placed(space, next(iter(space.layer_groups)))
+    targets = np.eye(classes, dtype=np.float32)[labels]
+    kernel, _ = _fit(points, labels, targets, balance=1 if equal else _BALANCE_OF_LABELS)
+    return Head.through(mean, axes, kernel[:-1], kernel[-1])
 
 
 def _fit(
-    points: np.ndarray, labels: np.ndarray, guesses: np.ndarray, accuracy: float | None = None
+    points: np.ndarray,
+    labels: np.ndarray,
+    guesses: np.ndarray,
+    accuracy: float | None = None,
+    balance: float = 1,
 ) -> tuple[np.ndarray, float]:
     """The kernel, and its mean confidence: the `accuracy`, or else what the guesses expect.
 
-    Surer guesses count for more, and those with all classes equal for nothing. Rare classes count
-    as much as common ones, or the fit would smooth them away. Their sizes are in the guesses.
+    Surer guesses count for more, and those with all classes equal for nothing. With a `balance` of
+    1, rare classes count as much as common ones, so that the fit does not smooth them away.
     """
     known, targets = labels != UNLABELED, guesses**_SHARPNESS
     targets /= targets.sum(axis=1, keepdims=True).clip(1e-30)
     weights = np.ptp(targets, axis=1) * np.where(known, _LABEL_WEIGHT, 1)
-    weights *= targets @ (1 / (1e-6 + (weights > 0) @ targets))
+    weights *= targets @ (1e-6 + (weights > 0) @ targets) ** -balance
     ridge = Ridge(points, weights / max(weights.mean(), 1e-30), _PENALTY)
     rows = _compared(labels, weights > 0)
     scores = ridge.left_out(targets, rows, np.where(known[rows, None], 1, _AS_NEW))

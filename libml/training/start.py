@@ -51,13 +51,13 @@ def start(
     if pool.tags is not None and (chances := method.guess_tags(pool)) is not None:
         classifier.load_head(fit_tag_head(pool.space, pool.tags, chances))
         return None
-    guesses = method.guess_pool(pool)
+    guesses, equal = method.guess_pool(pool), settings.data.class_sizes == "equal"
     if guidance:
         classifier.load_head(guidance.head)
     elif guesses is None:
         if pretrained:
-            fit_to_labels(classifier, data, pools.normalizer)
-    elif pretrained and settings.data.class_sizes == "equal":
+            fit_to_labels(classifier, data, equal, pools.normalizer)
+    elif pretrained and equal:
         sharp = np.power(guesses, _SHARPNESS_OF_EQUAL, dtype=float) + 1e-30
         classifier.load_head(fit_head(pool.space, pool.labels, sharp / sharp.sum(1, keepdims=True)))
     elif pretrained:
@@ -69,7 +69,7 @@ def start(
 
 
 def fit_to_labels(
-    classifier: Classifier, data: Dataset, normalizer: TurnNormalizer | None = None
+    classifier: Classifier, data: Dataset, equal: bool, normalizer: TurnNormalizer | None = None
 ) -> None:
     """Fit the last layer to some labelled images of each class, by the network's own summary."""
     classes, rows = len(data.source.classes), data.in_order(data.labeled)
@@ -78,7 +78,7 @@ def fit_to_labels(
         embeddings = embeddings_of(classifier, data.source.train_images, rows)
         labels, groups = data.source.train_labels[rows], classifier.description.layer_groups
         space = EmbeddingSpace(lambda: embeddings, np.arange(len(rows)), groups, None, normalizer)
-        classifier.load_head(fit_label_head(space, labels, classes))
+        classifier.load_head(fit_label_head(space, labels, classes, equal))
 
 
 def start_from(run: str, classifier: Classifier, classes: list[str]) -> None:

@@ -43,7 +43,7 @@ def test_the_fitted_last_layer_already_tells_the_classes_apart(tiny, tmp_path, c
     arrays = {k: np.minimum(v, classes - 1) if k[0] == "y" else v for k, v in stripes().items()}
     np.savez(tmp_path / "set.npz", **arrays)
     classifier = built(Supervised, classes=classes, arch="mlp", hidden=256).classifier
-    fit_to_labels(classifier, load(tmp_path / "set.npz"))
+    fit_to_labels(classifier, load(tmp_path / "set.npz"), equal=False)
     logits = classifier(to_unit_range(arrays["x_test"]), ema=True).logits
     assert_array_equal(np.argmax(logits, axis=1), arrays["y_test"])
 

@@ -18,7 +18,7 @@ from libml.backend.draws import Draws
 from libml.cli import main
 from libml.config.methods import method_names
 from libml.diagnostics.contract import Contract
-from libml.embeddings.head import fit_head
+from libml.embeddings.head import fit_label_head
 from libml.embeddings.layer_groups import BLOCKS
 from libml.embeddings.pool import Pool
 from libml.embeddings.probabilities import softmax
@@ -151,7 +151,7 @@ def test_it_ends_with_the_guides_fit_to_the_learnt_features(data, adapt):
         EmbeddingSpace(lambda: train, np.arange(len(rows)), BLOCKS),
         DATA["y_train"][rows],
     )
-    kernel, bias = fit_head(space, labels, np.eye(3)[labels], group="class token")
+    kernel, bias = fit_label_head(space, labels, 3, equal=False)
     assert_allclose(predictor.probabilities(IMAGES), softmax(test @ kernel + bias), atol=0.01)
 
 
