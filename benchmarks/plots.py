@@ -7,11 +7,6 @@ from matplotlib.figure import Figure
 from benchmarks.recorded import RecordedExperiment, by_method, experiments, mean
 from libml.report.figures import colour
 
-_PLOTTED = {
-    "lee2013_short": "Lee's network on MNIST, 600 labels",
-    "mnist_corrupted": "MNIST, half of the labels redrawn",
-}
-
 
 def plots() -> dict[str, Figure]:
     """By their files' names."""
@@ -69,8 +64,10 @@ def _finish(axes: Axes, title: str, along: str) -> None:
 
 def curves_plot() -> Figure:
     """Test accuracy through the runs of each plotted recipe."""
-    shown = {title: experiments(name) for name, title in _PLOTTED.items()}
-    shown = {title: rows for title, rows in shown.items() if any(row.entries for row in rows)}
+    shown = {
+        "Lee's network on MNIST, 600 labels": experiments("lee2013_short")[:3],
+        "MNIST, half of the labels redrawn": experiments("mnist_corrupted"),
+    }
     figure = Figure((4 * len(shown), 4), layout="constrained")
     panels = figure.subplots(1, len(shown), squeeze=False)[0]
     for axes, (title, rows) in zip(panels, shown.items(), strict=True):

@@ -6,6 +6,7 @@ It needs the sets of `benchmarks.piles` under $ML_DATA, and writes results/label
 """
 
 import collections
+import contextlib
 import csv
 import statistics
 import sys
@@ -91,7 +92,8 @@ def predictions(setting: str) -> Figures:
         wrong[1] = True
     else:
         name, shape, labels, percent, looks = _PREDICTIONS[setting]
-        with folder(name, 1, **shape) as one:
+        # `suggest` keeps its answers in the working directory.
+        with folder(name, 1, **shape) as one, contextlib.chdir(one.place):
             wrong, doubt = _mistakes(one, labels, percent, looks[-1])
     for _ in range(_TRIALS):
         turns, asked = generator.permutation(len(wrong)), percent

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 import statistics
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +54,8 @@ def experiments(name: str) -> list[RecordedExperiment]:
         own = [
             flag
             for flag in flags
-            if flag == "--pretrain" or ("warmup" not in flag and any(flag not in o for o in others))
+            if flag == "--pretrain"
+            or (not re.search("warmup|report_kimg", flag) and any(flag not in o for o in others))
         ]
         entries = [entry for run, _ in runs if (entry := recorded.get(run.command()))]
         (run, first), splits = runs[0], [planned.split for _, planned in runs]

@@ -27,7 +27,8 @@ def table(*names: str) -> str:
     rows = [row for name in names for row in experiments(name)]
     datasets = list(dict.fromkeys(row.first.dataset for row in rows))
     hardware = sorted({entry["hardware"] for row in rows for entry in row.entries})
-    cells = [_cells(row, with_cores=len(hardware) > 1) for row in rows]
+    splits = max((row.splits for row in rows), key=len)  # A row with fewer has the first of them.
+    cells = [_cells(row, splits, with_cores=len(hardware) > 1) for row in rows]
     if len(datasets) > 1:
         cells = [
             {"Data": f"`{dataset}`"} | own
@@ -61,14 +62,14 @@ def _spread(scores: list[float]) -> str:
     return f"{statistics.fmean(scores):.1f} ± {statistics.stdev(scores):.1f}"
 
 
-def _cells(row: RecordedExperiment, with_cores: bool) -> dict[str, str]:
+def _cells(row: RecordedExperiment, every: list[Any], with_cores: bool) -> dict[str, str]:
     finals, figure = row.finals(), published.figure_for(row.first)
     each = [f"{value:.2f}" for value in finals] + ["not run"] * (len(row.splits) - len(finals))
     minutes = [entry["minutes"] for entry in row.entries if entry["minutes"]]
-    several, splits = len(finals) > 1, ", ".join(map(str, filter(None, row.splits)))
+    several, splits = len(finals) > 1, ", ".join(map(str, filter(None, every)))
     return {
         "Method": f"`{row.label}`",
-        f"Split{'s' * (len(each) > 1)} {splits}" if splits else "Accuracy": ", ".join(each),
+        f"Split{'s' * (len(every) > 1)} {splits}" if splits else "Accuracy": ", ".join(each),
         "Mean": f"{statistics.fmean(finals):.1f} ± {statistics.stdev(finals):.1f}"
         if several
         else "",
