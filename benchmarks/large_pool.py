@@ -62,7 +62,9 @@ def main(images: int, classes: int, commands: list[str]) -> None:
                 _refit(data, pool_of(data, data.unlabeled, data.labeled, shared))
                 continue
             started, line = time.monotonic(), [sys.executable, "-m", "fewlabels", command]
-            _, status, usage = os.wait4(subprocess.Popen(line + arguments[command]).pid, 0)
+            _, status, usage = os.wait4(
+                subprocess.Popen(line + arguments[command], cwd=scratch).pid, 0
+            )
             if status:
                 sys.exit(f"{command} failed.")
             seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
