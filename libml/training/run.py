@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Collection
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,7 +49,7 @@ class Control(NamedTuple):
 
     pause_kimg: int = 0
     on_report: Callable[[dict[str, float]], Any] | None = None  # It pauses by returning True.
-    drive: Callable[[Loop], None] = Loop.run  # A dry run takes only a few steps.
+    drive: Callable[[Loop], None] = methodcaller("run")  # A dry run takes only a few steps.
     is_kept: bool = True  # Whether the folder stays, and so is worth naming.
 
 

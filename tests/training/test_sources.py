@@ -81,7 +81,7 @@ def test_an_edited_loss_gets_new_runs_and_a_row_of_its_own(write, capsys):
     assert len(list(Path("experiments/s").iterdir())) == 1
     old, new = sorted(rows(METHOD.replace("1.0", "-1.0"), 0, 1), key=lambda row: row["runs"])
     assert (old["last01"], new["splits"]) == (first["last01"], "1 2") and new["last01"] < 50
-    assert old["settings"] != new["settings"] and "method_hash=" in new["settings"]
+    assert old["code"] != new["code"] and (old["note"], new["note"]) == ("older code", "")
 
 
 def test_an_upgrade_of_fewlabels_is_no_edit(write, monkeypatch):
