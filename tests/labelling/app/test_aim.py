@@ -21,7 +21,7 @@ def labelling(pile, page):
     rows = [
         {"path": p, "label": FLOWERS[kinds.index(c)] * (p < "pile/012")} for p, c in pile.items()
     ]
-    write_rows("t.csv", rows)
+    write_rows("t.csv", sorted(rows, key=lambda row: row["label"]))  # Keys go by the table's order.
     with app("t.csv") as address:
         page.goto(address)
         look(page)
