@@ -20,6 +20,7 @@ setup(
         "libml.labelling.app": ["static/*"],
         "libml.labelling": ["static/*"],
         "libml.labelling.offline": ["*.html"],
+        "libml.inference.export": ["*.jinja"],
         "libml.store": ["*.json"],
         "libml.report": ["*.html"],
     },
@@ -28,6 +29,7 @@ setup(
         "ai-edge-litert",
         "filelock>=4.7",
         "flask>=3",
+        "flatbuffers",
         "huggingface_hub",
         "imagecodecs",  # tifffile's compressions, and PNGs of 16-bit colour.
         "importlib_resources",  # tensorflow-datasets needs it to download, and does not declare it.
@@ -55,7 +57,7 @@ setup(
         "gpu": ["tensorflow[and-cuda]>=2.22", "nvidia-cudnn-cu12<9.11"],
         "dicom": ["pydicom>=3"],
         "heic": ["pillow-heif"],
-        "onnx": ["tf2onnx>=1.17"],
+        "onnx": ["onnxruntime", "tf2onnx>=1.17"],
         "test": [
             "hypothesis",
             "onnxruntime",

@@ -99,7 +99,7 @@ def _whole(name: str, **flags: Any) -> HeldOutPile:
 @functools.cache
 def loaded(name: str, **flags: Any) -> tuple[DecodedData, np.ndarray]:
     """A whole set under $ML_DATA, and its features."""
-    network = NetworkSettings.of(_NETWORK | flags)
+    network = NetworkSettings.of(_NETWORK | flags).for_guessing()
     settings = DataSettings.of({"dataset": name, "image_size": 112} | flags)
     with muted():
         data = load_data(settings, sides=network.sides())

@@ -6,6 +6,7 @@ from algorithms.comatch import CoMatch
 from algorithms.crmatch import CRMatch
 from algorithms.dash import Dash
 from algorithms.defixmatch import DeFixMatch
+from algorithms.distill import Distill
 from algorithms.entropy_minimization import EntropyMinimization
 from algorithms.fixmatch import FixMatch
 from algorithms.flexmatch import FlexMatch
@@ -61,6 +62,7 @@ __all__ = [
     "CoMatch",
     "Dash",
     "DeFixMatch",
+    "Distill",
     "EntropyMinimization",
     "FixMatch",
     "FlexMatch",

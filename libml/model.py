@@ -15,6 +15,7 @@ from libml.backend.variables import Variables
 from libml.data.loading import DataSettings, dataset_of_arrays
 from libml.embeddings.pool import Pool
 from libml.inference.predictor import Predictor
+from libml.inference.teacher import taught_by
 from libml.losses import cross_entropy
 from libml.networks.classifier import ClassifierSettings
 from libml.store.folder import FolderSettings
@@ -248,3 +249,5 @@ class Model(Configurable):
     def state(self) -> Variables:
         """All the variables of the run, by their paths in a checkpoint."""
         return self._step.variables()
+
+    _taught = staticmethod(taught_by)  # Training lies below inference, and cannot import it.

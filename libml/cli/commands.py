@@ -1,7 +1,7 @@
 """The commands. Shells leave the ~ of --output=~/file as it is, so every path is expanded."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from libml.cli.cache import REMADE, cache
 from libml.cli.command import Command
@@ -11,12 +11,13 @@ from libml.config.fields import suggestion
 from libml.config.flags import parse_flags
 from libml.config.methods import method_names
 from libml.diagnostics.doctor import doctor
-from libml.inference.evaluate import evaluate
-from libml.inference.export import export
+from libml.inference import distill
+from libml.inference.evaluate import compare, evaluate
+from libml.inference.export import ExportOptions, export
 from libml.inference.predict import PredictOptions, predict
 from libml.labelling.findings import inspect
 from libml.labelling.offline.suggest import suggest
-from libml.labelling.opening import PILE_SETTINGS, PLACES, READING, SETTINGS
+from libml.labelling.opening import GROUPING, PILE_SETTINGS, PLACES, READING, SETTINGS
 from libml.store.best import best_of
 from libml.store.provenance import commit, installed_version
 from libml.store.records import one_run
@@ -152,18 +153,44 @@ class InspectCommand(_Writing):
         inspect(self.flags | {"dataset": data}, self.output_file("output"))
 
 
-class EvaluateCommand(_OnRun):
+class EvaluateCommand(_OnRun, _Writing):
     """Measure a run's accuracy on labels that it has not seen.
 
     RUN is a run's folder, one of its checkpoints, or a --train_dir for its latest run. LABELLED is
     whatever --dataset takes in training. By default, the run's own held-out images are scored.
     """
 
-    shared = (*READING, *PLACES)
+    recall: Annotated[
+        str, "CLASS:95 finds the threshold that catches 95% of that class, and what it costs."
+    ] = ""
+    against: Annotated[str, "Another run, to compare with on the same images."] = ""
+    output: Annotated[str, "With --against, a .csv file for the images whose labels differ."] = ""
+    shared = (*READING, *GROUPING, *PLACES)
 
     def run(self, run: str, labelled: str = "") -> None:
         flags = self.flags | ({"arch": self.arch} if self.arch else {})
-        evaluate(self.checkpoint(run), flags, labelled)
+        if self.recall and (self.against or not labelled):
+            raise UsageError("--recall takes one run, and LABELLED images to find a threshold by.")
+        if self.against:
+            output = self.output_file("output", ".csv") if self.output else None
+            compare((self.checkpoint(run), self.checkpoint(self.against)), flags, labelled, output)
+        elif self.output:
+            raise UsageError("--output goes with --against.")
+        else:
+            evaluate(self.checkpoint(run), flags, labelled, self.recall)
+
+
+class DistillCommand(Command):
+    """Train a small, fast network on a run's labels and its guesses.
+
+    RUN is a run's folder, or a --train_dir for its latest run. The result is an ordinary run beside
+    it. By default the network is mobilenetv4_small, and the length takes minutes on a CPU.
+    """
+
+    shared = distill.FLAGS
+
+    def run(self, run: str) -> None:
+        distill.distill(distill.teacher_of(one_run(Path(run).expanduser())), self.flags)
 
 
 class PredictCommand(_OnRun, _Writing, PredictOptions):
@@ -182,20 +209,17 @@ class PredictCommand(_OnRun, _Writing, PredictOptions):
         predict(self.checkpoint(run), [images, *more], output, self, self.flags | flags)
 
 
-class ExportCommand(_OnRun, _Writing):
+class ExportCommand(_OnRun, _Writing, ExportOptions):
     """Write a run as a model that loads without fewlabels.
 
     RUN is a run's folder, one of its checkpoints, or a --train_dir for its latest run.
     """
 
     output: Annotated[str, "A new folder, or a file."]
-    format: Annotated[
-        Literal["", "saved_model", "keras", "litert", "onnx"], "By default, the suffix decides."
-    ] = ""
 
     def run(self, run: str) -> None:
         output = Path(self.output).expanduser()
-        export(self.checkpoint(run), output, self.format, self.overwrite, self.arch)
+        export(self.checkpoint(run), output, self, self.overwrite, self.arch)
 
 
 class ReportCommand(_Writing):
@@ -256,7 +280,7 @@ class DoctorCommand(Command):
 _COMMANDS = (
     *(TrainCommand, ResumeCommand, SweepCommand, TableCommand),
     *(LabelCommand, SuggestCommand, InspectCommand),
-    *(EvaluateCommand, PredictCommand, ExportCommand, ReportCommand),
+    *(EvaluateCommand, PredictCommand, DistillCommand, ExportCommand, ReportCommand),
     *(CheckCommand, DoctorCommand, CacheCommand),
 )
 COMMANDS: dict[str, type[Command]] = {kind.name(): kind for kind in _COMMANDS}

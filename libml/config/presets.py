@@ -101,6 +101,24 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train_kimg": 4,
         "keep_ckpt": 2,
     },
+    # A small network, for `fewlabels distill`.
+    "small": {
+        "arch": "mobilenetv4_small",
+        "freeze_bn": False,
+        "augment": "dj.dj",
+        "zoom": 0.1,
+        "batch": 8,
+        "uratio": 7,
+        "imbalance": "no",
+        "balance_classes": True,
+        "optimizer": "adam",
+        "lr": 0.002,
+        "lr_rampup": 0.1,
+        "lr_schedule": "linear",
+        "lr_end": 0.0,
+        "wd": 0.0,
+        "keep_ckpt": 2,
+    },
     "lee2013": {
         "arch": "mlp",
         "imbalance": "no",
@@ -152,7 +170,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 # A preset that builds on another gets all its values first, with each method's own entry for it.
-BUILDS_ON = dict.fromkeys(("fast", "finetune", "frozen", "adapt"), "quick") | {"scratch": "fast"}
+BUILDS_ON = dict.fromkeys(("fast", "finetune", "frozen", "adapt", "small"), "quick") | {
+    "scratch": "fast"
+}
 
 
 class PresetSettings(Settings):

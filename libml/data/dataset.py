@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libml.backend.draws import stream_key
+from libml.data.groups import GroupCounts, counts_of, dealt, group_numbers, held_out_groups
 from libml.data.names import DatasetName
 from libml.data.source import CHECK, NO_CLASS, DecodedData, Importer
 from libml.data.splits import labeled_split, unlabeled_order
@@ -53,7 +54,13 @@ class Dataset:
                     f"{name} asks for {count:,} {what}, but {name.name} has only {len(known):,} "
                     "labelled training images."
                 )
-        held_out = np.fromiter(itertools.islice(unlabeled_order(labels), name.valid), np.int64)
+        apart = np.empty(0, int)  # The groups of the validation images, with all their others.
+        if source.groups:
+            apart = held_out_groups(labels, group_numbers(source)[: len(labels)], name.valid)
+            held_out, labels = np.intersect1d(apart, known), labels.copy()
+            labels[apart] = UNLABELED
+        else:
+            held_out = np.fromiter(itertools.islice(unlabeled_order(labels), name.valid), np.int64)
         if name.seed is None or name.labels is None:
             labeled = np.setdiff1d(known, held_out)
         else:
@@ -65,7 +72,7 @@ class Dataset:
                 f"such as {source.classes[missing[0]]!r}. Ask for "
                 f"{'fewer validation images' if name.labels is None else 'more labels'}."
             )
-        left_out = np.append(held_out, source.marks.get(NO_CLASS, []))
+        left_out = np.concatenate([held_out, apart, source.marks.get(NO_CLASS, [])])
         unlabeled = np.setdiff1d(np.arange(len(labels)), left_out)
         if not len(unlabeled) and importer.labels_needed:
             raise UserError(f"{name} holds out every training image. Ask for fewer to validate.")
@@ -149,22 +156,42 @@ class Dataset:
         labels = np.where(np.isin(rows, known), self.source.labels[rows], UNLABELED)
         every, marked = np.arange(len(rows)), np.isin(rows, self.marked)
         own = {"keys": self.source.keys[rows], "marks": {NO_CLASS: every[marked].tolist()}}
-        source = replace(self.source, train_images=embeddings, train_labels=labels, **own)
+        source = replace(
+            self.source, train_images=embeddings, train_labels=labels, groups=[], **own
+        )
         return Dataset(self.name, source, every[labels != UNLABELED], every[~marked], every[:0])
 
-    def folds(self, count: int) -> list[np.ndarray]:
-        """The labelled images, dealt out by class. A class's only one is in no fold."""
+    def folds(self, count: int, groups: np.ndarray | None = None) -> list[np.ndarray]:
+        """The labelled images, dealt out by class. Their own groups, or those, stay together."""
         rows = self.source.by_pixels(self.labeled)
-        labels = self.source.train_labels[rows]
-        rows = rows[np.bincount(labels)[labels] > 1]
-        rows = rows[np.argsort(self.source.train_labels[rows], kind="stable")]
-        return [rows[fold::count] for fold in range(min(count, len(rows)))]
+        groups = group_numbers(self.source) if groups is None else groups
+        return dealt(rows, self.source.train_labels[rows], groups[rows], count)
+
+    def trained_groups(self) -> set[str]:
+        """The names of those that have a labelled or an unlabelled training image."""
+        rows = np.union1d(self.labeled, self.unlabeled).tolist() if self.source.groups else ()
+        return {self.source.groups[row] for row in rows}
+
+    def held_out_groups(self) -> dict[str, GroupCounts]:
+        """Of the validation and the test images, if there are groups."""
+        first = {"validation": 0, "test": len(self.source.train_labels)}
+        return {
+            part: counts_of(self.source, first[part] + rows, self.trained_groups())
+            for part, (_, _, rows) in self.parts().items()
+            if self.source.groups and part in first
+        }
+
+    def remark_on(self, part: str) -> str:
+        """Which images a figure for that part is of, with any caveat."""
+        counts, size = self.held_out_groups().get(part), len(self.parts()[part].rows)
+        return f"{size:,} {part} images. {counts.caveat(part) if counts else ''}".rstrip()
 
     def split_hash(self) -> str:
         """Tells this division of the source from others."""
         marked = [self.marked.tolist()] if len(self.marked) else []
         pooled = [CHECK] * bool(np.isin(self.valid, self.unlabeled).any())
-        return digest([self.labeled.tolist(), self.valid.tolist(), *marked, *pooled])
+        groups = [{"groups": group_numbers(self.source).tolist()}] if self.source.groups else []
+        return digest([self.labeled.tolist(), self.valid.tolist(), *marked, *pooled, *groups])
 
     def describe(self, semi_supervised: bool) -> str:
         """The sizes of the parts, in a line."""
@@ -183,7 +210,13 @@ class Dataset:
             f"{self.name}: {sizes}; "
             f"{form}, {len(self.source.classes)} {'tags' if self.source.tagged else 'classes'}."
         )
-        if overlap := self.name.valid + self.source.own_valid - len(self.valid):
+        if groups := self.source.groups:
+            alone = f", and {count:,} are in none" if (count := groups.count("")) else ""
+            text += (
+                f" The images are in {len(set(groups) - {''}):,} groups, by "
+                f"{self.source.group_name}{alone}."
+            )
+        elif overlap := self.name.valid + self.source.own_valid - len(self.valid):
             text += f" Validation leaves out {overlap:,} that the split labels."
         return f"{text} {self.source.remark}".strip()
 

@@ -12,9 +12,10 @@ from libml.data.cache import cached
 from libml.data.class_names import Names, read_names, spelt_like, whole_setting, with_names
 from libml.data.dataset import Dataset
 from libml.data.given import stacked
+from libml.data.groups import with_groups
 from libml.data.images import FALLBACK_SIDE, LARGEST_KEPT_SIDE, Fit, Sizing
 from libml.data.importers import local_importer
-from libml.data.importers.flags import AUTO, ReadingFlags, Subfolders
+from libml.data.importers.flags import AUTO, NONE, ReadingFlags, Subfolders
 from libml.data.importers.folder import FolderImporter
 from libml.data.importers.npz import save_arrays
 from libml.data.importers.tfds import TfdsImporter
@@ -80,6 +81,18 @@ class DataSettings(Settings):
         "or none.",
         UNHASHED,
     ] = ""
+    group_column: Annotated[
+        str,
+        "A table's column that says which images belong together, such as a video's frames; or "
+        "none. Default: one that is named like patient_id, video_id or sequence_id.",
+        UNHASHED,
+    ] = ""
+    group_pattern: Annotated[
+        str,
+        "The same from the images' paths: a regular expression, whose first part in brackets is "
+        "the group.",
+        UNHASHED,
+    ] = ""
     missing: Annotated[
         str,
         "The cells that mean no label, between commas. auto knows NA, nan, NULL and their like.",
@@ -135,7 +148,7 @@ class DataSettings(Settings):
         bool,
         f'Say "{NO_CLASS}" for an image that is unlike the training images, or like those that '
         "are marked so.",
-        FROZEN_OR_GUIDED,
+        OnlyWith(("frozen", "guide", "learn_from")),
         Otherwise(False),
     ] = True
     no_class: Annotated[
@@ -198,6 +211,7 @@ def load_data(
     data = read_by(*found, settings, sizing, names)
     if shape and data.shape != tuple(shape):
         data = read_by(*found, settings, sizing._replace(shape=tuple(shape)), names)
+    check_groups(settings, data)
     if settings.long_tail:
         data = long_tailed(data, settings.long_tail, settings.pool_tail, settings.pool_most)
     return data.corrupted(settings.corrupt_labels, seed) if settings.corrupt_labels else data
@@ -227,7 +241,22 @@ def read_by(
         if not settings.skip_unreadable:
             raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
         warn(f"{problem}\nThey are left out.")
+    source = with_groups(source, importer, settings.group_pattern)
     return Dataset.split(name, with_names(source, names) if names else source, importer)
+
+
+def check_groups(settings: DataSettings, data: Dataset) -> None:
+    """Refuse a flag for groups that finds none."""
+    if data.source.groups:
+        return
+    if pattern := settings.group_pattern:
+        example = f", such as {files[0]}" if (files := data.source.files) else ""
+        raise UserError(f"--group_pattern={pattern} matches no path of {data.name.name}{example}.")
+    if (column := settings.group_column) not in ("", NONE):
+        raise UserError(
+            f"{data.name.name} has no column {column!r} with groups in it. If the images' paths "
+            "name their groups, use --group_pattern."
+        )
 
 
 def find_importer(

@@ -46,6 +46,8 @@ class Manifest:
     tags: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int8))
     # For each of those rows, whether a tag that is not among the `classes` is absent.
     whole_tags: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    groups: list[str] = field(default_factory=list)  # Each row's, or "", if any row has one.
+    group_name: str = ""  # Their column, or the flag that gave them.
 
     @property
     def tagged(self) -> bool:
@@ -122,6 +124,10 @@ class Importer(abc.ABC):
     @abc.abstractmethod
     def read(self, store: Store) -> Manifest:
         """Write the pixels to the store, and return the rest."""
+
+    def groups(self) -> tuple[str, dict[str, str]]:
+        """The column that names groups, and its cell for each of the manifest's `files`."""
+        return "", {}
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:
         """The positions of a labelled split that comes with the data, if there is one."""

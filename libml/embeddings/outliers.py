@@ -18,12 +18,14 @@ from libml.embeddings.ridge import inverse_root
 from libml.utils.rows import UNLABELED, each_class, in_chunks, spread_out, unit
 
 _MOST_EXAMPLES, _MOST_JUNK = 2048, 512  # These keep a checkpoint at about 10 MB.
-_NEAREST, _SHRINKAGE = 3, 2.0  # Tuned.
+_MOST_COMPARED = 256  # Enough examples for a decile.
+_SMALL = 128  # The features that a small detector keeps.
+NEAREST, _SHRINKAGE = 3, 2.0  # Tuned.
 _FEWEST_WHITENED = 50  # With fewer examples, the covariance has only the classes' differences.
 _OWN_REFUSED = 0.003  # Tuned: the share of the pile's own images that the limit is set to refuse.
 # Tuned. It is far above that of an outlier, since a few junk examples would vouch for all the rest.
 _EXAMPLE_REACH = 0.4
-_TWIN, _MOST_TWINS = 0.15, 16  # Measured: a copy of an image lies nearer than the first.
+TWIN, _MOST_TWINS = 0.15, 16  # Measured: a copy of an image lies nearer than the first.
 _LEAST_LIMIT = 0.5  # Half the distance of two random images is never far.
 # Tuned: in logarithms, the limit's distance from the median score over the 80th percentile's. More
 # than this comes from junk that is scattered through the pile.
@@ -41,8 +43,11 @@ class OutlierDetector(NamedTuple):
     whitening: np.ndarray  # A matrix for each part. The examples and the junk are whitened by it.
 
     @classmethod
-    def fit(cls, pool: Pool) -> OutlierDetector:
-        """From labelled images of each class, and from those others that the labels reach."""
+    def fit(cls, pool: Pool, small: bool = False) -> OutlierDetector:
+        """From labelled images of each class, and from those others that the labels reach.
+
+        A `small` one takes less than a megabyte, for a network that is meant to be small.
+        """
 
         def vectors(rows: np.ndarray) -> np.ndarray:
             return unit(pool.space.parts(rows)).swapaxes(0, 1)
@@ -57,11 +62,16 @@ class OutlierDetector(NamedTuple):
         # The whitening flatters the examples that it is fitted to, so the others set the limit.
         examples = vectors(np.append(known, others))
         whitening = np.stack([_whitening(part[::2]) for part in examples]).astype(np.float16)
+        if small:
+            whitening = np.stack(
+                [_narrowed(*pair) for pair in zip(whitening, examples, strict=True)]
+            )
         examples = (examples @ whitening).astype(np.float16)
         some = examples[:, spread_out(np.arange(examples.shape[1]), 256)]
         ((_, distances),) = _distances(some, some, np.ones(len(some)))
         scales = np.median(distances.reshape(len(some), -1), axis=1).clip(1e-3)
-        scores, nearest = _among_themselves(examples, scales, len(known))
+        every = np.arange(examples.shape[1])
+        scores, nearest = _among_themselves(examples, scales, len(known), every)
         limits = _by_class(scores[: len(known)], pool.labels[known])[nearest]
         limits = np.maximum(limits, _limit(scores[1::2] if len(scores) > 1 else scores))
         kept = (scores <= limits) | (np.arange(len(scores)) < len(known))
@@ -72,21 +82,32 @@ class OutlierDetector(NamedTuple):
 
     def refuses(self, embeddings: np.ndarray) -> np.ndarray:
         """Whether each image is of no class."""
-        images = embeddings.reshape(len(embeddings), len(self.scales), -1).swapaxes(0, 1)
-        images = unit(images.astype(np.float32)) @ self.whitening.astype(np.float32)
+        images = self._whitened(embeddings)
         both, count = np.hstack([self.examples, self.junk]), self.examples.shape[1]
         refused = np.zeros(len(embeddings), bool)
         for rows, distances in _distances(images, both, self.scales):
             own, junk = np.hsplit(distances.mean(axis=0), [count])
             limits = self.limits[own.argmin(axis=1)]
-            own, junk = _smallest(own, _NEAREST), _smallest(junk, _NEAREST)
+            own, junk = _smallest(own, NEAREST), _smallest(junk, NEAREST)
             # A copy of an example goes by that example, and any other image by its nearest few.
             remote = _scores(distances[..., :count]) > limits
-            refused[rows] = remote & (own[0] > _TWIN)
+            refused[rows] = remote & (own[0] > TWIN)
             if few := min(len(own), len(junk)):
-                copy = junk[0] < np.minimum(own[0], _TWIN)
+                copy = junk[0] < np.minimum(own[0], TWIN)
                 refused[rows] |= copy | (junk[:few].sum(axis=0) < own[:few].sum(axis=0))
         return refused
+
+    def remote_share(self, embeddings: np.ndarray) -> float:
+        """The share of those images that lie farther from the pile than nine in ten of its own."""
+        own = spread_out(np.arange(1, self.examples.shape[1], 2), _MOST_COMPARED)  # As in `fit`.
+        usual, _ = _among_themselves(self.examples, self.scales, 1, own)
+        found = _distances(self._whitened(embeddings), self.examples, self.scales)
+        scores = np.concatenate([_scores(distances) for _, distances in found])
+        return float(np.mean(scores > np.quantile(usual, 0.9)))
+
+    def _whitened(self, embeddings: np.ndarray) -> np.ndarray:
+        images = embeddings.reshape(len(embeddings), len(self.scales), -1).swapaxes(0, 1)
+        return unit(images.astype(np.float32)) @ self.whitening.astype(np.float32)
 
 
 def _whitening(vectors: np.ndarray) -> np.ndarray:
@@ -97,6 +118,12 @@ def _whitening(vectors: np.ndarray) -> np.ndarray:
     covariance = centred.T @ centred
     covariance *= width / max(np.trace(covariance), 1e-12)
     return inverse_root(covariance + _SHRINKAGE * width / count * np.eye(width))
+
+
+def _narrowed(whitening: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The whitening, and then a random projection, which roughly keeps distances."""
+    random = np.random.default_rng(0).normal(size=(len(whitening), min(len(whitening), _SMALL)))
+    return (whitening @ np.linalg.qr(random)[0]).astype(np.float16)
 
 
 def _distances(
@@ -124,26 +151,26 @@ def _smallest(distances: np.ndarray, count: int) -> np.ndarray:
 
 
 def _scores(distances: np.ndarray) -> np.ndarray:
-    return np.exp(np.log(_smallest(distances, _NEAREST).mean(axis=0).clip(1e-6)).mean(axis=0))
+    return np.exp(np.log(_smallest(distances, NEAREST).mean(axis=0).clip(1e-6)).mean(axis=0))
 
 
 def _among_themselves(
-    examples: np.ndarray, scales: np.ndarray, labelled: int
+    examples: np.ndarray, scales: np.ndarray, labelled: int, some: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each example's score, and its nearest among the first ones, which are labelled.
+    """For some of the examples, each one's score, and its nearest among the first, labelled ones.
 
     Its copies do not count for its score, since a new image would have none.
     """
     found, nearest = [], []
-    for rows, distances in _distances(examples, examples, scales):
+    for rows, distances in _distances(examples[:, some], examples, scales):
         overall = distances.mean(axis=0)
-        twins = overall < _TWIN
+        twins = overall < TWIN
         twins[twins.sum(axis=1) > _MOST_TWINS] = False  # No copies, but a class that varies little.
-        twins[np.arange(len(rows)), rows] = True
+        twins[np.arange(len(rows)), some[rows]] = True
         distances[:, twins] = 1  # As far as a random image.
         found.append(_scores(distances))
         nearest.append(overall[:, :labelled].argmin(axis=1))
-    return np.concatenate(found).clip(_TWIN), np.concatenate(nearest)
+    return np.concatenate(found).clip(TWIN), np.concatenate(nearest)
 
 
 def _by_class(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,8 @@ class Pool:
     space: EmbeddingSpace
     named: np.ndarray | None = None  # With --names, the class probabilities that those give.
     tags: np.ndarray | None = None  # With --tags, (images, tags): 1, 0, or -1 for not known.
+    # With --learn_from, it gives that run's class probabilities, and its space of the images.
+    taught: Callable[[], tuple[np.ndarray, EmbeddingSpace]] | None = None
     _reaches: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     @functools.cached_property

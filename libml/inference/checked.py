@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from libml.data.dataset import Dataset
+from libml.data.groups import counts_of, group_numbers
 from libml.data.importers.labels import whole_number
-from libml.data.loading import DataSettings, read_data
+from libml.data.loading import DataSettings, check_groups, read_data
 from libml.data.source import CHECK, NO_CLASS
 from libml.inference.saved_run import Predictions, SavedRun
+from libml.store.manifest import trained_groups
 from libml.store.records import is_run
 from libml.store.seen_labels import labeled_images
 from libml.utils.console import warn
@@ -48,15 +50,39 @@ class Checked:
     pile: np.ndarray | None  # The keys of the images that the sample was drawn from, if it was.
     picked: bool  # Whether they are known to be no random sample.
     annotations: list[tuple[int, str]]  # The key and the label of every labelled image of the data.
+    names: list[str]  # Of the images.
+    groups: np.ndarray  # A number for each image, by which an interval counts them.
 
     @classmethod
     def of(cls, run: SavedRun, flags: Mapping[str, Any]) -> Checked:
         """A table's random sample if it has one, or else all labels that are new to the run."""
         data, settings = labelled_data(run, flags)
-        source, spelt = data.source, spelling(run)
-        names = [spelt.get(name, name) for name in data.answers()]
-        rows, skipped, remark = new_rows(run, data, np.array(list(map(bool, names))))
-        drawn = bool(source.marks.get(CHECK))
+        rows, skipped, remark = new_rows(run, data, np.array(list(map(bool, data.answers()))))
+        drawn = bool(data.source.marks.get(CHECK))
+        return cls._of_rows(run, data, settings, rows, skipped, remark, drawn)
+
+    @classmethod
+    def held_out(cls, run: SavedRun, data: Dataset, settings: DataSettings) -> Checked | None:
+        """The test images of the run's own data, or else the validation images, if it has any."""
+        for part in filter(data.parts().__contains__, ("test", "validation")):
+            rows = data.parts()[part].rows + len(data.source.train_labels) * (part == "test")
+            counts = data.held_out_groups().get(part)
+            remark = f"the {part} set. {counts.caveat(part) if counts else ''}".strip()
+            return cls._of_rows(run, data, settings, rows, rows[:0], remark, False)
+        return None
+
+    @classmethod
+    def _of_rows(
+        cls,
+        run: SavedRun,
+        data: Dataset,
+        settings: DataSettings,
+        rows: np.ndarray,
+        skipped: np.ndarray,
+        remark: str,
+        drawn: bool,
+    ) -> Checked:
+        source, names = data.source, _answers(run, data)
         outputs = run.of_rows(source, every := np.append(rows, skipped), settings.cache_dir)
         own_outputs = Predictions(*(one[: len(rows)] for one in outputs))
         answers, known = [names[row] for row in rows], list(run.classes)
@@ -85,22 +111,29 @@ class Checked:
             pile=source.keys if drawn else None,
             picked=data.picked and not drawn,
             annotations=[pair for pair in zip(source.keys.tolist(), names, strict=True) if pair[1]],
+            names=[source.name_of(row) for row in rows.tolist()],
+            groups=rows if drawn else group_numbers(source)[rows],
         )
 
 
 def labelled_data(run: SavedRun, flags: Mapping[str, Any]) -> tuple[Dataset, DataSettings]:
     """The flags' `dataset`, with its images as the run takes them."""
-    own = {"cache_dir": run.cache_dir, "no_class": run.no_class, "tags": run.tags}
+    own: dict[str, Any] = {"cache_dir": run.cache_dir, "no_class": run.no_class, "tags": run.tags}
+    if not (typed := {"group_column", "group_pattern"} & flags.keys()):
+        own |= run.grouping
     settings = DataSettings.of({**own, "unlisted": False, **flags})
     data = read_data(settings, run.sizing._replace(shape=run.shape), labels_needed=False)
+    if typed:
+        check_groups(settings, data)
     for text in data.source.warnings:
         warn(text)
     return data, settings
 
 
-def spelling(run: SavedRun) -> dict[str, str]:
-    """The run's name for each way to write one of its classes."""
-    return {whole_number(name): name for name in run.classes} | {n: n for n in run.classes}
+def _answers(run: SavedRun, data: Dataset) -> list[str]:
+    """Each row's label, by the run's name for it if that is only written otherwise."""
+    spelt = {whole_number(name): name for name in run.classes} | {n: n for n in run.classes}
+    return [spelt.get(name, name) for name in data.answers()]
 
 
 def new_rows(
@@ -126,6 +159,10 @@ def new_rows(
         raise UserError(
             f"There is no new label in {remark} `fewlabels suggest --random` draws images to check."
         )
+    if source.groups:
+        counts = counts_of(source, rows, trained_groups(run.checkpoint.run))
+        remark += "" if len(sample) else f" Its interval counts {counts.groups:,} groups."
+        remark += f" {counts.caveat('checked')}".rstrip()
     return rows, skipped, remark
 
 

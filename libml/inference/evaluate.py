@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from libml.data.groups import independent_count
 from libml.inference.checked import Checked
+from libml.inference.comparison import Comparison
 from libml.inference.evaluate_tags import evaluate_tags
-from libml.inference.own_parts import score_own_parts
+from libml.inference.own_parts import own_data, score_own_parts
 from libml.inference.saved_run import SavedRun
+from libml.inference.threshold import for_recall, wanted_recall
 from libml.stats.intervals import with_interval
 from libml.store.records import RUN_FILE, warn_if_unfinished
 from libml.utils.console import headed, printable, say, warn
 from libml.utils.errors import UserError
 from libml.utils.files import read_json, write_json
+from libml.utils.outputs import Output
 
 _FOLDER = Path("stats/evaluations")
 _MOST_IN_A_MATRIX, OTHERS = 30, -1
@@ -35,14 +39,22 @@ class Evaluation:
     name: str = ""  # Of the labelled data,
     digest: str = ""  # the hash of that,
     checkpoint: str = ""  # and the name of the checkpoint's file.
+    independent: float = 0  # What the images count for in an interval, if they are in groups.
 
     @classmethod
     def of(
-        cls, truth: np.ndarray, predicted: np.ndarray, classes: list[str], remark: str
+        cls,
+        truth: np.ndarray,
+        predicted: np.ndarray,
+        classes: list[str],
+        remark: str,
+        independent: float = 0,
     ) -> Evaluation:
         """From the numbers of classes."""
         pairs, counts = np.unique(np.column_stack([truth, predicted]), axis=0, return_counts=True)
-        return cls(remark, classes, np.column_stack([pairs, counts]).tolist())
+        return cls(
+            remark, classes, np.column_stack([pairs, counts]).tolist(), independent=independent
+        )
 
     @classmethod
     def current(cls, run: Path, checkpoint: str) -> list[Evaluation]:
@@ -68,7 +80,7 @@ class Evaluation:
     def accuracy(self) -> str:
         """With its interval."""
         right, images, _ = self.counts().sum(axis=0).tolist()
-        return with_interval(right, images)
+        return with_interval(right, images, self.independent)
 
     def by_class(self) -> list[tuple[str, int, str, str]]:
         """The name, images, precision and recall in percent."""
@@ -103,21 +115,58 @@ class Evaluation:
         return [(self.classes[truth], self.classes[given], count) for truth, given, count in wrong]
 
 
-def evaluate(run: Path, flags: Mapping[str, Any], labelled: str = "") -> None:
+def evaluate(run: Path, flags: Mapping[str, Any], labelled: str = "", recall: str = "") -> None:
     """Print the figures for the `labelled` images, or else for the run's own data."""
-    saved = SavedRun(run, flags.get("arch", ""), flags.get("weights", ""))
-    warn_if_unfinished(run)
+    saved = _opened(run, flags)
+    wanted = wanted_recall(recall, saved) if recall else None
     if saved.tags:
         evaluate_tags(saved, flags, labelled)
     elif labelled:
-        _show(run, Checked.of(saved, {**flags, "dataset": labelled}), saved.checkpoint.path.name)
+        checked = Checked.of(saved, {**flags, "dataset": labelled})
+        lines = list(for_recall(checked, *wanted)) if wanted else []
+        _show(run, checked, saved.checkpoint.path.name)
+        for heading, line in zip(("Recall", ""), lines, strict=False):
+            headed(heading, line)
     else:
         score_own_parts(saved, flags)
 
 
+def compare(
+    runs: tuple[Path, Path], flags: Mapping[str, Any], labelled: str, output: Output | None
+) -> None:
+    """Print how the first run differs from the second, on those images or their held-out ones."""
+    both = []
+    for saved in (_opened(run, flags) for run in runs):
+        if saved.tags:
+            raise UserError("--against is for runs with one class an image, and not with tags.")
+        if labelled:
+            both.append(Checked.of(saved, {**flags, "dataset": labelled}))
+        elif checked := Checked.held_out(saved, *own_data(saved, flags)):
+            both.append(checked)
+        else:
+            raise UserError(
+                f"{saved.checkpoint.run} has no held-out images. Give some as LABELLED."
+            )
+    comparison, found = Comparison(*both), _evaluation(both[0])
+    headed("Accuracy", f"{found.accuracy()} on {found.remark}")
+    headed("Against", comparison.verdict(str(runs[1])))
+    comparison.list_changes(output)
+
+
+def _opened(run: Path, flags: Mapping[str, Any]) -> SavedRun:
+    saved = SavedRun(run, flags.get("arch", ""), flags.get("weights", ""))
+    warn_if_unfinished(run)
+    return saved
+
+
+def _evaluation(checked: Checked) -> Evaluation:
+    labels, independent = (checked.truth, checked.predicted), independent_count(checked.groups)
+    return Evaluation.of(*labels, checked.classes, checked.remark, independent)
+
+
 def _show(run: Path, checked: Checked, checkpoint: str) -> None:
     """The run's folder keeps them for its report."""
-    found = Evaluation.of(checked.truth, checked.predicted, checked.classes, checked.remark)
+    found = _evaluation(checked)
     found = replace(found, name=checked.name, digest=checked.digest, checkpoint=checkpoint)
     headed("Accuracy", f"{found.accuracy()} on {found.remark}")
     say(f"\n{'':>4}{'images':>8}{'precision':>11}{'recall':>8}  class")

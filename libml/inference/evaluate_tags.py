@@ -24,8 +24,8 @@ def evaluate_tags(run: SavedRun, flags: Mapping[str, Any], labelled: str) -> Non
     if not labelled:
         data, settings = own_data(run, flags)
         for part in data.parts():
-            scores = scores_of(run, data, rows := data.tags_of(part)[0], settings.cache_dir)
-            TagEvaluation(f"{len(rows):,} {part} images.", scores).show()
+            scores = scores_of(run, data, data.tags_of(part)[0], settings.cache_dir)
+            TagEvaluation(data.remark_on(part), scores).show()
         return
     data, settings = labelled_data(run, {**flags, "dataset": labelled})
     rows, _, remark = new_rows(run, data, np.array(list(map(bool, data.tag_answers()))))

@@ -17,10 +17,13 @@ from libml.inference.saved_run import Predictions, SavedRun
 from libml.utils.console import counted, warn
 from libml.utils.errors import UserError
 from libml.utils.files import cache_root
-from libml.utils.rows import in_chunks
+from libml.utils.rows import in_chunks, spread_out
 
 _AT_ONCE = 50_000  # Images whose features are in memory.
 _PIXELS_HELD = 1 << 29  # Bytes. Pictures beyond these are decoded twice.
+# A batch is unlike the training images if that share of it is remote, where a tenth is usual. Of 20
+# usual images, that many are so by chance once in 2,000 times.
+_UNLIKE, _FEWEST_COMPARED, _MOST_COMPARED = 0.4, 20, 256
 
 
 def outputs_of_files(
@@ -28,18 +31,34 @@ def outputs_of_files(
 ) -> tuple[list[str], np.ndarray, Predictions, dict[str, str]]:
     """The readable files, their keys, their outputs with no embeddings, and the others' causes."""
     files = _Files(run, paths)
+    batches, sample, step, count = [], [], math.ceil(len(paths) / _MOST_COMPARED), 0
     with contextlib.redirect_stdout(sys.stderr):
-        batches = [
-            one._replace(embeddings=one.embeddings[:, :0].copy())
-            for one in (files.by_features() if run.network.frozen else files.by_network())
-        ]
+        for one in files.by_features() if run.network.frozen else files.by_network():
+            sample.append(one.embeddings[-count % step :: step].copy())
+            batches.append(one._replace(embeddings=one.embeddings[:, :0].copy()))
+            count += len(one.logits)
     if not files.seen:
         raise UserError(listed(files.pictures.unreadable))
     done = sorted(files.seen)
     if blank := [paths[number] for number in done if files.seen[number].blank]:
         warn(blank_warning(blank, len(done)))
+    warn_if_unlike(run, np.concatenate(sample))
     keys = np.array([files.seen[number].key for number in done], np.uint64)
     return [paths[n] for n in done], keys, Predictions.joined(batches), files.pictures.unreadable
+
+
+def warn_if_unlike(run: SavedRun, embeddings: np.ndarray) -> None:
+    """A change of camera moves all images a little, and may make none of them an outlier."""
+    detector = run.checkpoint.detector
+    if not detector or min(len(embeddings), detector.examples.shape[1]) < _FEWEST_COMPARED:
+        return
+    some = embeddings[spread_out(np.arange(len(embeddings)), _MOST_COMPARED)]
+    if (share := detector.remote_share(some)) >= _UNLIKE:
+        warn(
+            f"These images are unlike the run's training images: {share:.0%} lie farther from them "
+            "than nine in ten of those do from each other. After a change of camera, light or "
+            "place, the run's accuracy does not hold. Label some of these, and `evaluate` it."
+        )
 
 
 class _Files:

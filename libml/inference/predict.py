@@ -23,6 +23,7 @@ from libml.inference.checked import Checked
 from libml.inference.files import outputs_of_files
 from libml.inference.saved_run import Predictions, SavedRun
 from libml.inference.selection import promised
+from libml.inference.threshold import HELP, Threshold
 from libml.store.records import warn_if_unfinished
 from libml.store.seen_images import TrainingImages
 from libml.utils.cells import as_csv
@@ -42,9 +43,14 @@ class PredictOptions(Settings):
         float | None, "Label only what --checked shows to be right in this percentage of cases."
     ] = None
     calibrate: Annotated[bool, "Make the confidence match the accuracy on --checked."] = False
+    threshold: Annotated[str, HELP] = ""
 
     def check(self) -> None:
         """Refuse flags that do not go together."""
+        if self.threshold and self.checked:
+            raise UserError(
+                "--checked measures the run's usual labels, and so takes no --threshold."
+            )
         if bool(self.checked) != (self.min_accuracy is not None or self.calibrate):
             raise UserError(
                 "--checked=LABELLED goes with --min_accuracy or --calibrate, and they with it."
@@ -70,6 +76,7 @@ def predict(
         check_target(into, images)
     saved = SavedRun(run, flags.get("arch", ""))
     warn_if_unfinished(run)
+    threshold = Threshold.parse(options.threshold, saved)
     if saved.tags and options.checked:
         raise UserError(
             "--min_accuracy and --calibrate need one class an image. For tags, the check of "
@@ -94,7 +101,7 @@ def predict(
             kept = promised(keys, outputs, answers != "", checked, seen, options.min_accuracy)
         if checked and options.calibrate:
             outputs = outputs._replace(logits=outputs.logits / _temperature(checked))
-        rows = _of_classes(saved, done, outputs, answers, kept)
+        rows = _of_classes(saved, done, outputs, answers, kept, threshold)
     _write(rows.text(saved.classes * options.probabilities, options.least_certain_first), output)
     if into:
         copy_into(into, rows.copies, saved.cache_dir)
@@ -122,10 +129,18 @@ class _Rows(NamedTuple):
 
 
 def _of_classes(
-    run: SavedRun, paths: list[str], outputs: Predictions, answers: np.ndarray, kept: np.ndarray
+    run: SavedRun,
+    paths: list[str],
+    outputs: Predictions,
+    answers: np.ndarray,
+    kept: np.ndarray,
+    threshold: Threshold | None,
 ) -> _Rows:
     answered = answers != ""
-    labels = np.where(kept, np.array([*run.classes, NO_CLASS], object)[outputs.predicted(-1)], "")
+    numbers, confidence = outputs.predicted(-1), outputs.confidence()
+    if threshold:
+        numbers, confidence = threshold.labels(outputs)
+    labels = np.where(kept, np.array([*run.classes, NO_CLASS], object)[numbers], "")
     if refused := int((labels[~answered] == NO_CLASS).sum()):
         tell(
             f'{refused:,} of {len(paths):,} images get "{NO_CLASS}", as unlike the run\'s classes.'
@@ -133,7 +148,7 @@ def _of_classes(
     labels = np.where(answered, answers, labels)
     sources = np.where(answered, PERSON, np.where(labels == "", "", MODEL)).tolist()
     rows, nothing = list(map(Labelled, paths, labels, sources)), np.empty((len(paths), 0))
-    confidence = np.where(answered, 1, outputs.confidence())
+    confidence = np.where(answered, 1, confidence)
     return _Rows(rows, rows, confidence, softmax(outputs.logits), ([], nothing))
 
 

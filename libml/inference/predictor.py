@@ -14,6 +14,7 @@ from libml.data.arrays import as_images
 from libml.data.given import Pictures, items_of, picture_files
 from libml.data.source import NO_CLASS
 from libml.embeddings.probabilities import sigmoid, softmax
+from libml.inference.files import warn_if_unlike
 from libml.inference.saved_run import Predictions, SavedRun
 from libml.store.records import one_run
 from libml.utils.errors import explained
@@ -59,7 +60,8 @@ class Predictor:
         if self._run.checkpoint.detector and str(UNLABELED) in self.classes:
             numbers = False  # Or that class could not be told from none.
         names = np.array([*self.classes, UNLABELED if numbers else NO_CLASS])
-        return names.astype(np.int64 if numbers else str)[self._outputs(images).predicted(-1)]
+        warn_if_unlike(self._run, (outputs := self._outputs(images)).embeddings)
+        return names.astype(np.int64 if numbers else str)[outputs.predicted(-1)]
 
     def probabilities(self, images: Any) -> np.ndarray:
         """Return those of the `images`, (images, classes). But for tags, each row sums to 1.

@@ -16,6 +16,7 @@ from libml.backend.tensorflow import tf
 from libml.backend.variables import variables_in
 from libml.config.fields import BASE
 from libml.config.settings import base_values
+from libml.data.importers.flags import NONE
 from libml.data.loading import DataSettings
 from libml.data.source import DecodedData
 from libml.data.window import IntensityWindow
@@ -73,6 +74,9 @@ class SavedRun:
         data, window = DataSettings.of(saved.settings), IntensityWindow(**saved.window)
         self.sizing, self.no_class = data.sizing(())._replace(window=window), data.no_class
         self.tags = data.tags  # Whether its `classes` are such.
+        # How to find the groups of other data. An earlier release's run has none, so any may do.
+        self.grouping = {"group_pattern": data.group_pattern}
+        self.grouping |= {} if data.group_column == NONE else {"group_column": data.group_column}
         given = {BASE + "precision": "float32"} | ({BASE + "weights": weights} if weights else {})
         settings = ClassifierSettings.of(saved.settings | given)
         settings = replace(settings, network=agreed(settings.network, arch))

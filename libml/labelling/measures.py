@@ -66,6 +66,19 @@ def accuracy(snapshot: Snapshot) -> Accuracy:
     return kind(*(float(100 - 100 * n / total) for n in (min(likely, most), most)))
 
 
+def verdict(snapshot: Snapshot, found: Accuracy) -> str:
+    """That accuracy in words."""
+    total, (estimate, least), right = int(snapshot.copies.sum()), found, "labels are right"
+    if snapshot.answered.all():
+        return f"All {total:,} labels are your own."
+    if isinstance(snapshot, TagSnapshot):
+        right = f"images are right in every one of the {len(snapshot.headings):,} tags"
+    bound = f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} {right}."
+    if math.isnan(estimate):
+        return f"{bound} There is no estimate, since images or labels have changed since the check."
+    return f"{bound} The best estimate is {min(round(estimate), 99)}%."
+
+
 def goes_on(check: Check, snapshot: Snapshot) -> bool:
     """Whether the check still covers nearly all the model's labels, and the pile its images."""
     gone = (check.images >= snapshot.state.size) & (

@@ -11,7 +11,7 @@ from libml.config.presets import PRESETS
 from libml.data.dataset import Dataset
 from libml.data.images import as_picture
 from libml.data.importers.folder import FolderImporter
-from libml.data.loading import DataSettings, find_importer, read_by, read_data
+from libml.data.loading import DataSettings, check_groups, find_importer, read_by, read_data
 from libml.data.names import DatasetName
 from libml.data.source import Importer
 from libml.embeddings.cache import FeatureCache
@@ -34,7 +34,9 @@ SETTINGS = (
     *(*READING, *PLACES, "unlisted", "image_size", "fit", "pixel_range", "bands", "no_class"),
     *("arch", "weights", "quantize"),
 )
-PILE_SETTINGS = (*SETTINGS, "names", "names_weights", "tags")  # `suggest` and `inspect` lack these.
+GROUPING = "group_column", "group_pattern"
+# `suggest` and `inspect` lack the further ones.
+PILE_SETTINGS = (*SETTINGS, *GROUPING, "names", "names_weights", "tags")
 
 
 def checked_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,6 +69,7 @@ def read_pile(name: DatasetName, importer: Importer, flags: Mapping[str, Any]) -
     """The second half."""
     settings = DataSettings.of(flags)
     data = read_by(name, importer, settings, settings.sizing(_network(flags).sides()))
+    check_groups(settings, data)
     headed("Data", data.describe(semi_supervised=True))
     for text in data.source.warnings:
         warn(text)
@@ -116,4 +119,4 @@ def saved_as_pictures(settings: DataSettings, folder: Path) -> list[str]:
 
 def _network(flags: Mapping[str, Any]) -> NetworkSettings:
     (network := NetworkSettings.of({**PRESETS["frozen"], **flags})).check()
-    return network
+    return network.for_guessing()

@@ -217,14 +217,16 @@ class Pile:
         """
         copied(self._project, self._session, Path(folder).expanduser())
 
-    def train(self) -> Path:
+    def train(self, small: bool = False) -> Path:
         """Train on the answers, and return the folder of the run, for `predict` and `export`.
+
+        With `small`, it is a small, fast network, as from `fewlabels distill`. That takes minutes.
 
         Example:
             >>> pile.train().parent.name
             'model'
         """
-        return trained(self._project, self._session)
+        return trained(self._project, self._session, small)
 
     def _found(self, answers: Labels) -> dict[int, Label]:
         if not isinstance(answers, Mapping):

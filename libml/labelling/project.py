@@ -19,7 +19,7 @@ from libml.labelling.images import PileImages, files_of
 from libml.labelling.imports.given import given_with
 from libml.labelling.imports.recovery import restore_setup
 from libml.labelling.imports.table_log import COUNTS, LABELS, NOTE, hash_of
-from libml.labelling.opening import checked_flags
+from libml.labelling.opening import GROUPING, checked_flags
 from libml.labelling.record.events import LOST
 from libml.labelling.record.identities import first_ids, record_files
 from libml.labelling.record.log import PileRecord
@@ -96,7 +96,7 @@ class ProjectDirectory:
             if not flags[name].startswith("hf://"):
                 flags[name] = str(Path(flags[name]).expanduser().resolve())
         with self.record.held() as add:
-            kept = {name: flags[name] for name in (*KEPT, "subfolders") if name in flags}
+            kept = {name: flags[name] for name in (*KEPT, *GROUPING, "subfolders") if name in flags}
             if kept != self.stored():
                 add({"do": "settings", "flags": kept})
         (session := self.begin(data, importer, whole=True)).images.space.prepare()

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from libml.data.importers.columns import LABELS_HEADER
+from libml.data.importers.groups import GROUP
 from libml.data.importers.stamps import STAMP, Stamp
 from libml.data.source import MODEL, PERSON
 from libml.labelling.images import PileImages
@@ -46,7 +47,11 @@ class Tables:
             _stamps(snapshot, self._images.ids),
             self._images.paths(snapshot.state.drops_copies),
         )
-        lines = (f"{self._cells[path]},{ends[k]},{stamps[k]}\n" for path, k in paths.items())
+        header += [GROUP] * bool(groups := self._groups)
+        lines = (
+            f"{self._cells[path]},{ends[k]},{groups.get(path, '')}{stamps[k]}\n"
+            for path, k in paths.items()
+        )
         sizes = [(name, *count) for name, count in counts(snapshot).items()]
         texts = {
             LABELS: as_csv([[*header, STAMP]]) + "\n" + "".join(lines),
@@ -70,6 +75,12 @@ class Tables:
             if old != new:
                 with replacing(self._folder / name) as file:
                     file.write(texts[name])
+
+    @functools.cached_property
+    def _groups(self) -> dict[str, str]:
+        """The cell of each whole path and its comma, if the pile has groups."""
+        pairs = zip(self._images.files, self._images.source.groups, strict=False)
+        return {file.path: as_csv([[group, ""]]) for file, group in pairs}
 
     @functools.cached_property
     def _cells(self) -> dict[str, str]:

@@ -5,8 +5,7 @@ import functools
 
 import keras
 
-from libml.backend.tensorflow import tf
-from libml.networks.layers import BatchNorm, imagenet_scaled, with_head
+from libml.networks.layers import conv_and_norm, imagenet_scaled, with_head
 from libml.networks.network import Network
 from libml.networks.settings import NetworkSettings
 from libml.networks.timm import timm_weights
@@ -24,7 +23,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
     """The network, with new weights."""
     images = keras.Input(shape, name="images")
     stages, units, strided = _LAYOUTS[settings.arch]
-    unit = functools.partial(_unit, frozen=settings.freeze_bn)
+    unit = functools.partial(conv_and_norm, frozen=settings.freeze_bn)
     x = keras.ops.relu(unit(imagenet_scaled(images), 64, 7, 2, "conv1", "bn1"))
     x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))  # Nothing is below 0.
     for stage, blocks in enumerate(stages):
@@ -42,15 +41,3 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
     network = with_head(images, x, classes, settings.dropout, "zeros")
     pretrained = functools.partial(timm_weights, settings.arch, settings.weights)
     return dataclasses.replace(network, pretrained=pretrained)
-
-
-def _unit(
-    x: tf.Tensor, filters: int, size: int, stride: int, conv: str, norm: str, frozen: bool
-) -> tf.Tensor:
-    padding = "same"
-    if stride > 1 and size > 1:  # With a stride, "same" pads unevenly, and PyTorch does not.
-        x, padding = keras.layers.ZeroPadding2D(size // 2)(x), "valid"
-    x = keras.layers.Conv2D(filters, size, stride, padding, use_bias=False, name=conv)(x)
-    layer = BatchNorm(epsilon=1e-5, name=norm)
-    layer.frozen = frozen
-    return layer(x)

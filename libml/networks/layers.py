@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import keras
 import numpy as np
@@ -146,6 +147,20 @@ def conv(
     return ConvBeforeNorm(
         filters, size, stride, "same", use_bias=bias, kernel_initializer=initializer, name=name
     )(x)
+
+
+def conv_and_norm(
+    x: tf.Tensor, filters: int, size: int, stride: int, conv: str, norm: str, frozen: bool
+) -> tf.Tensor:
+    """As in timm, with those two names. With no `filters`, each channel is filtered by itself."""
+    padding = "same"
+    if stride > 1 and size > 1:  # With a stride, "same" pads unevenly, and PyTorch does not.
+        x, padding = keras.layers.ZeroPadding2D(size // 2)(x), "valid"
+    kind = partial(keras.layers.Conv2D, filters) if filters else keras.layers.DepthwiseConv2D
+    x = kind(size, stride, padding, use_bias=False, name=conv)(x)
+    layer = BatchNorm(epsilon=1e-5, name=norm)
+    layer.frozen = frozen
+    return layer(x)
 
 
 def residual_blocks(settings: NetworkSettings, width: int) -> Iterator[tuple[str, int, int]]:

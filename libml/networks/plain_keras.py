@@ -13,25 +13,20 @@ from libml.networks.shake import Shake
 _KERAS_MOMENTUM = 0.99  # For whoever trains the export on. In a classifier it is 0.
 
 
-def standalone(classifier: Classifier, tags: bool = False) -> keras.Model:
-    """From uint8 images to probabilities, by the averaged weights."""
-    pixels, logits = _rebuilt(classifier, output=0)
-    last = keras.layers.Activation("sigmoid" if tags else "softmax", name="probabilities")
-    return keras.Model(pixels, last(logits), name="fewlabels")
-
-
 def without_head(classifier: Classifier) -> keras.Model:
     """From uint8 images to embeddings."""
-    return keras.Model(*_rebuilt(classifier, output=1))
+    pixels, (_, embedding) = rebuilt(classifier)
+    return keras.Model(pixels, embedding)
 
 
-def _rebuilt(classifier: Classifier, output: int) -> tuple[keras.KerasTensor, keras.KerasTensor]:
+def rebuilt(classifier: Classifier) -> tuple[keras.KerasTensor, list[keras.KerasTensor]]:
+    """The uint8 images, and from those by the averaged weights the logits and the embedding."""
     network, form = classifier.averaged(), classifier.form
     pixels = keras.Input(form.stored, dtype="uint8", name="images")
     images = keras.layers.Rescaling(2 / 255, -1)(keras.ops.cast(pixels, "float32"))
     if form.shape != form.stored:
         images = keras.layers.Cropping2D(tuple(form.margins()))(images)
-    model = keras.Model(network.input, network.outputs[output])
+    model = keras.Model(network.input, network.outputs)
     if not classifier.description.own:
         model = keras.models.clone_model(
             model, clone_function=lambda same: same, call_function=_call

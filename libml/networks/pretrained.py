@@ -1,4 +1,4 @@
-"""The published transformers. A further checkpoint of one of these families is one more row."""
+"""The published networks. A further checkpoint of a transformer's family is one more row."""
 
 from typing import NamedTuple
 
@@ -107,6 +107,36 @@ SIGLIP_TEXT = _SIGLIP._replace(
         "projection": "head",
     },
 )
+
+
+class ConvNet(NamedTuple):
+    """One of timm's checkpoints."""
+
+    module: str  # That builds it.
+    repository: str
+    arrays: str  # A pattern for the names of those that it reads, or can do without.
+
+
+_RESNET = r"(conv1|bn1|fc|layer({})\.((conv|bn)[1-{}]|downsample\.[01]))\.\w+"
+_MOBILENET = r"(conv_stem|bn1|(conv|norm)_head|classifier|blocks\.({}))\.[\w.]+"
+CONVNETS = {
+    "resnet18": ConvNet("imagenet", "timm/resnet18.a1_in1k", _RESNET.format(r"[1-4]\.[01]", 2)),
+    "resnet50": ConvNet(
+        "imagenet", "timm/resnet50.a1_in1k", _RESNET.format(r"[1-4]\.[0-2]|2\.3|3\.[3-5]", 3)
+    ),
+    "mobilenetv3_small": ConvNet(
+        *("mobilenet", "timm/mobilenetv3_small_100.lamb_in1k"),
+        _MOBILENET.format(r"[0-5]\.0|[1-4]\.1|[24]\.2"),
+    ),
+    "mobilenetv3_large": ConvNet(
+        *("mobilenet", "timm/mobilenetv3_large_100.ra_in1k"),
+        _MOBILENET.format(r"[0-6]\.0|[1-5]\.1|[235]\.2|3\.3"),
+    ),
+    "mobilenetv4_small": ConvNet(
+        *("mobilenet", "timm/mobilenetv4_conv_small.e2400_r224_in1k"),
+        _MOBILENET.format(r"[01]\.[01]|[23]\.[0-5]|4\.0"),
+    ),
+}
 
 SIGLIP = "siglip_base"
 TRANSFORMERS = {

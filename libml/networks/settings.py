@@ -10,11 +10,11 @@ from libml.config.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWit
 from libml.config.imports import is_import_path
 from libml.config.settings import Settings
 from libml.embeddings.layer_groups import BLOCKS, WHOLE, LayerGroups
-from libml.networks.pretrained import TRANSFORMERS
+from libml.networks.pretrained import CONVNETS, TRANSFORMERS
 from libml.utils.errors import UserError
 
 CONVOLUTIONAL = OnlyWith("arch", lambda arch: arch != "mlp")
-_IMAGENET, _VIT = ("resnet18", "resnet50"), tuple(TRANSFORMERS)
+_IMAGENET, _VIT = tuple(CONVNETS), tuple(TRANSFORMERS)
 _PRETRAINED = OnlyWith("arch", _IMAGENET + _VIT)
 _ARCHITECTURES = ("resnet", "lean", "cnn13", "shake", "convlarge", "mlp", *_IMAGENET, *_VIT)
 _WIDTH = OnlyWith("arch", ("resnet", "lean", "cnn13", "shake", "convlarge"))
@@ -33,7 +33,7 @@ class NetworkSettings(Settings):
     weights: Annotated[
         str,
         "Where a pretrained network starts from: a folder with model.safetensors, or hf://REPO. "
-        "Default: hf://timm/ARCH.a1_in1k, or a transformer's own at huggingface.co.",
+        "Default: its published weights at huggingface.co.",
         _PRETRAINED,
         BY_CONTENTS,
     ] = ""
@@ -45,8 +45,8 @@ class NetworkSettings(Settings):
     # A run's folder is named by what this comes to, as part of the backbone's identity.
     quantize: Annotated[
         bool | None,
-        "Compute a transformer's frozen features with 8-bit weights. On by default where that is "
-        "faster: with no GPU, on a processor that has instructions for it.",
+        "Compute a transformer's frozen features with 8-bit weights, which no export can match "
+        "exactly. Off by default in a run. For labelling it is on where that is faster.",
         OnlyWith("arch", _VIT),
         FROZEN_OR_GUIDED,
         UNHASHED,
@@ -121,8 +121,12 @@ class NetworkSettings(Settings):
 
     def quantized(self) -> bool:
         """Whether its features are computed with 8-bit weights."""
-        possible = self.frozen and self.arch in _VIT
-        return possible and (prefers_int8() if self.quantize is None else self.quantize)
+        return self.frozen and self.arch in _VIT and bool(self.quantize)
+
+    def for_guessing(self) -> NetworkSettings:
+        """For features that no stored model takes. Those are 8-bit where that is faster."""
+        quantize = prefers_int8() if self.quantize is None else self.quantize
+        return NetworkSettings.of(vars(self) | {"quantize": quantize})
 
     def sides(self) -> tuple[int, ...]:
         """The image sides to choose from, if the network has favourites."""
@@ -136,7 +140,7 @@ class NetworkSettings(Settings):
 
     def module(self) -> str:
         """The module in this package that builds it."""
-        families = dict.fromkeys(_IMAGENET, "imagenet") | dict.fromkeys(_VIT, "vit")
+        families = {name: one.module for name, one in CONVNETS.items()} | dict.fromkeys(_VIT, "vit")
         return "own" if self.own_network() else families.get(self.arch, self.arch)
 
     def stages(self, width: int) -> int:

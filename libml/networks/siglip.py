@@ -38,7 +38,7 @@ def fetch_siglip(source: str) -> None:
 def _network(source: str, quantize: bool | None = None) -> NetworkSettings:
     return NetworkSettings.of(
         {"arch": SIGLIP, "frozen": True, "weights": source, "quantize": quantize}
-    )
+    ).for_guessing()
 
 
 class Siglip:

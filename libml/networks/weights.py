@@ -10,20 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from libml.networks.pretrained import SIGLIP, TRANSFORMERS, Family
+from libml.networks.pretrained import CONVNETS, SIGLIP, TRANSFORMERS, Family
 from libml.networks.settings import NetworkSettings
 from libml.utils.console import announce
 from libml.utils.errors import UserError, explained
 from libml.utils.receipts import keep, kept
 
 _FILE, TOKENIZER = "model.safetensors", "spiece.model"
-
-# The names of the arrays that each ResNet reads, or can do without.
-_RESNET = r"(conv1|bn1|fc|layer({})\.((conv|bn)[1-{}]|downsample\.[01]))\.\w+"
-_RESNETS = {
-    "resnet18": _RESNET.format(r"[1-4]\.[01]", 2),
-    "resnet50": _RESNET.format(r"[1-4]\.[0-2]|2\.3|3\.[3-5]", 3),
-}
 
 
 def read_weights(arch: str, source: str, prefix: str = "") -> dict[str, np.ndarray]:
@@ -68,7 +61,7 @@ def refuse_further_parts(settings: NetworkSettings) -> None:
         parts = map(re.escape, part_names(published.family, published.blocks).values())
         known = rf"({'|'.join(parts)})(\.weight|\.bias)?|{published.family.unused}"
     else:
-        known = _RESNETS[settings.arch]
+        known = CONVNETS[settings.arch].arrays
     if others := sorted(name for name in names if not re.fullmatch(known, name)):
         raise UserError(
             f"--weights are those of another network: {settings.arch} has no place for "
@@ -120,9 +113,7 @@ def located(arch: str, source: str, name: str = _FILE) -> Path:
     from huggingface_hub import hf_hub_download
 
     pinned = TRANSFORMERS.get(arch)
-    repository = source.removeprefix("hf://") or (
-        pinned.repository if pinned else f"timm/{arch}.a1_in1k"
-    )
+    repository = source.removeprefix("hf://") or (pinned or CONVNETS[arch]).repository
     pinned = pinned if pinned and pinned.repository == repository else None
     revision = pinned.revision if pinned else None
     try:

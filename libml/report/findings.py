@@ -113,7 +113,7 @@ def _galleries(run: ReportedRun, saved: SavedRun, data: Dataset) -> dict[str, An
     settings = run.settings
     if not (settings["frozen"] or settings["guide"]) or len(data.source.keys) > _MOST_INSPECTED:
         return None
-    quantize = saved.network.quantize if settings["frozen"] else settings["quantize"]
+    quantize = saved.network.quantize if settings["frozen"] else bool(settings["quantize"])
     flags = {"arch": settings["arch"], "weights": saved.network.weights, "quantize": quantize}
     flags["cache_dir"] = saved.cache_dir
     every = inspection.findings(data, flags)
@@ -161,8 +161,10 @@ def _judged(data: Dataset, name: str, part: Part, outputs: Predictions) -> dict[
     # Mending only these in a random sample would make the run look better than it is.
     sampled = np.isin(part.rows, data.source.marks.get(CHECK, [])) & (name != "test")
     wrong = np.flatnonzero((predicted != truth) & ~sampled)
+    groups = None if sampled.any() else data.held_out_groups().get(name)
+    independent = groups.independent if groups else 0
     return {
-        "evaluation": Evaluation.of(truth, predicted, names, f"{len(truth):,} {name} images."),
+        "evaluation": Evaluation.of(truth, predicted, names, data.remark_on(name), independent),
         "names": names,
         "right": predicted == truth,
         "sampled": bool(sampled.any()),

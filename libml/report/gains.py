@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from libml.report.runs import ReportedRun
-from libml.stats.intervals import Gain, interval
+from libml.stats.intervals import Gain, interval, paired
 from libml.store.records import BASELINE
 from libml.store.tag_evaluations import TagEvaluation
 from libml.training.tag_evaluation import ESTIMATE
@@ -34,12 +34,13 @@ def _of_classes(run: ReportedRun, own: Found, other: Found) -> Measured | None:
     if "right" in own and "right" in other and own["right"].shape == other["right"].shape:
         mine, theirs = own["right"], other["right"]
         counts = int((mine & ~theirs).sum()), int((theirs & ~mine).sum()), len(mine)
-        return paired(*counts), f"on the {own['held_out']} images"
+        return paired(*counts, own["evaluation"].independent), f"on the {own['held_out']} images"
     if run.baseline and (recorded := _by_records(run, run.baseline)):
         return recorded
     if (estimate := run.estimate()) and estimate.baseline is not None:
         lost = estimate.gained + estimate.baseline - estimate.right
-        return paired(estimate.gained, lost, estimate.images), "by cross-validation"
+        gain = paired(estimate.gained, lost, estimate.images, estimate.independent)
+        return gain, "by cross-validation"
     return None
 
 
@@ -62,30 +63,21 @@ def _lack(run: ReportedRun) -> str:
 
 def _by_records(run: ReportedRun, baseline: ReportedRun) -> Measured | None:
     for part in "test", "validation":
-        own, other, count = (
-            run.score(part),
-            baseline.score(part),
-            sum(run.record.counts.get(part, {}).values()),
-        )
+        own, other = run.score(part), baseline.score(part)
+        count: float = sum(run.record.counts.get(part, {}).values())
         if own is not None and other is not None:
+            count = run.record.groups[part].independent if part in run.record.groups else count
             return _apart(own * count / 100, other * count / 100, count), f"on the {part} images"
     for one in run.evaluations():
         for theirs in (e for e in baseline.evaluations() if one.digest and e.digest == one.digest):
             (right, count, _), (rival, same, _) = (e.counts().sum(axis=0) for e in (one, theirs))
             if count == same:
-                return _apart(right, rival, count), f"on {one.name}"
+                worth = (one.independent or count) / count
+                return _apart(right * worth, rival * worth, count * worth), f"on {one.name}"
     return None
 
 
-def paired(gained: int, lost: int, count: int) -> Gain:
-    """From the images that only one of the two gets right (Bonett and Price, 2012)."""
-    first, second = (gained + 1) / (count + 2), (lost + 1) / (count + 2)
-    half = 1.96 * math.sqrt((first + second - (first - second) ** 2) / (count + 2))
-    ends = (100 * min(max(first - second + side * half, -1), 1) for side in (-1, 1))
-    return Gain(100 * (gained - lost) / count, *ends)
-
-
-def _apart(right: float, rival: float, count: int) -> Gain:
+def _apart(right: float, rival: float, count: float) -> Gain:
     """From the two accuracies alone, and so wider (Newcombe, 1998)."""
     own, other = (100 * one / count for one in (right, rival))
     (low, high), (their_low, their_high) = interval(right, count), interval(rival, count)

@@ -31,11 +31,23 @@ def mean_gain(differences: Sequence[float]) -> Gain:
 def interval(right: float, count: float) -> tuple[float, float]:
     """Wilson's 95% interval, in percent."""
     centre = (right + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4) / (count + _Z**2)
+    half = _Z * math.sqrt(max(right * (count - right), 0) / count + _Z**2 / 4) / (count + _Z**2)
     return 100 * max(centre - half, 0), 100 * min(centre + half, 1)
 
 
-def with_interval(right: int, count: int) -> str:
+def paired(gained: float, lost: float, count: float, independent: float = 0) -> Gain:
+    """From the images that only one of two gets right (Bonett and Price, 2012).
+
+    Here and below, images in groups count as only so many `independent` ones.
+    """
+    points, worth = 100 * (gained - lost) / count, (independent or count) / count
+    gained, lost, count = gained * worth, lost * worth, count * worth
+    first, second = (gained + 1) / (count + 2), (lost + 1) / (count + 2)
+    half = _Z * math.sqrt((first + second - (first - second) ** 2) / (count + 2))
+    return Gain(points, *(100 * min(max(first - second + side * half, -1), 1) for side in (-1, 1)))
+
+
+def with_interval(right: float, count: float, independent: float = 0) -> str:
     """Such as "90.0% (95% interval 79.9 to 95.3)"."""
-    low, high = interval(right, count)
+    low, high = interval(right / count * (independent or count), independent or count)
     return f"{100 * right / count:.1f}% (95% interval {low:.1f} to {high:.1f})"

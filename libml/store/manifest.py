@@ -34,7 +34,10 @@ from libml.utils.files import read_json, replacing
 
 MANIFEST_FILE, IMAGES_FILE = Path("args/manifest.json"), Path("args/images.npz")
 PLACES = "dataset", "data_dir", "image_dir"  # The settings that say where the data is.
-_LISTS = "folder", "files", "classes", "untrained_classes", "own_valid", "marks", "texts"
+_LISTS = (
+    *("folder", "files", "classes", "untrained_classes", "own_valid", "marks", "texts"),
+    *("groups", "group_name"),
+)
 _ARRAYS = {"keys": "<u8", "train_labels": "<i4", "test_labels": "<i4"}
 _ARRAYS |= {"tags": "i1", "whole_tags": "?"}
 _PARTS = "labeled", "unlabeled", "valid"
@@ -61,6 +64,14 @@ def trained_data(run: StoredRun, flags: Mapping[str, Any]) -> tuple[Dataset, dic
         except UserError as error:
             errors.append(error)
     raise UserError(f"Cannot get the data of {run.folder}. {errors[0]}\n{_ELSEWHERE}")
+
+
+def trained_groups(run: Path) -> set[str]:
+    """The names of the groups that a run has learnt from, as far as its folder tells."""
+    stored = read_json(run / MANIFEST_FILE) if (run / MANIFEST_FILE).exists() else {}
+    if not (groups := stored.get("groups")):
+        return set()
+    return {groups[row] for row in stored["labeled"] + stored["unlabeled"]}
 
 
 def data_if_at_hand(run: StoredRun, download: bool) -> Dataset | None:

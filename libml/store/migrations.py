@@ -64,7 +64,10 @@ CHANGES = [
         | {"unlisted": None, "subfolders": "auto", "fall_back": False, "reviewed": False}
         | {"tags": False, "names": "", "names_weights": "", "clip_norm": 0.0, "self_train": 0},
     ),
-    Change(new_settings={"rescale_dropout": True, "eager": False, "hide_test": False}),
+    Change(
+        new_settings={"rescale_dropout": True, "eager": False, "hide_test": False}
+        | {"group_column": "none", "group_pattern": "", "learn_from": ""}
+    ),
 ]
 
 
@@ -102,7 +105,7 @@ def upgraded_record(record: Json, folder: Path) -> Json:
     settings, values = record["settings"], base_values(record["settings"])
     if record["format"] < 4:
         del record["changed"]
-        record["import_path"] = ""
+        record["import_path"], record["groups"] = "", {}
         name, augment = DatasetName.recorded(record["dataset"]).name, AugmentSettings.of(settings)
         if record["format"] < 3 and augment.flip is None and name.lower() not in NEVER_FLIPPED:
             values["flip"] = True

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from libml.config.settings import base_values
+from libml.data.groups import GroupCounts
 from libml.store.migrations import current_format, upgraded_record
 from libml.store.sources import Fingerprint, Fingerprints
 from libml.utils.console import tell, warn
@@ -40,6 +41,7 @@ class Experiment:
     split: str  # The hash of the positions of the labelled and the validation images.
     classes: list[str]
     counts: dict[str, dict[str, int]]  # Of each part's images, by class.
+    groups: dict[str, GroupCounts]  # Of each held-out part, if the images have any.
     pool: int  # The images that unlabelled batches are drawn from.
     jpeg: bool  # Whether any image came from a JPEG file, and so may not be a paper's.
     shape: tuple[int, ...]  # Of an image.
@@ -49,6 +51,11 @@ class Experiment:
     flags: dict[str, Any]  # The preset, and the settings that differ from it.
     settings: dict[str, Any]  # All of them, by flag.
     sources: Fingerprints
+
+    def caveat(self, *parts: str) -> str:
+        """What must go with an accuracy on the first of those parts that it has, if anything."""
+        part = next(filter(self.counts.__contains__, parts), "")
+        return self.groups[part].caveat(part) if part in self.groups else ""
 
     def write(self, folder: Path, first_format: int, starts: list[dict[str, Any]]) -> None:
         """Make it the folder's record. Tables look for the settings, which therefore come last."""
@@ -80,6 +87,7 @@ class StoredRun(Experiment):
             record = upgraded_record(record, folder)
             sources = {kind: Fingerprint(**one) for kind, one in record["sources"].items()}
             record |= {"folder": folder, "sources": sources, "shape": tuple(record["shape"])}
+            record["groups"] = {part: GroupCounts(*one) for part, one in record["groups"].items()}
             return cls(**{one.name: record[one.name] for one in dataclasses.fields(StoredRun)})
 
     @functools.cached_property

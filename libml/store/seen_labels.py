@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +37,11 @@ class LabelledImages(NamedTuple):
         return np.isin(source.keys[rows], self.keys) | resaved(small, self.thumbnails)
 
 
-def record_labeled_images(folder: Path, data: Dataset, earlier: str) -> None:
-    """Those of the data, and of the run that it starts from."""
+def record_labeled_images(folder: Path, data: Dataset, earlier: Iterable[str]) -> None:
+    """Those of the data, and of the runs that it starts or learns from."""
     if not (folder / _SEEN_FILE).exists():
         seen = LabelledImages.of(data)
-        if earlier and (before := labeled_images(Checkpoint.find(earlier))):
+        for before in filter(None, (labeled_images(Checkpoint.find(run)) for run in earlier)):
             seen = LabelledImages(*map(np.concatenate, zip(seen, before, strict=True)))
         write_npz(folder / _SEEN_FILE, seen._asdict())
 

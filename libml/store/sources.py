@@ -19,7 +19,7 @@ from libml.utils.errors import UserError
 from libml.utils.files import digest
 
 EDITS = "fewlabels"
-# The kinds of source, but for weights and start_from.
+# The kinds of source, but for weights and other runs.
 CODE = "method", "guide", "network", "augmentation", EDITS
 
 
@@ -39,8 +39,9 @@ Fingerprints = dict[str, Fingerprint]  # By kind.
 
 def named_sources(values: Mapping[str, Any]) -> Fingerprints:
     """The network, the augmentations and the files that the settings name."""
-    network, start_from = NetworkSettings.of(values), base_values(values).get("start_from")
-    paths = {"weights": network.pretrained() and network.weights, "start_from": start_from}
+    network, base = NetworkSettings.of(values), base_values(values)
+    paths = {"weights": network.pretrained() and network.weights}
+    paths |= {kind: base.get(kind, "") for kind in ("start_from", "learn_from")}
     sources = {kind: Fingerprint(os.path.normpath(path)) for kind, path in paths.items() if path}
     if network.own_network():
         sources["network"] = Fingerprint(network.arch)

@@ -32,6 +32,7 @@ from libml.utils.files import digest, read_json
 
 NOT_RUN = "not run"
 NO_VALIDATION = "no validation images"
+SHARES_GROUPS = "shares groups with training"
 CHOSEN = "test_at_best_valid"  # The test score of the report that was best on validation images.
 Part = Literal["test", "validation"]  # The images whose accuracy a table has.
 # The original's data folder: name, augmentation tokens, optional split, validation size.

@@ -15,7 +15,15 @@ from libml.sweeps.latex import latex
 from libml.sweeps.layouts import FORMATS, SCORES, Row
 from libml.sweeps.outdated import marked
 from libml.sweeps.published import figure_for
-from libml.sweeps.results import CHOSEN, NO_VALIDATION, NOT_RUN, Part, Result, find_results
+from libml.sweeps.results import (
+    CHOSEN,
+    NO_VALIDATION,
+    NOT_RUN,
+    SHARES_GROUPS,
+    Part,
+    Result,
+    find_results,
+)
 from libml.sweeps.sweep_file import PlannedRun, part_shown, read_sweep
 from libml.utils.console import say
 from libml.utils.errors import UserError
@@ -91,6 +99,7 @@ def _row(group: Repeats, everything: list[Result], part: Part, best: bool) -> Ro
         *(figure.departures(first) if figure else []),
     ]
     notes += ["mean average precision"] * bool(first.settings.get("tags"))
+    notes += [SHARES_GROUPS] * any(one.run and one.run.caveat(part) for one in runs)
     row: Row = {
         "dataset": first.dataset,
         "method": first.method,

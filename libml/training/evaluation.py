@@ -14,7 +14,7 @@ from libml.data.dataset import Dataset
 from libml.embeddings.outliers import OutlierDetector
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import batch_size
-from libml.store.records import MAP
+from libml.store.records import MAP, Experiment
 from libml.utils.rows import UNLABELED, spread_out
 
 MOST_LABELED, _RAW_SAMPLE = 10_000, 1024
@@ -191,8 +191,13 @@ def summed_up(scores: dict[str, float]) -> str:
     return f"accuracy: {describe(scores) or 'not measured'}"
 
 
-def outcome(scores: dict[str, float], hide_test: bool) -> str:
+def outcome(run: Experiment, scores: dict[str, float], hide_test: bool) -> str:
     """A run's last report in words. Accuracy on the labelled images is no result."""
+    caveat = run.caveat(*["test"] * (not hide_test), "validation")
+    return ". ".join(filter(None, [_in_words(scores, hide_test), caveat]))
+
+
+def _in_words(scores: dict[str, float], hide_test: bool) -> str:
     words = "" if tag("test") in scores else "no test images, so no test accuracy"
     if hide_test:
         scores, words = shown(scores, hide_test), "test figures are hidden"

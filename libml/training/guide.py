@@ -126,7 +126,7 @@ class Guide:
             Checkpoint.find(str(folder.path)).restore(variables_in({"classifier": classifier}))
         guidance = Guidance.of(classifier, features, settings, trainer.pools)
         trusted = f"; {len(guidance.rows):,} of its guesses count as labels" * bool(guidance.rows)
-        result = outcome(folder.reports[-1], trainer.settings.folder.hide_test)
+        result = outcome(folder.experiment, folder.reports[-1], trainer.settings.folder.hide_test)
         headed("Guide", f"{settings.guide} --preset=frozen: {result}{trusted}")
         if guidance.suited:
             note(
@@ -143,7 +143,7 @@ class Guide:
         settings, chief, pools = self._settings, join_workers().chief, Pools()
         learnt = None
         if chief and (settings.refit or with_detector):
-            learnt = self._learnt(classifier, data, with_detector)
+            learnt = as_learnt(classifier, data, with_detector or self.trainer.uses_the_pool())
         if chief and settings.refit and self.trainer.settings.normalizes_turns:
             _normalize_turns(pools, classifier, data, self.trainer.uses_the_pool())
         if settings.refit:
@@ -156,15 +156,6 @@ class Guide:
         return (
             OutlierDetector.fit(pools.of(classifier, learnt)) if learnt and with_detector else None
         )
-
-    def _learnt(self, classifier: Classifier, data: Dataset, with_pool: bool) -> Dataset:
-        """The labelled images as the averaged weights embed them, and if needed some others."""
-        rows = data.labeled
-        if with_pool or self.trainer.uses_the_pool():
-            for others in data.never_labeled, data.marked:
-                rows = np.append(rows, spread_out(data.in_order(others), _MOST_REFITTED))
-        embeddings = embeddings_of(classifier, data.source.train_images, rows, exact=False)
-        return data.embedded(rows, embeddings, data.labeled)
 
     def _refit(self, classifier: Classifier, learnt: Dataset | None, pools: Pools) -> None:
         """Make the averaged weights the run's own, under a last layer that the guide fits to them.
@@ -181,6 +172,15 @@ class Guide:
         features, pools = self.trainer.load(), self.trainer.pools
         classifier = self.trainer.fit_fold(features, hidden, pools)
         return Guidance.of(classifier, features.hiding(hidden), self._settings, pools)
+
+
+def as_learnt(classifier: Classifier, data: Dataset, with_pool: bool) -> Dataset:
+    """The labelled images as the averaged weights embed them, and if wanted some others."""
+    rows = data.labeled
+    for others in (data.never_labeled, data.marked) if with_pool else ():
+        rows = np.append(rows, spread_out(data.in_order(others), _MOST_REFITTED))
+    embeddings = embeddings_of(classifier, data.source.train_images, rows, exact=False)
+    return data.embedded(rows, embeddings, data.labeled)
 
 
 def _normalize_turns(pools: Pools, classifier: Classifier, data: Dataset, with_pool: bool) -> None:

@@ -34,7 +34,7 @@ from libml.utils.console import note
 from libml.utils.files import digest
 
 _LENGTHS = {"--train_kimg", "--epochs", "--stop_kimg", "--report_kimg"}
-_DATA = "the images or labels"
+_DATA = "the images, labels or groups"
 
 
 def modules_of(trainer: Trainer) -> Modules:
@@ -81,6 +81,7 @@ def experiment_of(trainer: Trainer, data: Dataset, sources: Fingerprints) -> Exp
         split=data.split_hash(),
         classes=data.source.classes,
         counts=class_counts(data),
+        groups=data.held_out_groups(),
         pool=len(data.unlabeled),
         jpeg=any(name.lower().endswith(JPEG) for name in data.source.files),
         shape=data.shape,

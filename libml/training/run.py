@@ -93,7 +93,9 @@ def train_run(
                 _train(trainer, step, examples, folder, devices, control)
         workers.gather([0])  # None leaves while the chief writes.
         if folder.reports and folder.reports[-1]["images"] >= folder.experiment.images:
-            headed("Result", outcome(folder.reports[-1], settings.folder.hide_test))
+            headed(
+                "Result", outcome(folder.experiment, folder.reports[-1], settings.folder.hide_test)
+            )
             if asked:
                 estimate(trainer, data, folder.path)
             if asked and workers.chief:
@@ -128,7 +130,10 @@ def _record(
     if workers.chief:
         modules = modules_of(trainer)
         write_copies(folder.path, modules | edited_modules(modules))
-        record_labeled_images(folder.path, images, trainer.settings.start.start_from)
+        start = trainer.settings.start
+        record_labeled_images(
+            folder.path, images, filter(None, [start.start_from, start.learn_from])
+        )
     folder.record(devices.describe(), images, absolute_paths(trainer.settings.data))
     if trainer.guide:
         is_earlier = workers.chief and StoredRun.read(folder.path).first_format < 4

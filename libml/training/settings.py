@@ -28,6 +28,9 @@ class StartSettings(Settings):
         "A run's folder or checkpoint, whose averaged weights this run starts from.",
         BY_CONTENTS,
     ] = ""
+    learn_from: Annotated[
+        str, "For distill: the run whose guesses and embeddings are learnt.", BY_CONTENTS
+    ] = ""
     guide: Annotated[
         str, "A method to run first, with --preset=frozen. Its last layer starts this run's."
     ] = ""
@@ -90,6 +93,10 @@ class RunSettings(Group):
     def check(self, method: type) -> None:
         """Refuse settings that do not go together, or not with that method."""
         self._check_labels(method)
+        if self.start.learn_from and "Distill" not in (kind.__name__ for kind in method.__mro__):
+            raise UserError(
+                f"{method_name(method)} cannot use --learn_from. See `fewlabels distill`."
+            )
         self.step.length.check(self.network.frozen)
         self.data.sizing(())
         self.step.check()

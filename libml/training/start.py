@@ -6,6 +6,8 @@ features with its first gradients, and give poor first pseudo-labels.
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,6 +53,8 @@ def start(
     if pool.tags is not None and (chances := method.guess_tags(pool)) is not None:
         classifier.load_head(fit_tag_head(pool.space, pool.tags, chances))
         return None
+    if teacher := settings.start.learn_from:
+        pool = replace(pool, taught=partial(method._taught, teacher, data, pool))  # noqa: SLF001
     guesses, equal = method.guess_pool(pool), settings.data.class_sizes == "equal"
     if guidance:
         classifier.load_head(guidance.head)

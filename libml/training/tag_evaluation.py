@@ -28,7 +28,7 @@ def scored_parts(classifier: Classifier, features: Dataset, run: Path) -> dict[s
             gain = gain_in_precision(
                 marks, logits, _alone(features, features.labeled, examples[rows])
             )
-            TagEvaluation(f"{len(rows):,} {part} images.", scores, gain).write(run, part)
+            TagEvaluation(features.remark_on(part), scores, gain).write(run, part)
         if (mean := mean_average_precision(scores)) is not None:
             found[tag(part, MAP)] = mean
     return workers.from_chief(found)
@@ -45,8 +45,9 @@ def cross_validated(
         rest = np.setdiff1d(features.labeled, fold)
         alone.append(_alone(features, rest, source.train_images[fold]))
     rows = np.concatenate(folds)
+    kind = "cross-validation" + " over groups" * bool(source.groups)
     remark = (
-        f"{len(rows):,} labelled images, by cross-validation. If those were not drawn at random, "
+        f"{len(rows):,} labelled images, by {kind}. If those were not drawn at random, "
         "as asked ones are not, this is biased."
     )
     marks, own = source.tags[rows], np.concatenate(logits)

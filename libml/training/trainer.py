@@ -23,7 +23,7 @@ from libml.store.code_hash import Code
 from libml.store.folder import RunFolder
 from libml.training.defaults import is_uneven, settled
 from libml.training.devices import Devices
-from libml.training.guide import Guidance, Guide, guide_of
+from libml.training.guide import Guidance, Guide, as_learnt, guide_of
 from libml.training.method import Configurable, configuration_of, schema_of
 from libml.training.pools import Pools
 from libml.training.settings import RunSettings
@@ -143,10 +143,15 @@ class Trainer:
     def finish(
         self, step: Step, data: Dataset, with_detector: bool, guidance: Guidance | None = None
     ) -> OutlierDetector | None:
-        """What a guided run makes of the embedding that it has learnt, after its last step."""
-        if not self.guide or self.settings.network.frozen:
+        """What a guided or distilled run makes of its new embedding, after its last step."""
+        if self.settings.network.frozen:
             return None
-        return self.guide.finish(step.classifier, data, with_detector, guidance)
+        if self.guide:
+            return self.guide.finish(step.classifier, data, with_detector, guidance)
+        if with_detector and join_workers().chief:
+            pool = Pools().of(step.classifier, as_learnt(step.classifier, data, with_pool=True))
+            return OutlierDetector.fit(pool, small=True)
+        return None
 
     def fit_fold(self, data: Dataset, hidden: np.ndarray, pools: Pools) -> Classifier:
         """The whole training again, without those images' labels. Nothing of it is kept."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from libml.data.importers.column import Column, key_of, named
 from libml.data.importers.flags import ReadingFlags
+from libml.data.importers.groups import group_column
 from libml.data.importers.labels import Refuse, meanings, several
 from libml.data.importers.parts import splits_in
 from libml.data.importers.roles import POOL, role_of
@@ -66,6 +67,10 @@ class Table:
         if named(self._columns, STAMP):  # A pile wrote it, whichever columns are left.
             self.is_output = not self.is_own
             self._consulted += named(self._columns, STAMP) + named(self._columns, PILE)
+        self._groups = list[Column]()  # The column that the user has named for them.
+        if (place := group_column(sheet.header, flags.group_column, self.is_output)) is not None:
+            self._consulted.append(self._columns[place])
+            self._groups = [self._columns[place]] * bool(flags.group_column)
         for name in OWN_HEADER[:3]:
             if len(named(self._columns, name)) > 1:
                 raise UserError(f"{path} has two columns {name}.")
@@ -209,6 +214,7 @@ class Table:
         if len(columns) > 1 and self._flags.label_column:
             return self._one_hot(columns)
         others = [column for column in self._free if not column.is_called(_NOT_LABELS)]
+        others = [column for column in others if column not in self._groups]
         others = [column for column in others if column not in self._consulted] or others
         if len(others) > 1 and not columns:
             if not (odd := list(filter(None, map(Column.odd_mark, others)))):

@@ -12,6 +12,7 @@ class ReadingFlags(NamedTuple):
     path_column: str = ""
     label_column: str = ""
     split_column: str = ""
+    group_column: str = ""
     image_dir: str = ""
     missing: str = AUTO
     one_label: bool = False
@@ -25,7 +26,7 @@ class ReadingFlags(NamedTuple):
     def as_verbatim(self) -> "ReadingFlags":
         """With every cell and folder taken for a class as it stands, and nothing searched for."""
         told = self._replace(missing="", one_label=True, reviewed=True, unlisted=False)
-        return told._replace(subfolders="classes", verbatim=True)
+        return told._replace(subfolders="classes", group_column=NONE, verbatim=True)
 
 
 VERBATIM = ReadingFlags().as_verbatim()  # For tables of our own, whose cells are final.

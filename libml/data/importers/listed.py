@@ -44,6 +44,7 @@ class Entry(NamedTuple):
     mark: str = ""  # CHECK or NO_CLASS.
     extra: tuple[str, ...] = ()  # Its cells in a table's further columns.
     tags: ImageTags | None = None  # If it has some, its label is TAGGED.
+    group: str = ""
 
     def label_text(self) -> str:
         """Its label or its tags."""
@@ -61,6 +62,7 @@ class ListedImporter(Importer):
         self._warnings: list[str] = []
         self._optional: set[str] = set()  # Files that are passed over if they cannot be read.
         self.extra_names: list[str] = []
+        self._group_name = ""
 
     @abc.abstractmethod
     def _list(self) -> Iterator[Entry]:
@@ -85,6 +87,10 @@ class ListedImporter(Importer):
         part, wanted = copy.copy(self), {entry.path for entry in entries}
         part.entries, part._unread = [e for e in self.entries if e.path in wanted], []  # noqa: SLF001
         return part
+
+    def groups(self) -> tuple[str, dict[str, str]]:
+        groups = {self._short(entry.path): entry.group for entry in self.entries if entry.group}
+        return self._group_name, groups
 
     def identity(self) -> Any:
         entries, said = self._used(), self._unread + self._remarks + self._warnings
@@ -150,6 +156,7 @@ class ListedImporter(Importer):
         self._remarks += part._remarks  # noqa: SLF001
         self._warnings += part._warnings  # noqa: SLF001
         self._optional |= part._optional  # noqa: SLF001
+        self._group_name = self._group_name or part._group_name  # noqa: SLF001
         self.picked |= part.picked
         return entries
 

@@ -10,6 +10,7 @@ from libml.data.importers.answers import TABLE, with_their_table
 from libml.data.importers.columns import Table, TableRow
 from libml.data.importers.finder import Finder
 from libml.data.importers.flags import ReadingFlags
+from libml.data.importers.groups import group_column
 from libml.data.importers.labels import several
 from libml.data.importers.listed import Entry, ListedImporter
 from libml.data.importers.parts import WORDS, splits_by_folder
@@ -69,11 +70,15 @@ class TableImporter(ListedImporter):
 
     def _list(self) -> Iterator[Entry]:
         seen, entries = dict[tuple[str, int], TableRow](), []
-        for file, record in self._with_all_tags() if self.tags else self.rows:
+        rows = self._with_all_tags() if self.tags else self.rows
+        grouping = group_column(self.extra_names, self._flags.group_column, self.table.is_output)
+        self._group_name = "" if grouping is None else self.extra_names[grouping]
+        for file, record in rows:
             if record.guessed and role_of(record.split) in HELD_OUT:
                 continue
             entry = self._entry(file, record)
             entry = entry._replace(extra=record.extra, tags=record.tags if entry.label else None)
+            entry = entry._replace(group="" if grouping is None else record.extra[grouping])
             first = seen.setdefault((file, max(entry.role, POOL)), record)
             if first is record:
                 entries.append(entry)

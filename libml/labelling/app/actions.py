@@ -7,10 +7,12 @@ from typing import Any
 
 from libml.data.class_names import class_name
 from libml.data.source import NO_CLASS
+from libml.inference.distill import teacher_of
 from libml.labelling.app.controller import Controller
 from libml.labelling.finishing import RUNS, beside_images, can_train, copied, trained
 from libml.labelling.imports.table_log import COUNTS, LABELS
 from libml.labelling.record.events import Event
+from libml.store.estimates import Estimate
 from libml.utils.console import headed
 from libml.utils.errors import UserError
 
@@ -61,22 +63,23 @@ class Actions:
                 event = session.undo() if given["do"] == "undo" else session.redo()
                 return {"changed": _described(event)} if event else {}
             case "finish" if self._session.whole:
-                wanted = bool(given["copies"]), session.state().version
+                wanted = bool(given["copies"]), bool(given.get("small")), session.state().version
                 self._session.job("finish", (given["id"], wanted), lambda: self._finish(*wanted))
             case other:
                 raise UserError(f"Cannot {other} now.")
         return {}
 
-    def _finish(self, with_copies: bool, version: int) -> dict[str, Any]:
+    def _finish(self, with_copies: bool, small: bool, version: int) -> dict[str, Any]:
         project, session = self._session.project, self._session.session()
         session.write_tables(needed=True)
         made = {"All labels": project.folder / LABELS, "Counts": project.folder / COUNTS}
-        command = ""
+        command = estimate = ""
         if with_copies:
             made["Class folders"] = beside_images(project, _COPIES)
             copied(project, session, made["Class folders"])
         if can_train(session.state()):
-            trained(project, session)
+            if found := Estimate.read(teacher_of(trained(project, session, small))):
+                estimate = str(found) + " That is for the teacher of the small model." * small
             made["Model"] = project.folder / RUNS
             command = (
                 f"fewlabels predict {shlex.quote(str(made['Model']))} NEW_IMAGES --output=new.csv"
@@ -86,6 +89,7 @@ class Actions:
             "version": version,
             "made": [[k, str(v)] for k, v in made.items()],
             "command": command,
+            "estimate": estimate,
         }
 
 

@@ -1,6 +1,5 @@
 """What every tab is told, about once a second. It never waits for the model."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ from libml.data.source import NO_CLASS
 from libml.labelling.app.controller import Controller
 from libml.labelling.app.progress import WINDOW, Summary
 from libml.labelling.app.tag_cards import marks_of
+from libml.labelling.measures import verdict
 from libml.labelling.record.state import NONE, PileState
 from libml.labelling.record.tag_state import TagState
-from libml.labelling.tag_snapshot import TagSnapshot
 from libml.utils.errors import UserError
 from libml.utils.rows import UNLABELED
 
@@ -99,18 +98,9 @@ def _advice(summary: Summary) -> str:
 
 
 def _verdict(summary: Summary) -> str:
-    total, (estimate, least) = int(summary.snapshot.copies.sum()), summary.accuracy
-    if summary.snapshot.answered.all():
-        return f"All {total:,} labels are your own."
-    if not summary.checked and len(summary.snapshot.state.checks) < 2:
-        return ""
-    right = "labels are right"
-    if isinstance(summary.snapshot, TagSnapshot):
-        right = f"images are right in every one of the {len(summary.snapshot.headings):,} tags"
-    bound = f"With 95% confidence, at least {math.floor(least + 1e-9)}% of the {total:,} {right}."
-    if math.isnan(estimate):
-        return f"{bound} There is no estimate, since images or labels have changed since the check."
-    return f"{bound} The best estimate is {min(round(estimate), 99)}%."
+    snapshot = summary.snapshot
+    known = snapshot.answered.all() or summary.checked or len(snapshot.state.checks) > 1
+    return verdict(snapshot, summary.accuracy) if known else ""
 
 
 def _finish(controller: Controller, version: int) -> dict[str, Any] | None:

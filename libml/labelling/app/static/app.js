@@ -67,7 +67,7 @@ function go(tab) {
   if (tab === "browse") return browse(usualClass());
   place = {kind: tab};
   turn++;
-  present([], () => panels[tab](status, {go, draw: count => show({kind: "sample", count}), finish: copies => link.act({do: "finish", copies})}));
+  present([], () => panels[tab](status, {go, draw: count => show({kind: "sample", count}), finish: (copies, small) => link.act({do: "finish", copies, small})}));
 }
 
 const usualClass = () => palette.names().includes(place.name) ? place.name : palette.names()[0] ?? NO_CLASS;

@@ -51,19 +51,23 @@ export function finish(status, {finish, go}) {
   if (!whole) return notice("Finish", "Some images are not ready yet.", ["Go on labelling", () => go("label")]);
   if (!classes.length) return notice("Finish", "There are no labels yet.", ["Label some images", () => go("label")]);
   const copies = element("input", {type: "checkbox", checked: true, id: "copies"});
+  const small = element("input", {type: "checkbox", id: "small"});
   const row = (tag, ...cells) => element("tr", {}, ...cells.map(cell => element(tag, {}, cell)));
   const sizes = [...classes, ...(none.count && !TAGS ? [none] : [])].sort((a, b) => b.count - a.count);
   const made = job?.made && job.current;
   return [heading(made ? "Finished" : "Finish"),
     text(verdict || "The labels have not been checked, so nobody knows how many are right.", verdict ? "verdict" : ""),
     ...made ? [
+      job.command && element("h3", {}, "The model on new images"),
+      job.command && text(job.estimate || "Its accuracy has not been measured. That of this pile's labels does not hold for other videos, patients or places.", "estimate"),
       element("dl", {id: "made"}, ...job.made.flatMap(([what, path]) => [element("dt", {}, what), element("dd", {}, element("code", {}, path))])),
       job.command && element("h3", {}, "To label other images"), job.command && element("code", {}, job.command),
       text("You can close this tab, and stop the command with Ctrl-C.", "quiet"),
     ] : job?.busy ? [element("progress"), text("Writing the results and making the model…")] : [
       text(job?.error, "problem"),
       element("label", {}, copies, ` Also copy the images into a folder for each ${TAGS ? "tag" : "class"}`),
-      choices(button("Write the results", () => finish(copies.checked), main), !verdict && button("Check first", () => go("check"))),
+      !TAGS && element("label", {}, small, " Make the model small and fast, which takes up to ten minutes more"),
+      choices(button("Write the results", () => finish(copies.checked, small.checked), main), !verdict && button("Check first", () => go("check"))),
     ],
     element("h3", {}, `Images ${TAGS ? "with each tag" : "of each class"}`),
     element("table", {}, row("th", TAGS ? "Tag" : "Class", "Your answers", "In all", ...verdict ? ["95% interval"] : []),

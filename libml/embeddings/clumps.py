@@ -1,0 +1,47 @@
+"""Finds groups that nobody has named: clumps of images that are nearly alike.
+
+The constants were chosen on other draws of the piles that benchmarks/README.md names.
+"""
+
+import numpy as np
+
+from libml.embeddings.layer_groups import general
+from libml.embeddings.pool import Pool
+from libml.embeddings.space import EmbeddingSpace
+from libml.utils.rows import UNLABELED, in_chunks, spread_out
+
+# Tuned. Clumps of a group's own size cut many groups in two, and still flatter the accuracy.
+_IMAGES_A_CLUMP, _FEWEST_CLUMPS = 20, 10
+_MOST_CLUSTERED = 4000  # Images. The others go with the nearest of these.
+# Tuned: the distance to an image's nearest neighbour, over its mean distance to its own class.
+_NEAR = 0.55
+
+
+def has_near_neighbors(pool: Pool) -> bool:
+    """Whether images lie much nearer to some other than to their class.
+
+    Otherwise the pile is sparse, and its clumps are just its classes.
+    """
+    from scipy.sparse import csr_array  # Slow to import.
+
+    known = np.flatnonzero(pool.labels != UNLABELED)
+    known = known[np.bincount(pool.labels[known])[pool.labels[known]] > 1]
+    points, labels = pool.space.points()[known].astype(float), pool.labels[known]
+    sums = csr_array((np.ones(len(known)), (labels, np.arange(len(known))))) @ points
+    cosines = (np.vecdot(points, sums[labels]) - 1) / (np.bincount(labels)[labels] - 1)
+    nearest = pool.space.links(general(pool.space.layer_groups)).cosines[known, 0]
+    return bool(np.median((1 - nearest) / (1 - cosines).clip(1e-6)) < _NEAR)
+
+
+def clumps(space: EmbeddingSpace) -> np.ndarray:
+    """Each image's cluster, by Ward's method."""
+    from scipy.cluster.hierarchy import fcluster, ward
+    from scipy.spatial.distance import squareform
+
+    points = space.points().astype(np.float32)
+    some = points[spread_out(np.arange(len(points)), _MOST_CLUSTERED)]
+    distances = squareform(np.sqrt((2 - 2 * some @ some.T).clip(0)), checks=False)
+    count = max(len(points) // _IMAGES_A_CLUMP, _FEWEST_CLUMPS)
+    found = fcluster(ward(distances), count, "maxclust")
+    chunks = in_chunks(len(points), 1024)
+    return found[np.concatenate([(points[rows] @ some.T).argmax(axis=1) for rows in chunks])]
