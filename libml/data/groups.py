@@ -32,10 +32,10 @@ class GroupCounts(NamedTuple):
         """What must go with the accuracy on that part, if anything."""
         if not self.shared:
             return ""
-        some = "all" if self.shared == self.groups else f"{self.shared:,} of"
+        some = "all" if self.shared == self.groups else f"{self.shared:,}"
         return (
-            f"The {part} images share {some} their {self.groups:,} groups ({self.name}) with the "
-            "training images, so the accuracy on new groups may be much lower."
+            f"The {part} images share {some} of their {self.groups:,} groups ({self.name}) with "
+            "the training images, so the accuracy on new groups may be much lower."
         )
 
 
