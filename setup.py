@@ -60,7 +60,9 @@ setup(
         "onnx": ["onnxruntime", "tf2onnx>=1.17"],
         "test": [
             "hypothesis",
+            "mediapipe",
             "onnxruntime",
+            "opencv-contrib-python<5",  # MediaPipe needs this one. Exports are for OpenCV 4.
             "pillow-heif",
             "playwright",
             "pydicom>=3",

@@ -272,3 +272,9 @@ def tagged(count=160):
     return generator.integers(0, 60, (count, 14, 14, 3), np.uint8) + 180 * marks[
         :, None, None
     ], marks
+
+
+def as_exported(predictor, images):
+    """The probabilities with a last column for no class, as the export of a frozen run has them."""
+    refused = np.isin(predictor.predict(images).astype(str), ["no class", "-1"])[:, None]
+    return np.hstack([predictor.probabilities(images) * ~refused, refused])

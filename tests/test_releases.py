@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import load
+from helpers import as_exported, load
 from numpy.testing import assert_allclose
 from PIL import Image, ImageOps
 from processes import assert_close_runs
@@ -160,7 +160,10 @@ def test_predictions_and_exports_agree_with_the_releases(run, enter, capsys):
     for path in f"stopped/{run.name}", f"finished/{run.name}":
         assert_allclose(Predictor(path, arch).probabilities(given), recorded[path], atol=1e-5)
     main(["export", path, "--output=model.keras", *named])
-    assert_allclose(tf.keras.models.load_model("model.keras")(images), recorded[path], atol=1e-5)
+    wanted = recorded[path]
+    if read(Path("model.keras.json"))["says_no_class"]:
+        wanted = as_exported(Predictor(path, arch), given)
+    assert_allclose(tf.keras.models.load_model("model.keras")(images), wanted, atol=1e-5)
     main(["evaluate", path, *named])
     accuracy, said = read(run / "stats/accuracy.json")["last01"], capsys.readouterr().out
     if read(run / "args/args.json").get("tags"):

@@ -101,6 +101,8 @@ def _caption(rows: Sequence[Row], score: str, against: str, mixed: bool) -> str:
     text += "one run each." if runs == "1 runs" else rf"mean $\pm$ standard deviation over {runs}."
     if tagged := sorted({row["dataset"] for row in rows if "average precision" in row["note"]}):
         text += f" For {_text(', '.join(tagged))} it is the mean average precision."
+    if shared := sorted({row["dataset"] for row in rows if SHARES_GROUPS in row["note"]}):
+        text += f" In {_text(', '.join(shared))}, those images share groups with the training ones."
     if against:
         text += rf" $\Delta$ is the difference from {_text(against)}, paired by split, with its"
         text += r" 95\% interval."

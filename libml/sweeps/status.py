@@ -15,7 +15,7 @@ from libml.data.loading import DataSettings, find_importer, load_data
 from libml.store.checkpoints import saved_in
 from libml.store.records import has_runs
 from libml.sweeps.attempts import Attempt
-from libml.sweeps.results import Part, Result, find_results
+from libml.sweeps.results import SHARES_GROUPS, Part, Result, find_results
 from libml.sweeps.slurm import Tasks, queue
 from libml.sweeps.sweep_file import PlannedRun, part_shown
 from libml.training.method import load_method
@@ -52,7 +52,8 @@ def _state(
 ) -> RunStatus:
     if result and _is_finished(result):
         score = result.scores and f"{result.scores['last01']:.2f} on the {part} images"
-        return RunStatus(FINISHED, score or "", to_do=False)
+        shared = f" ({SHARES_GROUPS})" if score and result.run and result.run.caveat(part) else ""
+        return RunStatus(FINISHED, f"{score or ''}{shared}", to_do=False)
     done = _progress(result)
     if attempt and (attempt.cluster, attempt.task) in tasks:
         state, place = tasks[attempt.cluster, attempt.task]

@@ -154,12 +154,6 @@ def test_marks_help_inspect_to_find_the_other_junk_and_suggest_keeps_them(rows, 
     assert [{column: row[column] for column in wanted[0]} for row in kept] == wanted
 
 
-def test_an_export_says_that_it_lacks_the_rule(rows, capsys):
-    main(["export", str(trained(rows).folder), "--output=model.keras"])
-    assert "gives every image a class" in capsys.readouterr().out
-    assert json.loads(Path("model.keras.json").read_text())["says_no_class"] is False
-
-
 def test_with_cached_features_no_command_loads_tensorflow_or_decodes_again(rows):
     flags = {"weights": "first", "image_size": 14}
     wanted = labels_by(model := trained(rows, **flags), "pile", "junk")

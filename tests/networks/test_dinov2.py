@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from helpers import built, made_up, stripes
+from helpers import as_exported, built, made_up, stripes
 from numpy.testing import assert_allclose
 from onnxruntime import InferenceSession
 from safetensors.numpy import save_file
@@ -65,7 +65,7 @@ def test_checkpoints_leave_the_backbone_out_and_exports_hold_it(run):
     model = Supervised(**run, frozen=True)
     assert model.train()["last01"] == 100
     assert max(a.size for a in Checkpoint.find(str(model.folder)).arrays.values()) < 128 * 128
-    wanted = Predictor(model.folder).probabilities(IMAGES)
+    wanted = as_exported(Predictor(model.folder), IMAGES)
     for output in "model.keras", "model.tflite", "model.onnx", "saved":
         main(["export", str(model.folder), f"--output={output}"])
     Path("first/model.safetensors").unlink()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import built, made_up_siglip, made_up_vit
+from helpers import as_exported, built, made_up_siglip, made_up_vit
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
 from safetensors.numpy import save_file
@@ -78,7 +78,7 @@ def test_each_adapts_and_exports_and_suits_a_gpu(other, tiny, tmp_path):
     model = Supervised(preset="adapt", fall_back=False, **other, **place, **length)
     assert model.train()["last01"] > 90
     assert any(v.numpy().any() for name, v in model.state().items() if ".up/" in name)
-    wanted = Predictor(model.folder).probabilities(images := RECORDED["square"])
+    wanted = as_exported(Predictor(model.folder), images := RECORDED["square"])
     for output in "model.keras", "model.onnx":
         main(["export", str(model.folder), f"--output={output}"])
     (onnx,) = InferenceSession("model.onnx").run(None, {"images": images})

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from helpers import prepared, stripes, values
+from helpers import as_exported, prepared, stripes, values
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxruntime import InferenceSession
 
@@ -87,7 +87,7 @@ def test_the_backbone_learns_and_every_export_gives_predicts_result(data, adapt)
     adapted, before = Predictor(model.folder), Predictor(frozen.folder)
     assert np.abs(adapted.embeddings(IMAGES) - before.embeddings(IMAGES)).max() > 0.01
     assert max(a.size for a in Checkpoint.find(str(model.folder)).arrays.values()) < 128 * 128
-    wanted = adapted.probabilities(IMAGES)
+    wanted = as_exported(adapted, IMAGES)
     for output in "model.keras", "model.tflite", "model.onnx", "saved":
         main(["export", str(model.folder), f"--output={output}"])
     (lite,) = Interpreter("model.tflite").get_signature_runner()(images=IMAGES).values()

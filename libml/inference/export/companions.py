@@ -9,10 +9,10 @@ from libml.inference.saved_run import SavedRun
 from libml.inference.threshold import Threshold
 
 _FORMAT = 2
-_PREPARE = (
-    "Turn the picture upright by its EXIF tag, {}{}, lay it over white, and convert it to the mode."
+_RESIZE = (
+    "Turn the picture upright by its EXIF tag, {}{}, lay it over white, convert it "
+    "to the mode, then {}: PIL.{}(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
 )
-_RESIZE = " Then {}: PIL.{}(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
 _FITS = {
     "crop": ("crop about the centre and resize", "ImageOps.fit"),
     "pad": ("resize and add black bars", "ImageOps.pad"),
@@ -65,8 +65,7 @@ def description(run: SavedRun, any_size: bool, threshold: Threshold | None) -> d
         "fit": fit,
         "pixel_range": [low, high],
         "bands": [band + 1 for band in window.chosen],
-        "resize": _PREPARE.format(bands or srgb, scale)
-        + _RESIZE.format(*_FITS[fit]) * (not any_size),
+        "resize": _RESIZE.format(bands or srgb, scale, *_FITS[fit]),
         "input": "uint8 from 0 to 255, (images, height, width, channels)",
         "output": "float32 probabilities, (images, classes)",
         "says_no_class": bool(run.checkpoint.detector),
