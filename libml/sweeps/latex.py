@@ -9,7 +9,7 @@ from typing import Any
 from libml.sweeps.comparison import FEWEST_SPLITS
 from libml.sweeps.grouping import Repeats
 from libml.sweeps.layouts import Row, difference_of
-from libml.sweeps.results import Result
+from libml.sweeps.results import SHARES_GROUPS, Result
 from libml.utils.console import warn
 from libml.utils.errors import UserError
 

@@ -162,7 +162,7 @@ def test_two_runs_are_compared_on_the_images_that_neither_has_learnt(teacher, pi
     first, second, _ = sorted(set(pile.values()))
     swapped = {first: second, second: first}
     other = [row | {"label": swapped.get(row["label"], row["label"])} for row in rows[:180]]
-    write_rows("other.csv", other + [rows[180] | {"split": ""}])
+    write_rows("other.csv", [*other, rows[180] | {"split": ""}])
     (
         model := Supervised(
             preset="frozen", dataset="other.csv", unlisted=False, cross_validate=False

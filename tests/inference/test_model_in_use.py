@@ -19,7 +19,7 @@ from libml import Predictor, UserError
 from libml.backend.variables import variables_in
 from libml.cli import main
 from libml.data.forms import to_unit_range
-from libml.networks.plain_keras import foreign_layers, standalone
+from libml.networks.plain_keras import foreign_layers, rebuilt, without_head
 
 CLASSES = ["<img src=x onerror=alert(1)>", "=SUM(A1)", "猫, $x$"]
 SETTINGS = {"filters": 4, "repeat": 1, "scales": 1, "train_kimg": 2, "report_kimg": 1}
@@ -176,17 +176,17 @@ def test_every_network_and_input_has_a_stock_twin(settings, tmp_path):
         variable.assign(variable * 0.8 + generator.uniform(-0.02, 0.02, variable.shape))
     pixels = stripes(shape=(12, 12, 1))["x_test"]
     logits = classifier(to_unit_range(pixels), ema=True).logits
-    twin = standalone(classifier)
+    twin = keras.Model(*rebuilt(classifier))
     assert not foreign_layers(twin)
     twin.save(tmp_path / "twin.keras")
     loaded = keras.saving.load_model(tmp_path / "twin.keras")
-    assert_allclose(loaded(pixels), keras.ops.softmax(logits), atol=1e-5)
+    assert_allclose(keras.ops.softmax(loaded(pixels)[0]), keras.ops.softmax(logits), atol=1e-5)
     assert {getattr(layer, "momentum", 0.99) for layer in loaded._flatten_layers()} == {0.99}
 
 
 def test_a_network_that_needs_the_users_code_is_no_keras_file():
     classifier = built(Supervised, arch="own_networks:Subclassed").classifier
-    assert foreign_layers(standalone(classifier)) == ["Subclassed"]
+    assert foreign_layers(without_head(classifier)) == ["Subclassed"]
 
 
 class Page(html.parser.HTMLParser):

@@ -13,13 +13,14 @@ from algorithms.supervised import Supervised
 from libml import UserError
 from libml.backend.draws import Draws
 from libml.data.forms import to_unit_range
+from libml.networks.pretrained import CONVNETS
 from libml.networks.timm import timm_weights
 from libml.store.checkpoints import saved_in
 from libml.training.start import fit_to_labels
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arch", ["resnet18", "resnet50"])
+@pytest.mark.parametrize("arch", CONVNETS)
 def test_the_real_weights_give_timms_own_features(arch):
     recorded = np.load(Path(__file__).parents[1] / "oracle/timm_features.npz")
     classifier = built(Supervised, recorded["images"].shape[1:], arch=arch).classifier
