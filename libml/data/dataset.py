@@ -55,7 +55,7 @@ class Dataset:
                     "labelled training images."
                 )
         apart = np.empty(0, int)  # The groups of the validation images, with all their others.
-        if source.groups:
+        if source.groups and name.valid:
             apart = held_out_groups(labels, group_numbers(source)[: len(labels)], name.valid)
             held_out, labels = np.intersect1d(apart, known), labels.copy()
             labels[apart] = UNLABELED

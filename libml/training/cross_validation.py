@@ -11,7 +11,6 @@ import numpy as np
 from libml.backend.workers import join_workers
 from libml.data.dataset import Dataset
 from libml.data.groups import group_numbers, independent_count
-from libml.data.importers.flags import NONE
 from libml.embeddings.clumps import clumps, has_near_neighbors
 from libml.networks.embedding import batch_size
 from libml.stats.intervals import paired
@@ -112,8 +111,7 @@ def _of(weights: np.ndarray | None, rows: Collection[int]) -> np.ndarray:
 
 def _clumps(trainer: Trainer, data: Dataset) -> np.ndarray | None:
     """Each row's, if nobody has named the groups and frozen features hint at some."""
-    named = data.source.groups or trainer.settings.data.group_column == NONE
-    if named or not trainer.settings.network.frozen:
+    if data.source.groups or not trainer.settings.network.frozen:
         return None
     pool = trainer.pools.of(trainer.build(data).classifier, data)
     if not has_near_neighbors(pool):

@@ -114,8 +114,6 @@ def test_an_interval_counts_groups():
 
 def test_the_estimate_is_that_of_new_groups_whether_or_not_they_are_named(pile, capsys):
     write_rows("t.csv", frames())
-    flattered = estimate_of(dataset="t.csv", group_column="none")
-    assert flattered.right == 240 and not flattered.groups
     named = estimate_of(dataset="t.csv")
     assert named.right < 0.75 * 240 and (named.groups, named.independent) == (24, 24)
     assert (
@@ -137,9 +135,9 @@ def test_a_pile_with_no_groups_keeps_its_random_folds(pile):
 def test_every_place_that_gives_a_test_accuracy_says_that_groups_are_shared(pile, capsys):
     rows = [row | {"split": "test" if n % 10 == 0 else "train"} for n, row in enumerate(frames())]
     write_rows("t.csv", rows)
-    write_rows(
-        "later.csv", [{k: r[k] for k in ("path", "label", "video_id")} for r in rows[:60:10]]
-    )
+    save_pictures(Path("later"), pictures(6, (14, 14, 3)), [f"{n}.png" for n in range(6)])
+    later = [{"path": f"later/{n}.png", "label": "a", "video_id": f"={n}"} for n in range(6)]
+    write_rows("later.csv", later)
     caveat = "share all of their {} groups (video_id) with the training images"
     main(["train", "label_spreading", "--preset=frozen", "--dataset=t.csv", "--nounlisted"])
     assert caveat.format(24) in said(capsys).partition("Result")[2]

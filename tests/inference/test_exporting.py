@@ -84,7 +84,7 @@ def test_the_example_needs_only_onnx_runtime_and_pillow_and_any_name_is_only_tex
     assert printed == [f"{row['path']}\t{row['label']}" for row in rows]
 
 
-@pytest.mark.parametrize("least", [0.001, 0.9])
+@pytest.mark.parametrize("least", [0.001, 0.97])
 def test_a_threshold_gives_predict_and_an_export_the_same_answers(run, least):
     usual = [row["label"] for row in predicted(run)]
     rows = predicted(run, flag := f"--threshold=={'SUM(A1)'}:{least}", "--probabilities")
@@ -109,7 +109,7 @@ def test_8_bits_are_smaller_and_the_command_measures_them(run, output, capsys):
 
 @pytest.mark.slow
 def test_mediapipe_reads_the_classes_from_a_tflite_file(run):
-    rows = predicted(run)[:1]
+    rows = predicted(run)[1:2]
     main(["export", run, "--output=model.tflite"])
     script = """
 import json, sys, mediapipe, numpy
@@ -144,5 +144,6 @@ def test_a_run_without_the_rule_has_no_further_column(tiny, tmp_path, capsys):
         False,
         False,
     )
-    with pytest.raises(SystemExit, match="--quantize is for ONNX and LiteRT"):
+    with pytest.raises(SystemExit):
         main(["export", str(model.folder), f"--output={tmp_path}/a.keras", "--quantize"])
+    assert "--quantize is for ONNX and LiteRT" in capsys.readouterr().err

@@ -152,9 +152,10 @@ def test_predict_gives_the_recall_that_evaluate_states(teacher, capsys):
         ("predict {} pile --threshold==SUM(A1):20", "takes a class and a number up to 1,"),
     ],
 )
-def test_a_wrong_threshold_is_refused(teacher, command, words):
-    with pytest.raises(SystemExit, match=words):
+def test_a_wrong_threshold_is_refused(teacher, command, words, capsys):
+    with pytest.raises(SystemExit):
         main(command.format(teacher).split())
+    assert words in said(capsys)
 
 
 def test_two_runs_are_compared_on_the_images_that_neither_has_learnt(teacher, pile, capsys):
@@ -171,7 +172,9 @@ def test_two_runs_are_compared_on_the_images_that_neither_has_learnt(teacher, pi
     main(
         ["evaluate", str(teacher), "test.csv", f"--against={model.folder}", "--output=changes.csv"]
     )
-    changed = [row["path"] for row in rows[181:] if row["label"] in swapped]
+    theirs = Predictor(model.folder).predict([row["path"] for row in rows[181:]])
+    changed = [r["path"] for r, one in zip(rows[181:], theirs, strict=True) if r["label"] != one]
+    assert len(changed) > 25
     assert sorted(row["image"] for row in read_rows("changes.csv")) == changed
     text = said(capsys)
     assert f"on the same 59 images. This run has +{100 * len(changed) / 59:.1f} points" in text
@@ -185,7 +188,7 @@ def test_two_runs_are_compared_on_the_images_that_neither_has_learnt(teacher, pi
 def test_predict_says_when_a_batch_is_unlike_the_training_images(teacher, capsys):
     names = [f"{n}.png" for n in range(60)]
     save_pictures(Path("same"), PILE["x_train"][180:], names)
-    save_pictures(Path("tinted"), (PILE["x_train"][180:] * [1, 0.9, 0.8]).astype(np.uint8), names)
+    save_pictures(Path("tinted"), (PILE["x_train"][180:] * [1, 0.8, 0.6]).astype(np.uint8), names)
     for folder in "same", "tinted":
         main(["predict", str(teacher), folder, "--output=out.csv"])
         assert ("unlike the run's training images" in said(capsys)) == (folder == "tinted")

@@ -19,7 +19,13 @@ def resized(images: tf.Tensor, shape: Shape, fit: Fit) -> tf.Tensor:
         filled = tf.maximum(tf.round(sizes * tf.reduce_min(sides / sizes)), 1)
     rows, columns = (_weights(sizes[n], read[n], shape[n], filled[n]) for n in (0, 1))
     planes = tf.transpose(tf.cast(images, tf.float32), [0, 3, 1, 2])
-    planes = _in_8_bits(rows @ _in_8_bits(planes @ tf.transpose(columns)))
+    # Pillow rounds between the axes, and begins with the height only if that shrinks much more.
+    shrinking = sizes - filled
+    planes = tf.cond(
+        shrinking[0] > 2 * tf.maximum(shrinking[1], 0),
+        lambda: _in_8_bits(_in_8_bits(rows @ planes) @ tf.transpose(columns)),
+        lambda: _in_8_bits(rows @ _in_8_bits(planes @ tf.transpose(columns))),
+    )
     return tf.ensure_shape(tf.cast(tf.transpose(planes, [0, 2, 3, 1]), tf.uint8), [None, *shape])
 
 
