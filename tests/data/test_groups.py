@@ -19,11 +19,14 @@ from libml.store.estimates import Estimate
 def frames(videos=24, each=10):
     """Rows for videos whose frames are alike, and whose class nothing in them shows."""
     generator, rows = np.random.default_rng(0), []
+    classes = np.random.default_rng(2).permutation(videos) % 2
     for video, frame in itertools.product(range(videos), range(each)):
         scene = np.random.default_rng(video).integers(0, 240, (14, 14, 3))
         image = (scene + generator.integers(0, 16, scene.shape)).astype(np.uint8)
         save_pictures(Path("frames"), [image], [name := f"v{video:02}_{frame}.png"])
-        rows.append({"path": f"frames/{name}", "label": "ab"[video % 2], "video_id": f"={video}"})
+        rows.append(
+            {"path": f"frames/{name}", "label": "ab"[classes[video]], "video_id": f"={video}"}
+        )
     return rows
 
 

@@ -84,9 +84,11 @@ def test_the_example_needs_only_onnx_runtime_and_pillow_and_any_name_is_only_tex
     assert printed == [f"{row['path']}\t{row['label']}" for row in rows]
 
 
-@pytest.mark.parametrize("least", [0.001, 0.97])
-def test_a_threshold_gives_predict_and_an_export_the_same_answers(run, least):
-    usual = [row["label"] for row in predicted(run)]
+@pytest.mark.parametrize("share", [0.3, 0.9])
+def test_a_threshold_gives_predict_and_an_export_the_same_answers(run, share):
+    rows = predicted(run, "--probabilities")
+    usual, chances = [row["label"] for row in rows], sorted(float(r["p(=SUM(A1))"]) for r in rows)
+    least = np.mean(chances[int(share * len(rows)) :][:2])
     rows = predicted(run, flag := f"--threshold=={'SUM(A1)'}:{least}", "--probabilities")
     wanted = [row["label"] for row in rows]
     caught = [float(row["p(=SUM(A1))"]) >= least for row in rows]

@@ -20,12 +20,14 @@ def resized(images: tf.Tensor, shape: Shape, fit: Fit) -> tf.Tensor:
     rows, columns = (_weights(sizes[n], read[n], shape[n], filled[n]) for n in (0, 1))
     planes = tf.transpose(tf.cast(images, tf.float32), [0, 3, 1, 2])
     # Pillow rounds between the axes, and begins with the height only if that shrinks much more.
-    shrinking = sizes - filled
-    planes = tf.cond(
-        shrinking[0] > 2 * tf.maximum(shrinking[1], 0),
-        lambda: _in_8_bits(_in_8_bits(rows @ planes) @ tf.transpose(columns)),
-        lambda: _in_8_bits(rows @ _in_8_bits(planes @ tf.transpose(columns))),
+    # The other order gets no images, as ONNX Runtime cannot quantise a graph that branches.
+    tall = (shrinking := sizes - filled)[0] > 2 * tf.maximum(shrinking[1], 0)
+    count, columns = tf.shape(planes)[0] * tf.cast(tall, tf.int32), tf.transpose(columns)
+    orders = (
+        _in_8_bits(rows @ planes[:count]) @ columns,
+        rows @ _in_8_bits(planes[count:] @ columns),
     )
+    planes = _in_8_bits(tf.concat(orders, axis=0))
     return tf.ensure_shape(tf.cast(tf.transpose(planes, [0, 2, 3, 1]), tf.uint8), [None, *shape])
 
 
