@@ -74,10 +74,9 @@ def _exported(run: Path, one: HeldOutPile) -> Figures:
 
     session, seconds, labels = onnxruntime.InferenceSession("model.onnx"), [], []
     predictor, paths = Predictor(run), _paths(one, one.test)
+    mode = "L" if one.source.train_images.shape[-1] == 1 else "RGB"
     for path in paths:
-        pixels = np.atleast_3d(
-            Image.open(path).convert("L" if one.source.train_images.shape[-1] == 1 else "RGB")
-        )[None]
+        pixels = np.atleast_3d(np.asarray(Image.open(path).convert(mode)))[None]
         start = time.perf_counter()
         labels.append(session.run(None, {"images": pixels})[0].argmax())
         seconds.append(time.perf_counter() - start)
