@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 
 from libml import Batch, Guesses, Loss, Model, Pool, Range, Terms, Views, launch, tf
-from libml.losses import cross_entropy, sharpen
+from libml.losses import cross_entropy, normalize
 
 _HINT = 128  # The main axes of the teacher's embedding that are learnt.
 
@@ -26,10 +26,9 @@ class Distill(Model):
     temperature: Annotated[float, "Below 1, it sharpens the teacher's guesses.", Range(0.01)] = 0.5
     hint_weight: Annotated[float, "Weight of the embedding's loss.", Range(0)] = 4.0
 
-    views, omitted = (
-        Views(unlabeled=("weak",)),
-        ("warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape"),
-    )
+    views = Views(unlabeled=("weak",))
+    omitted = ("warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape")
+    presets = {"small": {"augment": "dj.dj"}}
 
     def create_state(self) -> None:
         self.guesses = self.class_table()
@@ -44,13 +43,16 @@ class Distill(Model):
         self.hints.scatter_nd_update(pool.index[:, None], hints.astype(np.float32))
         return guesses
 
+    def weigh_guesses(self, guesses: tf.Tensor, u: Batch, labeled: tf.Tensor | None) -> tf.Tensor:
+        """By how sure each is. An outlier has all classes equal, and so is left out."""
+        return tf.reduce_max(guesses, axis=1) - tf.reduce_min(guesses, axis=1)
+
     def loss(self, x: Batch, u: Batch) -> Terms:
         (labeled, _), (logits, embedding) = self.forward(
             [x.weak, u.weak], update_stats=True, with_embedding=True
         )
-        target = sharpen(tf.gather(self.guesses, u.index), self.temperature)
-        # A guess counts by how sure it is. An outlier has all classes equal, and so is left out.
-        weights = tf.reduce_max(target, axis=1) - tf.reduce_min(target, axis=1)
+        sharpened = normalize(tf.gather(self.guesses, u.index) ** (1 / self.temperature))
+        target, weights = self.assess_guesses(sharpened, u)
         hint = tf.math.l2_normalize(self.projection(embedding), axis=1)
         cosine = tf.reduce_sum(hint * tf.gather(self.hints, u.index), axis=1)
         return {

@@ -105,7 +105,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "small": {
         "arch": "mobilenetv4_small",
         "freeze_bn": False,
-        "augment": "dj.dj",
         "zoom": 0.1,
         "batch": 8,
         "uratio": 7,

@@ -166,6 +166,7 @@ def _judged(data: Dataset, name: str, part: Part, outputs: Predictions) -> dict[
     return {
         "evaluation": Evaluation.of(truth, predicted, names, data.remark_on(name), independent),
         "names": names,
+        "independent": independent,
         "right": predicted == truth,
         "sampled": bool(sampled.any()),
         "mistakes": [

@@ -34,7 +34,7 @@ def _of_classes(run: ReportedRun, own: Found, other: Found) -> Measured | None:
     if "right" in own and "right" in other and own["right"].shape == other["right"].shape:
         mine, theirs = own["right"], other["right"]
         counts = int((mine & ~theirs).sum()), int((theirs & ~mine).sum()), len(mine)
-        return paired(*counts, own["evaluation"].independent), f"on the {own['held_out']} images"
+        return paired(*counts, own["independent"]), f"on the {own['held_out']} images"
     if run.baseline and (recorded := _by_records(run, run.baseline)):
         return recorded
     if (estimate := run.estimate()) and estimate.baseline is not None:

@@ -1,7 +1,6 @@
 """Images in groups: where those come from, and what keeps them together."""
 
 import itertools
-import re
 from pathlib import Path
 
 import numpy as np
@@ -166,7 +165,7 @@ def test_a_pile_keeps_its_own_accuracy_apart_from_the_models(pile, capsys):
     assert {row["group"] for row in read_rows(opened.folder / "labels.csv")} >= {"v00", "v35"}
     found = Estimate.read(run := opened.train())
     assert found.right < 0.75 * found.images and found.groups == 36
-    assert int(re.search(r"at least (\d+)%", found.pile)[1]) > 90
+    assert f"at least {int(opened.accuracy().at_least)}% of the 360 labels" in found.pile
     main(["report", str(run)])
     page = Path("report.html").read_text()
     assert page.index("This pile's labels") < page.index("The model on new images")

@@ -101,7 +101,8 @@ def test_a_new_run_names_the_finished_one_and_can_start_from_it(run, capsys):
     Supervised(**TINY).train()
     text = capsys.readouterr().out
     assert (
-        "differs in the images or labels" in text and f"--start_from=experiments/{run.name}" in text
+        "differs in the images, labels or groups" in text
+        and f"--start_from=experiments/{run.name}" in text
     )
     saved = np.load(max(run.glob("tf/*.npz")))
     for name, array in values(

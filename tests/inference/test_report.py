@@ -132,7 +132,9 @@ def test_one_sentence_goes_by_the_best_evidence(pile, right, words):
     Estimate(30, 30 if right < 60 else 10, 0, 10 if right < 60 else 30, 20 * (right < 60)).write(
         run.folder
     )
-    own, other = ({"right": np.arange(60) < n, "held_out": "test"} for n in (right, 40))
+    own, other = (
+        {"right": np.arange(60) < n, "held_out": "test", "independent": 0} for n in (right, 40)
+    )
     assert words in verdict(run, own, other) and "on the test images" in verdict(run, own, other)
     trained(Supervised)
     assert report(run.folder).count("unlabelled images h") == 1

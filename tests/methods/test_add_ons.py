@@ -15,7 +15,7 @@ IMAGES = stripes()["x_train"]
 GUESSING = sorted(
     set(method_names()) - {"supervised", "autoencoder", "entropy_minimization", "vat"}
 )
-NOT_FROM_GUESSES = {"xe", "rot", "entropy", "fairness", "contrast", "instance"}
+NOT_FROM_GUESSES = {"xe", "rot", "entropy", "fairness", "contrast", "instance", "hint"}
 UNMASKED = {("refixmatch", "kl"), ("regmixmatch", "mix"), ("regmixmatch", "cam")}  # By design.
 
 
@@ -26,7 +26,7 @@ def terms_with(name, **steps):
     model.seen.assign(64)
     if name == "temporal_ensembling":
         model.ensemble.assign(np.tile([0.1, 0.1, 0.2], (8, 1)))
-    if name == "label_spreading":
+    if name in ("label_spreading", "distill"):
         model.guesses.assign(np.tile([0.2, 0.2, 0.6], (8, 1)))
     x = batch(*[IMAGES[:4]] * len(model.views.labeled), labels=[0, 1, 2, 0])
     views = IMAGES[4:16].reshape(3, 4, 8, 8, 3)[: len(model.views.unlabeled)]

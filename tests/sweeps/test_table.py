@@ -30,7 +30,14 @@ def our_run(
     name = dataset.partition(".")[0].partition("@")[0]
     settings = dict(settled(trainer.configuration, name, False, True).values) | dict(args)
     record |= dict.fromkeys(["defined_in", "import_path", "split"], "") | {"counts": counts}
-    record |= {"classes": [], "shape": (), "window": {}, "backbone": {}, "sources": {}}
+    record |= {
+        "classes": [],
+        "shape": (),
+        "window": {},
+        "backbone": {},
+        "sources": {},
+        "groups": {},
+    }
     Experiment(**record, settings=settings).write(folder, current_format(), [])
     if accuracies:
         reports = [{"images": i + 1, "accuracy": value} for i, value in enumerate(accuracies)]

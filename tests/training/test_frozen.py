@@ -186,10 +186,10 @@ def test_a_run_keeps_the_features_that_it_was_fitted_on_whatever_the_processor(f
     wanted = Predictor(exact.folder).embeddings(DATA["x_test"])
     with monkeypatch.context() as patch:
         patch.setattr("libml.networks.settings.prefers_int8", lambda: True)
-        scores = (rounded := LabelSpreading(**frozen)).train()
+        scores = (rounded := LabelSpreading(**frozen, quantize=True)).train()
         fitted_on = cached(frozen)[90:]
         assert_array_equal(Predictor(exact.folder).embeddings(DATA["x_test"]), wanted)
-        (asked := LabelSpreading(**frozen, quantize=False)).train()
+        (asked := LabelSpreading(**frozen)).train()
     assert asked.folder == exact.folder != rounded.folder and scores["last01"] > 90
     assert 1e-3 < np.linalg.norm(fitted_on - wanted) / np.linalg.norm(wanted) < 0.1
     monkeypatch.setattr(backbone, "build_classifier", None)  # The 8-bit model is in the cache.
@@ -202,7 +202,7 @@ def test_a_run_keeps_the_features_that_it_was_fitted_on_whatever_the_processor(f
     ("flags", "card", "wanted"),
     [("avx2 avx512f", 0, False), ("avx2 avx_vnni", 0, True), ("avx512_vnni", 1, False)],
 )
-def test_8_bits_are_the_default_with_their_instructions_and_no_gpu(
+def test_8_bits_are_preferred_with_their_instructions_and_no_gpu(
     flags, card, wanted, tmp_path, monkeypatch
 ):
     (tmp_path / "cpuinfo").write_text(f"flags : {flags}\n")

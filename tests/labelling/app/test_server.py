@@ -114,7 +114,8 @@ def test_the_command_hides_its_secret_survives_a_kill_and_ends_with_its_tables(p
             process.send_signal(ending)
             assert reply["answered"] == number
             status, output = ended(process)
-    assert status == 0 and "Traceback" not in output and not list(Path("labels").glob("open*"))
+    assert status == 0 and "Traceback" not in output, output
+    assert not list(Path("labels").glob("open*"))
     assert [row["source"] for row in read_rows("labels/labels.csv")].count("person") == 2
 
 
