@@ -104,14 +104,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     # A small network, for `fewlabels distill`.
     "small": {
         "arch": "mobilenetv4_small",
-        "freeze_bn": False,
         "zoom": 0.1,
         "batch": 8,
         "uratio": 7,
         "imbalance": "no",
         "balance_classes": True,
         "optimizer": "adam",
-        "lr": 0.002,
+        "lr": 0.0003,
         "lr_rampup": 0.1,
         "lr_schedule": "linear",
         "lr_end": 0.0,

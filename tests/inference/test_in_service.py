@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import PILE, read_rows, save_pictures, stripes, values, write_rows
+from helpers import PILE, read_rows, save_pictures, values, write_rows
 
 from algorithms.distill import Distill
 from algorithms.label_spreading import LabelSpreading
 from algorithms.supervised import Supervised
 from libml import Pile, Predictor, UserError
 from libml.cli import main
+from libml.data.images import conform
 from libml.inference.checked import Checked
 from libml.inference.saved_run import Predictions
 from libml.inference.threshold import for_recall
+from libml.networks import weights
+from libml.networks.weights import located
 from libml.store.checkpoints import Checkpoint, saved_in
 from libml.store.records import one_run
 
@@ -89,18 +92,15 @@ def test_no_other_method_or_data_takes_a_teacher(teacher, stripes_npz):
 def test_a_piles_small_model_is_a_mobilenet_that_opencv_runs(pile, monkeypatch):
     import cv2
 
-    from libml.networks import weights
-
-    tiny, real = weights.located, weights.located.__closure__
-    usual = next(cell.cell_contents for cell in real if callable(cell.cell_contents))
-    monkeypatch.setattr(weights, "located", lambda a, *b: (usual if "mobile" in a else tiny)(a, *b))
-    opened = Pile("pile", image_size=28)
+    made_up = weights.located
+    monkeypatch.setattr(
+        weights, "located", lambda a, *b: (located if "mobile" in a else made_up)(a, *b)
+    )
+    opened = Pile("pile", image_size=56)
     opened.answer(dict(list(pile.items())[:12]))
     predictor = Predictor(run := opened.train(small=True))
     assert Checkpoint.find(str(run)).settings["arch"].startswith("mobilenet")
-    images = np.repeat(
-        np.repeat(np.vstack([stripes(shape=(14, 14, 3))["x_test"], JUNK]), 2, 1), 2, 2
-    )
+    images = np.stack([conform(one, (56, 56, 3)) for one in (*PILE["x_train"][-30:], *JUNK)])
     wanted = predictor.predict(images).tolist()
     assert len(set(wanted)) == 4
     for flags in [], ["--quantize"]:
