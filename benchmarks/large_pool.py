@@ -38,7 +38,7 @@ def main(images: int, classes: int, commands: list[str]) -> None:
     """Each command is a process of its own, and finds the graphs of those before it."""
     with tempfile.TemporaryDirectory() as scratch:
         dataset = f"{scratch}/pool.npz.1@{4 * classes}-0"
-        shared = {"image_size": 14, "cache_dir": scratch}
+        shared = {"image_size": 14, "quantize": False, "cache_dir": scratch}
         settings = {"preset": "frozen", "dataset": dataset, "train_dir": scratch} | shared
         data, pile = _made_up(images, classes, settings), [dataset, *as_flags(shared)]
         arguments: dict[str, list[str]] = {

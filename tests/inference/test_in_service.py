@@ -96,8 +96,9 @@ def test_a_piles_small_model_is_a_mobilenet_that_opencv_runs(pile, monkeypatch):
     monkeypatch.setattr(
         weights, "located", lambda a, *b: (located if "mobile" in a else made_up)(a, *b)
     )
+    save_pictures(Path("pile"), JUNK[:4], marked := [f"junk{n}.png" for n in range(4)])
     opened = Pile("pile", image_size=56)
-    opened.answer(dict(list(pile.items())[:12]))
+    opened.answer(dict(list(pile.items())[:12]) | {f"pile/{name}": "no class" for name in marked})
     predictor = Predictor(run := opened.train(small=True))
     assert Checkpoint.find(str(run)).settings["arch"].startswith("mobilenet")
     images = np.stack([conform(one, (56, 56, 3)) for one in (*PILE["x_train"][-30:], *JUNK)])
