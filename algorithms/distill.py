@@ -4,6 +4,8 @@ Geoffrey Hinton, Oriol Vinyals and Jeff Dean, 2015, arXiv:1503.02531.
 Adriana Romero and others, ICLR 2015, arXiv:1412.6550.
 """
 
+from __future__ import annotations
+
 from typing import Annotated
 
 import numpy as np

@@ -16,6 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from libml.backend.hardware import prefers_int8
+
 _SPACES = "fewlabels/features/*/spaces"
 
 
@@ -35,7 +37,8 @@ def main(folder: Path) -> None:
         with Path(scratch, "pile.csv").open("w", newline="") as file:
             rows = ((path, path.parent.name * (path in known)) for path in paths)
             csv.writer(file).writerows([("path", "label"), *rows])
-        seconds(scratch, "train", "label_spreading", "--preset=frozen", "--dataset=pile.csv")
+        flags = "--preset=frozen", "--dataset=pile.csv", f"--quantize={prefers_int8()}"
+        seconds(scratch, "train", "label_spreading", *flags)  # It has the features of `suggest`.
         (run,) = Path(scratch, "experiments").iterdir()
         for command in [
             ("suggest", "pile.csv", "--count=40", "--output=next.csv"),

@@ -40,7 +40,7 @@ class Bench:
         self.data, self.truth = data, data.source.train_labels
         self.few = 4 * len(data.source.classes)
         self._trainer = trainer_of(LabelSpreading(preset="frozen"))
-        backbone = Backbone(self._trainer.settings.network, data.shape, "")
+        backbone = Backbone(self._trainer.settings.network.for_guessing(), data.shape, "")
         self._features = as_features(data, FeatureCache(backbone, ""))
 
     def labeled(self, rows: np.ndarray) -> Dataset:

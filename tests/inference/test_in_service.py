@@ -89,6 +89,7 @@ def test_no_other_method_or_data_takes_a_teacher(teacher, stripes_npz):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_piles_small_model_is_a_mobilenet_that_opencv_runs(pile, monkeypatch):
     import cv2
 

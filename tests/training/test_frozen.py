@@ -187,7 +187,7 @@ def test_a_run_keeps_the_features_that_it_was_fitted_on_whatever_the_processor(f
     with monkeypatch.context() as patch:
         patch.setattr("libml.networks.settings.prefers_int8", lambda: True)
         scores = (rounded := LabelSpreading(**frozen, quantize=True)).train()
-        fitted_on = cached(frozen)[90:]
+        fitted_on = cached(frozen | {"quantize": True})[90:]
         assert_array_equal(Predictor(exact.folder).embeddings(DATA["x_test"]), wanted)
         (asked := LabelSpreading(**frozen)).train()
     assert asked.folder == exact.folder != rounded.folder and scores["last01"] > 90
