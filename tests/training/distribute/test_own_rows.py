@@ -35,7 +35,7 @@ from libml.training.run import trainer_of
 from libml.training.step.step import Step
 
 rows, augment = [], Augmenter.__call__
-Augmenter.__call__ = lambda self, raw, key: rows.append(len(raw["u"])) or augment(self, raw, key)
+Augmenter.__call__ = lambda own, raw, key: rows.append(raw["u"].shape[0]) or augment(own, raw, key)
 
 def trained(xla):
     small = {"filters": 4, "repeat": 1, "scales": 1, "batch": 8, "uratio": 3, "confidence": 0}
