@@ -63,8 +63,8 @@ def concerns(data: Dataset, abstains: bool = False) -> Iterator[str]:
     if alike := [names for names in spellings.values() if len(names) > 1]:
         yield f"The {_some('class', alike[0])} look like one name, and are kept apart."
     yield from _leaks(data)
-    if "test" in (held_out := data.held_out_groups()) and held_out["test"].shared:
-        yield held_out["test"].caveat("test")
+    if caveat := data.caveat("test"):
+        yield caveat
 
 
 def _two_labels(source: DecodedData) -> Iterator[str]:

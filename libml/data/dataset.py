@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libml.backend.draws import stream_key
-from libml.data.groups import GroupCounts, counts_of, dealt, group_numbers, held_out_groups
+from libml.data.groups import GroupCounts, counts_of, dealt, group_numbers, validation_groups
 from libml.data.names import DatasetName
 from libml.data.source import CHECK, NO_CLASS, DecodedData, Importer
 from libml.data.splits import labeled_split, unlabeled_order
@@ -56,7 +56,7 @@ class Dataset:
                 )
         apart = np.empty(0, int)  # The groups of the validation images, with all their others.
         if source.groups and name.valid:
-            apart = held_out_groups(labels, group_numbers(source)[: len(labels)], name.valid)
+            apart = validation_groups(labels, group_numbers(source)[: len(labels)], name.valid)
             held_out, labels = np.intersect1d(apart, known), labels.copy()
             labels[apart] = UNLABELED
         else:
@@ -181,10 +181,14 @@ class Dataset:
             if self.source.groups and part in first
         }
 
+    def caveat(self, part: str) -> str:
+        """What must go with an accuracy on that part, if it shares groups with training."""
+        counts = self.held_out_groups().get(part)
+        return counts.caveat(part) if counts else ""
+
     def remark_on(self, part: str) -> str:
         """Which images a figure for that part is of, with any caveat."""
-        counts, size = self.held_out_groups().get(part), len(self.parts()[part].rows)
-        return f"{size:,} {part} images. {counts.caveat(part) if counts else ''}".rstrip()
+        return f"{len(self.parts()[part].rows):,} {part} images. {self.caveat(part)}".rstrip()
 
     def split_hash(self) -> str:
         """Tells this division of the source from others."""

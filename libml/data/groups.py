@@ -84,7 +84,7 @@ def counts_of(source: DecodedData, rows: np.ndarray, trained: set[str]) -> Group
     )
 
 
-def held_out_groups(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+def validation_groups(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The rows of whole groups with that many labels, or a few more. Each class keeps a group."""
     members, left = collections.defaultdict(list), collections.Counter(labels.tolist())
     for row, group in enumerate(groups.tolist()):
@@ -96,7 +96,9 @@ def held_out_groups(labels: np.ndarray, groups: np.ndarray, count: int) -> np.nd
         rows = members.pop(int(groups[row]), [])
         own = collections.Counter(label for label in labels[rows].tolist() if label != UNLABELED)
         if all(left[label] > size for label, size in own.items()):
-            held, left, count = held + rows, left - own, count - own.total()
+            held.extend(rows)
+            left.subtract(own)
+            count -= own.total()
     return np.array(held, int)
 
 

@@ -1,6 +1,6 @@
 """Finds groups that nobody has named: clumps of images that are nearly alike.
 
-The constants were chosen on other draws of the piles that benchmarks/README.md names.
+benchmarks/README.md says how the constants were chosen.
 """
 
 import numpy as np

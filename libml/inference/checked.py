@@ -66,8 +66,7 @@ class Checked:
         """The test images of the run's own data, or else the validation images, if it has any."""
         for part in filter(data.parts().__contains__, ("test", "validation")):
             rows = data.parts()[part].rows + len(data.source.train_labels) * (part == "test")
-            counts = data.held_out_groups().get(part)
-            remark = f"the {part} set. {counts.caveat(part) if counts else ''}".strip()
+            remark = f"the {part} set. {data.caveat(part)}".strip()
             return cls._of_rows(run, data, settings, rows, rows[:0], remark, False)
         return None
 

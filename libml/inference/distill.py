@@ -25,7 +25,7 @@ FLAGS = (
     *("arch", "weights", "train_kimg", "lr", "augment", "flip", "turn", "seed", "train_dir"),
     *(*PLACES, "cache_dir", "rerun"),
 )
-# Tuned: the passes over the pool. The pixels of all steps are what two cores do in six minutes.
+# Not tuned: the passes over the pool, and a limit on pixels that keeps a run to minutes on a CPU.
 _EPOCHS, _MOST_PIXELS = 60, 90_000 * 112**2
 # The teacher's settings that say how its data and new pictures are read, and what a turn means.
 _SHARED = (*(name for name in DataSettings.fields() if name not in _ITS_OWN), "flip", "turn")

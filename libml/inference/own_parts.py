@@ -61,6 +61,5 @@ def score_own_parts(run: SavedRun, flags: Mapping[str, Any]) -> None:
         scores[tag(part, "balanced")] = balanced(hits, sizes, data.no_class)
     for heading, kind in ("Raw", "raw"), ("Balanced", "balanced"), ("EMA", ""):
         headed(heading, describe(scores, kind))
-    for part, counts in data.held_out_groups().items():
-        if caveat := counts.caveat(part):
-            headed("", caveat)
+    for caveat in filter(None, map(data.caveat, ("validation", "test"))):
+        headed("", caveat)
