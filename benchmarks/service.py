@@ -7,11 +7,12 @@ times its commands, and so needs a quiet machine.
 """
 
 import contextlib
+import re
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,28 @@ _DRAW, _MOST, _ANSWERS = 1, 2000, 200
 _TRACKS = r"--group_pattern=(t\d+)_"  # Of signs_2k.
 
 
+def held_out(name: str, draw: int = _DRAW) -> HeldOutPile:
+    """As `pile` gives it, but the test images of `tiles` are of other tiles."""
+    one = pile(name, draw)
+    if name != "tiles":
+        return one
+    tiles = _tiles(one.source.files)
+    held = np.isin(tiles, np.random.default_rng(draw).permutation(tiles.max() + 1)[::5])
+    return HeldOutPile(one.source, one.features, np.flatnonzero(~held), np.flatnonzero(held))
+
+
+def _tiles(files: Sequence[str]) -> np.ndarray:
+    """In `expN_num_M`, M counts the photos, and one tile has a series of rising exposures N."""
+    exposures, numbers = np.array([re.findall(r"\d+", Path(file).stem) for file in files], int).T
+    order = np.argsort(numbers)
+    starts = np.diff(exposures[order], prepend=exposures.max()) <= 0
+    return (np.cumsum(starts) - 1)[np.argsort(order)]
+
+
 def groups(case: str) -> Figures:
     """The estimate of `train`, beside the accuracy on the test images of its classes."""
     name, labels, *named = case.split(", ")
-    one = pile(name, _DRAW)
+    one = held_out(name)
     known = one.at_random(_ANSWERS, _DRAW) if labels == str(_ANSWERS) else np.arange(len(one.rows))
     with _table(one, one.rows[known]):
         flags = "--preset=frozen", "--dataset=pile.csv", "--nounlisted", f"--image_size={SIZE}"
@@ -46,7 +65,7 @@ def groups(case: str) -> Figures:
 
 def small(name: str) -> Figures:
     """A pile of up to 2000 images gets 200 answers. Its run is distilled, and both are exported."""
-    one = pile(name, _DRAW)
+    one = held_out(name)
     rows = np.sort(np.random.default_rng(_DRAW).permutation(one.rows)[:_MOST])
     one, found = HeldOutPile(one.source, one.features, rows, one.test), {"images": float(len(rows))}
     truth = dict(zip(_paths(one, rows), _names(one, rows), strict=True))
@@ -64,6 +83,10 @@ def small(name: str) -> Figures:
         ]:
             quietly("export", run, "--output=model.onnx", *flags)
             found |= {f"{title} {key}": value for key, value in _exported(run, one).items()}
+        other = pile("merced" if name == "flowers_2k" else "flowers_2k", _DRAW)
+        for title, run in ("teacher", teacher), ("student", student):
+            junk = Predictor(run).predict(_paths(other, other.test[::2]))
+            found[f"{title} junk"] = 100 * np.mean(junk == "no class")
     return found
 
 

@@ -156,9 +156,8 @@ class Dataset:
         labels = np.where(np.isin(rows, known), self.source.labels[rows], UNLABELED)
         every, marked = np.arange(len(rows)), np.isin(rows, self.marked)
         own = {"keys": self.source.keys[rows], "marks": {NO_CLASS: every[marked].tolist()}}
-        source = replace(
-            self.source, train_images=embeddings, train_labels=labels, groups=[], **own
-        )
+        own["groups"] = [self.source.groups[row] for row in rows] if self.source.groups else []
+        source = replace(self.source, train_images=embeddings, train_labels=labels, **own)
         return Dataset(self.name, source, every[labels != UNLABELED], every[~marked], every[:0])
 
     def folds(self, count: int, groups: np.ndarray | None = None) -> list[np.ndarray]:

@@ -11,26 +11,26 @@ from libml.embeddings.space import EmbeddingSpace
 from libml.utils.rows import UNLABELED, in_chunks, spread_out
 
 # Tuned. Clumps of a group's own size cut many groups in two, and still flatter the accuracy.
-_IMAGES_A_CLUMP, _FEWEST_CLUMPS = 20, 10
+_IMAGES_A_CLUMP, _FEWEST_CLUMPS = 25, 10
 _MOST_CLUSTERED = 4000  # Images. The others go with the nearest of these.
-# Tuned: the distance to an image's nearest neighbour, over its mean distance to its own class.
-_NEAR = 0.55
+# Tuned limits of `sparseness`. Above the first, a pile's clumps are just its classes. Every pile
+# without groups that was tried lay well above the second.
+MAYBE_GROUPED, SURELY_GROUPED = 0.55, 0.4
 
 
-def has_near_neighbors(pool: Pool) -> bool:
-    """Whether images lie much nearer to some other than to their class.
-
-    Otherwise the pile is sparse, and its clumps are just its classes.
-    """
+def sparseness(pool: Pool) -> float:
+    """A typical labelled image's distance to its nearest neighbour, over that to its class."""
     from scipy.sparse import csr_array  # Slow to import.
 
     known = np.flatnonzero(pool.labels != UNLABELED)
     known = known[np.bincount(pool.labels[known])[pool.labels[known]] > 1]
+    if not len(known):
+        return 1.0
     points, labels = pool.space.points()[known].astype(float), pool.labels[known]
     sums = csr_array((np.ones(len(known)), (labels, np.arange(len(known))))) @ points
     cosines = (np.vecdot(points, sums[labels]) - 1) / (np.bincount(labels)[labels] - 1)
     nearest = pool.space.links(general(pool.space.layer_groups)).cosines[known, 0]
-    return bool(np.median((1 - nearest) / (1 - cosines).clip(1e-6)) < _NEAR)
+    return float(np.median((1 - nearest) / (1 - cosines).clip(1e-6)))
 
 
 def clumps(space: EmbeddingSpace) -> np.ndarray:

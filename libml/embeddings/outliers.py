@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from libml.embeddings.clumps import SURELY_GROUPED, clumps, sparseness
 from libml.embeddings.pool import Pool
 from libml.embeddings.ridge import inverse_root
 from libml.utils.rows import UNLABELED, each_class, in_chunks, spread_out, unit
 
 _MOST_EXAMPLES, _MOST_JUNK = 2048, 512  # These keep a checkpoint at about 10 MB.
-_MOST_COMPARED = 256  # Enough examples for a decile.
 _SMALL = 128  # The features that a small detector keeps.
 NEAREST, _SHRINKAGE = 3, 2.0  # Tuned.
 _FEWEST_WHITENED = 50  # With fewer examples, the covariance has only the classes' differences.
@@ -30,6 +30,7 @@ _LEAST_LIMIT = 0.5  # Half the distance of two random images is never far.
 # Tuned: in logarithms, the limit's distance from the median score over the 80th percentile's. More
 # than this comes from junk that is scattered through the pile.
 _LONGEST_TAIL = 5
+_FEWEST_GROUPS = 1.5  # For each class.
 _CLASS_MARGIN = 1.25  # Tuned: a class's limit, over the median score of its labelled images.
 
 
@@ -41,6 +42,7 @@ class OutlierDetector(NamedTuple):
     scales: np.ndarray  # For each part, the distance of two random images.
     limits: np.ndarray  # For each example, the highest score of an image that is nearest to it.
     whitening: np.ndarray  # A matrix for each part. The examples and the junk are whitened by it.
+    usual: np.ndarray  # The score that nine in ten new images stay below.
 
     @classmethod
     def fit(cls, pool: Pool, small: bool = False) -> OutlierDetector:
@@ -60,8 +62,11 @@ class OutlierDetector(NamedTuple):
             known = known[each_class(pool.labels[known], max(room // pool.classes, 1))]
         others = spread_out(others, max(_MOST_EXAMPLES - len(known), 0))
         # The whitening flatters the examples that it is fitted to, so the others set the limit.
-        examples = vectors(np.append(known, others))
-        whitening = np.stack([_whitening(part[::2]) for part in examples]).astype(np.float16)
+        examples, groups = vectors(chosen := np.append(known, others)), _groups(pool, chosen)
+        apart = groups % 2 == min(groups.max(), 1)
+        whitening = np.stack([_whitening(part[groups % 2 == 0]) for part in examples]).astype(
+            np.float16
+        )
         if small:
             whitening = np.stack(
                 [_narrowed(*pair) for pair in zip(whitening, examples, strict=True)]
@@ -70,15 +75,15 @@ class OutlierDetector(NamedTuple):
         some = examples[:, spread_out(np.arange(examples.shape[1]), 256)]
         ((_, distances),) = _distances(some, some, np.ones(len(some)))
         scales = np.median(distances.reshape(len(some), -1), axis=1).clip(1e-3)
-        every = np.arange(examples.shape[1])
-        scores, nearest = _among_themselves(examples, scales, len(known), every)
+        scores, nearest = _among_themselves(examples, scales, len(known), groups)
         limits = _by_class(scores[: len(known)], pool.labels[known])[nearest]
-        limits = np.maximum(limits, _limit(scores[1::2] if len(scores) > 1 else scores))
+        limits = np.maximum(limits, _limit(scores[apart]))
         kept = (scores <= limits) | (np.arange(len(scores)) < len(known))
         marked = spread_out(np.flatnonzero(pool.marked), _MOST_JUNK)
         alike = spread_out(np.flatnonzero(pool.junk & ~pool.marked), _MOST_JUNK - len(marked))
         junk = (vectors(np.append(marked, alike)) @ whitening).astype(np.float16)
-        return cls(examples[:, kept], junk, scales, limits[kept], whitening)
+        usual = np.array(np.quantile(np.minimum(scores, limits)[apart], 0.9))
+        return cls(examples[:, kept], junk, scales, limits[kept], whitening, usual)
 
     def refuses(self, embeddings: np.ndarray) -> np.ndarray:
         """Whether each image is of no class."""
@@ -99,15 +104,29 @@ class OutlierDetector(NamedTuple):
 
     def remote_share(self, embeddings: np.ndarray) -> float:
         """The share of those images that lie farther from the pile than nine in ten of its own."""
-        own = spread_out(np.arange(1, self.examples.shape[1], 2), _MOST_COMPARED)  # As in `fit`.
-        usual, _ = _among_themselves(self.examples, self.scales, 1, own)
         found = _distances(self._whitened(embeddings), self.examples, self.scales)
         scores = np.concatenate([_scores(distances) for _, distances in found])
-        return float(np.mean(scores > np.quantile(usual, 0.9)))
+        return float(np.mean(scores > self.usual))
 
     def _whitened(self, embeddings: np.ndarray) -> np.ndarray:
         images = embeddings.reshape(len(embeddings), len(self.scales), -1).swapaxes(0, 1)
         return unit(images.astype(np.float32)) @ self.whitening.astype(np.float32)
+
+
+def _groups(pool: Pool, rows: np.ndarray) -> np.ndarray:
+    """Those images', numbered from 0: as named, or else the clumps of a pile that plainly has some.
+
+    Where there are so few that a class may have only one, each image counts by itself.
+    """
+    groups = pool.groups
+    if groups is None and sparseness(pool) < SURELY_GROUPED:
+        groups = clumps(pool.space)
+    numbers = dict[int, int]()
+    if groups is not None:
+        found = [numbers.setdefault(group, len(numbers)) for group in groups[rows].tolist()]
+    return (
+        np.array(found) if len(numbers) >= _FEWEST_GROUPS * pool.classes else np.arange(len(rows))
+    )
 
 
 def _whitening(vectors: np.ndarray) -> np.ndarray:
@@ -155,19 +174,18 @@ def _scores(distances: np.ndarray) -> np.ndarray:
 
 
 def _among_themselves(
-    examples: np.ndarray, scales: np.ndarray, labelled: int, some: np.ndarray
+    examples: np.ndarray, scales: np.ndarray, labelled: int, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For some of the examples, each one's score, and its nearest among the first, labelled ones.
+    """Each example's score, and its nearest among the first, labelled ones.
 
-    Its copies do not count for its score, since a new image would have none.
+    Its copies and its group do not count for its score, since a new image would have neither.
     """
     found, nearest = [], []
-    for rows, distances in _distances(examples[:, some], examples, scales):
+    for rows, distances in _distances(examples, examples, scales):
         overall = distances.mean(axis=0)
         twins = overall < TWIN
         twins[twins.sum(axis=1) > _MOST_TWINS] = False  # No copies, but a class that varies little.
-        twins[np.arange(len(rows)), some[rows]] = True
-        distances[:, twins] = 1  # As far as a random image.
+        distances[:, twins | (groups[rows, None] == groups)] = 1  # As far as a random image.
         found.append(_scores(distances))
         nearest.append(overall[:, :labelled].argmin(axis=1))
     return np.concatenate(found).clip(TWIN), np.concatenate(nearest)

@@ -42,6 +42,7 @@ class Pool:
     space: EmbeddingSpace
     named: np.ndarray | None = None  # With --names, the class probabilities that those give.
     tags: np.ndarray | None = None  # With --tags, (images, tags): 1, 0, or -1 for not known.
+    groups: np.ndarray | None = None  # If they are named, a number for each image's group.
     # With --learn_from, it gives that run's class probabilities, and its space of the images.
     taught: Callable[[], tuple[np.ndarray, EmbeddingSpace]] | None = None
     _reaches: dict[int, np.ndarray] = field(default_factory=dict, init=False)
@@ -115,7 +116,7 @@ class Pool:
             own = np.flatnonzero((guesses.argmax(axis=1) == label) & (labels == UNLABELED))
             own = own[~self.marked[own]]
             labels[own[np.argsort(-guesses[own, label])[: (len(own) + 1) // 2]]] = label
-        return Pool(self.index, labels, self.marked, self.classes, self.space)
+        return Pool(self.index, labels, self.marked, self.classes, self.space, groups=self.groups)
 
     def _with_marks(self) -> np.ndarray:
         """The labels, with one further class for the marked images."""

@@ -11,7 +11,7 @@ import numpy as np
 from libml.backend.workers import join_workers
 from libml.data.dataset import Dataset
 from libml.data.groups import group_numbers, independent_count
-from libml.embeddings.clumps import clumps, has_near_neighbors
+from libml.embeddings.clumps import MAYBE_GROUPED, clumps, sparseness
 from libml.networks.embedding import batch_size
 from libml.stats.intervals import paired
 from libml.store.estimates import Estimate
@@ -27,7 +27,7 @@ from libml.utils.console import counted, headed, muted, note, say
 from libml.utils.rows import in_chunks
 
 # Tuned, in points. Keeping clumps together also costs piles that have no groups some accuracy.
-_MUCH = 15
+_MUCH = 10
 
 
 def estimate(trainer: Trainer, data: Dataset, folder: Path) -> None:
@@ -114,7 +114,7 @@ def _clumps(trainer: Trainer, data: Dataset) -> np.ndarray | None:
     if data.source.groups or not trainer.settings.network.frozen:
         return None
     pool = trainer.pools.of(trainer.build(data).classifier, data)
-    if not has_near_neighbors(pool):
+    if sparseness(pool) >= MAYBE_GROUPED:
         return None
     found = np.zeros(len(data.source.keys), int)
     found[pool.index] = clumps(pool.space)

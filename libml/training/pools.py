@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from libml.data.dataset import Dataset
+from libml.data.groups import group_numbers
 from libml.embeddings.cache import FeatureCache, ImageLoader
 from libml.embeddings.layer_groups import LayerGroups, part_count
 from libml.embeddings.pool import Pool
@@ -76,7 +77,9 @@ class Pools:
         space, tags = self._spaces[index.tobytes()], None
         if data.source.tagged:
             tags = np.where(labels[:, None] == UNLABELED, UNLABELED, data.source.tags[index])
-        return Pool(index, labels, marked, classes, space, self._by_names(data, index), tags)
+        named = self._by_names(data, index)
+        groups = group_numbers(data.source)[index] if data.source.groups else None
+        return Pool(index, labels, marked, classes, space, named, tags, groups)
 
     def _by_names(self, data: Dataset, index: np.ndarray) -> np.ndarray | None:
         if (siglip := self.siglip) and (key := index.tobytes()) not in self._named:

@@ -1,5 +1,7 @@
 """When the rule says "no class"."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from piles import blobs, first_of_each, pool_of
@@ -23,6 +25,22 @@ def assert_tells_apart(detector, foreign):
 
 def test_it_refuses_other_kinds_of_image_and_keeps_the_piles_own():
     assert_tells_apart(rule_with(FEATURES[:0]), FOREIGN)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_new_groups_are_neither_refused_nor_unusual(named):
+    groups = np.arange(1200) // 20
+    frames = blobs([len(groups)], NOISE, 3)[0] - blobs([len(groups)], NOISE, 4)[0]
+    (videos, truth), (others, _) = (blobs([20] * 3, NOISE, seed) for seed in (5, 6))
+    pool = pool_of(videos[groups] + frames * 0.35, truth[groups], range(0, len(groups), 5))
+    grouped, single = (
+        OutlierDetector.fit(replace(pool, groups=given))
+        for given in (groups if named else None, np.arange(len(groups)))
+    )
+    new = others + frames[:60] * 0.35
+    assert single.refuses(new).mean() > 0.3 and grouped.refuses(new).mean() <= 0.05
+    assert single.remote_share(new) > 0.9 and grouped.remote_share(new) < 0.4
+    assert grouped.refuses(FOREIGN).mean() > 0.95
 
 
 def test_copies_in_the_pile_do_not_make_new_images_look_strange():
