@@ -36,6 +36,7 @@ setup(
         "jinja2",
         "keras>=3.15",
         "matplotlib",
+        "ml_dtypes",
         "numpy>=2.2",
         "openpyxl",
         "Pillow>=11.3",
@@ -55,7 +56,7 @@ setup(
     extras_require={
         # cuDNN 9.11 drops the cards below compute capability 7.5, such as the V100.
         "gpu": ["tensorflow[and-cuda]>=2.22", "nvidia-cudnn-cu12<9.11"],
-        "dicom": ["pydicom>=3"],
+        "dicom": ["pydicom>=3", "pylibjpeg[libjpeg,openjpeg]>=2"],
         "heic": ["pillow-heif"],
         "onnx": ["onnxruntime", "tf2onnx>=1.17"],
         "test": [
@@ -66,6 +67,7 @@ setup(
             "pillow-heif",
             "playwright",
             "pydicom>=3",
+            "pylibjpeg[libjpeg,openjpeg]>=2",
             "pytest",
             "pytest-xdist",
             "tf2onnx>=1.17",

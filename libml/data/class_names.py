@@ -123,6 +123,9 @@ def _pairs(setting: str) -> Iterator[tuple[object, str]]:
             text = path.read_text("utf-8-sig").strip()
     else:
         text = setting
+    if fenced := re.search(r"(?ms)^ *(?:```|~~~)[^\n]*\n(.*?)^ *(?:```|~~~)", text):  # Markdown.
+        text = fenced[1]
+    text = re.sub(r"(?m)^ *((```|~~~).*|[-*•] )", "", text).strip()
     if text.startswith(("[", "{")):
         with explained("--names begins like JSON, but is none", ValueError, RecursionError):
             listed = json.loads(text)

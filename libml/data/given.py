@@ -19,7 +19,7 @@ from libml.data.importers.table import TableImporter
 from libml.data.pictures import glimpse, listed, pixels_in, try_each
 from libml.data.survey import losses, remarks, settled
 from libml.data.tags import Label
-from libml.data.walk import composed, files_under, is_broken_link, is_picture
+from libml.data.walk import composed, files_under, is_broken_link, is_picture_file
 from libml.data.window import IntensityWindow
 from libml.utils.console import counted, warn
 from libml.utils.errors import UserError, explained
@@ -35,7 +35,7 @@ def picture_files(place: str | os.PathLike[str], flags: ReadingFlags | None = No
     with explained(f"Cannot read {place}"):
         if path.is_dir():
             files = list(files_under(place))
-            pictures = [file for file in files if is_picture(file) or is_broken_link(file)]
+            pictures = [file for file in files if is_picture_file(file) or is_broken_link(file)]
         else:
             path.stat()
             table = path.suffix.lower() in SUFFIXES

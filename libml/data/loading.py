@@ -300,7 +300,7 @@ def absolute_paths(settings: DataSettings) -> dict[str, str]:
     path, data_dir = Path(name).expanduser(), _data_dir(settings)
     whole = (
         str(path.resolve())
-        if local_importer(name, None, ReadingFlags()) and path.exists()
+        if local_importer(name, None, ReadingFlags()) and (path.exists() or "*" in name)
         else name
     )
     return {

@@ -38,7 +38,9 @@ def pixels_in(shape: Shape, sizing: Sizing) -> Callable[[Opened], np.ndarray]:
 
     def pixels(opened: Opened) -> np.ndarray:
         picture = opened.load()
-        if not opened.profile or opened.header.bands < 3 or window.chosen or window.decoder:
+        if opened.inverted:
+            picture = sum(window.span or ()) - np.asarray(picture)
+        if not opened.profile or opened.header.bands < 3 or window.chosen or window.is_early:
             return conformed(picture, shape)
         if isinstance(picture, Image.Image) and picture.mode == "CMYK":
             transform = to_srgb(opened.profile, "CMYK")
@@ -161,7 +163,7 @@ def _unidentified(path: Path) -> str:
         kinds = [str(other.format)]
     if kinds:
         return f"it is {kinds[0]}, which is not read. Convert it to PNG, JPEG or TIFF"
-    return f"it does not begin like any of {', '.join(FORMATS)}" if start else "it is empty"
+    return f"it does not begin like any of {', '.join(FORMATS)}, DICOM" if start else "it is empty"
 
 
 def broken_link(path: str) -> str:

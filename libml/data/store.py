@@ -14,7 +14,7 @@ from libml.data.survey import is_blank
 from libml.utils.console import counted, in_bytes
 from libml.utils.errors import UserError
 
-DECODING = 5  # Raise it when the same files would decode differently; old entries are then unused.
+DECODING = 6  # Raise it when the same files would decode differently; old entries are then unused.
 
 
 class Store:

@@ -1,7 +1,9 @@
 """Finds the picture files in a folder."""
 
+import contextlib
 import itertools
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,15 +12,37 @@ JPEG = ".jpg", ".jpeg", ".jpe", ".jfif"
 _SUFFIXES = (
     *JPEG,
     *(".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".pnm", ".avif"),
-    *(".heic", ".heif", ".hif", ".dcm", ".dicom"),
+    *(".heic", ".heif", ".hif", ".dcm", ".dicom", ".ima"),
 )
 RECORD = "answers.jsonl"  # The file in a pile's folder that has its answers.
-_LITTER = ("__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db")
+# What desktops and file servers leave among people's files: thumbnails, snapshots and recycle bins.
+_LITTER = re.compile(
+    r"\..*|__macosx|__pycache__|desktop\.ini|thumbs\.db|lost\+found|system volume information"
+    r"|\$recycle\.bin|recycler|[#@]recycle|network trash folder|temporary items"
+    r"|@eadir|[#~]snapshot|@recently-snapshot|@(shared?snap|transcode|tmp)|dicomdir",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def is_picture(path: str) -> bool:
     """Whether the name is that of a picture."""
     return path.lower().endswith(_SUFFIXES)
+
+
+def is_picture_file(path: str) -> bool:
+    """The same for a file, which may be DICOM under a scanner's name, as IM0001 or 1.2.840.7."""
+    if is_picture(path):
+        return True
+    if Path(path).suffix.strip(".0123456789") or not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        return False
+    with contextlib.suppress(OSError), Path(path).open("rb") as file:
+        return is_dicom(file.read(132))
+    return False
+
+
+def is_dicom(start: bytes) -> bool:
+    """From a file's first bytes. The 128 before its mark may be anything, even a TIFF's header."""
+    return start[128:132] == b"DICM"
 
 
 def is_broken_link(path: str) -> bool:
@@ -40,7 +64,7 @@ def shared_start(paths: Iterable[Sequence[str]]) -> int:
 def listing(folder: Path | str) -> list[os.DirEntry[str]]:
     """What is in a folder, by name, without hidden files, desktops' litter and piles' folders."""
     with os.scandir(folder) as entries:
-        kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _LITTER]
+        kept = [e for e in entries if not _LITTER.fullmatch(e.name)]
     return sorted(itertools.filterfalse(_is_a_piles, kept), key=lambda entry: composed(entry.name))
 
 

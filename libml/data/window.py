@@ -10,9 +10,9 @@ from PIL import Image
 
 from libml.utils.errors import UserError
 
-# The oldest version of the decoder, which stored runs may have: Pillow alone, with 16 bits divided
-# by 257. Neither it nor "format2" applies colour profiles. Today's version is "".
-FORMAT_1 = "format1"
+# Earlier versions of the decoder, which stored runs may have. Today's version is "". The first is
+# Pillow alone, with 16 bits divided by 257. The third differs from today's only in DICOM.
+FORMAT_1, FORMAT_2, FORMAT_3 = "format1", "format2", "format3"
 ALPHA = "alpha"
 Span = tuple[float, float]
 
@@ -51,6 +51,11 @@ class IntensityWindow(NamedTuple):
             return None
         low, high = map(float, self.pixel_range.split(","))
         return low, high
+
+    @property
+    def is_early(self) -> bool:
+        """Whether its decoder is from before format 3, and so applies no colour profiles."""
+        return self.decoder in (FORMAT_1, FORMAT_2)
 
     @property
     def chosen(self) -> list[int]:

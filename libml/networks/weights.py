@@ -137,6 +137,7 @@ def located(arch: str, source: str, name: str = _FILE) -> Path:
 
 @contextlib.contextmanager
 def _opened(arch: str, source: str) -> Iterator[Any]:
+    import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
     from safetensors import safe_open
 
     path = located(arch, source)

@@ -23,7 +23,7 @@ from libml.data.importers.flags import ReadingFlags
 from libml.data.importers.listed import ListedImporter
 from libml.data.loading import DataSettings, find_importer, load_data, read_by
 from libml.data.names import DatasetName
-from libml.data.window import FORMAT_1
+from libml.data.window import FORMAT_1, FORMAT_3
 from libml.networks.settings import NetworkSettings
 from libml.store.released import is_released
 from libml.utils.errors import LaterFormat, UserError
@@ -88,7 +88,7 @@ def upgraded(stored: Json, path: Path) -> Json:
     stored = {"backbone": {}} | stored | {"settings": (settings := added | settings)}
     if stored["format"] < 4:  # The decoder's version was given by two flags.
         window = base_values(settings) | stored.pop("levels", {})
-        pixel_range, decoder = window["pixel_range"], window["reading"]
+        pixel_range, decoder = window["pixel_range"], window["reading"] or FORMAT_3
         if pixel_range == FORMAT_1:
             pixel_range, decoder = "", FORMAT_1
         if settings[flag := _flag("pixel_range", settings)] == FORMAT_1:
@@ -125,37 +125,35 @@ def upgraded_record(record: Json, folder: Path) -> Json:
 
 
 def upgraded_detector(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Before format 4, the outlier detector had no whitening."""
+    """Before format 4, the outlier detector had no whitening, and took no batch for unusual."""
     parts, _, width = arrays["examples"].shape
-    return {"whitening": np.tile(np.eye(width, dtype=np.float16), (parts, 1, 1))} | arrays
+    whitening = np.tile(np.eye(width, dtype=np.float16), (parts, 1, 1))
+    return {"whitening": whitening, "usual": np.array(np.inf)} | arrays
 
 
 def earlier_readings(
     values: Json, shape: Any, decoder: str, images_file: Path
 ) -> Iterator[Dataset]:
     """What the data may have been for a run with no manifest. Its hashes tell which it was."""
-    settings, seed, sides = (
-        DataSettings.of(values),
-        values["seed"],
-        NetworkSettings.of(values).sides(),
-    )
 
-    class Verbatim(DataSettings):
-        """Formats 1 and 2 took tables and folders as they stood."""
+    class AsThen(DataSettings):
+        """With the run's decoder. Formats 1 and 2 took tables and folders as they stood."""
 
         def sizing(self, sides: tuple[int, ...]) -> Sizing:
             sizing = super().sizing(sides)
             return sizing._replace(window=sizing.window._replace(decoder=decoder))
 
         def reading_flags(self) -> ReadingFlags:
-            return super().reading_flags().as_verbatim()
+            flags = super().reading_flags()
+            return flags if decoder == FORMAT_3 else flags.as_verbatim()
 
+    settings, seed, sides = AsThen.of(values), values["seed"], NetworkSettings.of(values).sides()
     with contextlib.suppress(UserError):
-        yield load_data(Verbatim.of(values) if decoder else settings, seed, sides, shape)
-    if decoder or settings.unlisted is False or not images_file.exists():
+        yield load_data(settings, seed, sides, shape)
+    if decoder != FORMAT_3 or settings.unlisted is False or not images_file.exists():
         return
     # Format 3 guessed which unlisted pictures to take, and kept the hashes of those that it took.
-    settings = DataSettings.of(values | {"unlisted": True})
+    settings = AsThen.of(values | {"unlisted": True})
     name, importer = find_importer(settings, labels_needed=not settings.names)
     if isinstance(importer, ListedImporter):
         every = read_by(

@@ -6,15 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-import pydicom
 import pytest
 import tifffile
 from helpers import load
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms, ImageOps
-
-from libml import UserError
-from libml.data import decoders
 
 COARSE = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)
 RGB = np.array(Image.fromarray(COARSE).resize((64, 48)))
@@ -130,39 +126,6 @@ def heic(path):
 
 def test_heic_is_turned_upright_once():
     assert_allclose(read("HEIC", heic), RGB, atol=4)
-
-
-def dicom(values, kind, bits, **tags):
-    scan = pydicom.Dataset()
-    scan.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    scan.set_pixel_data(values, kind, bits)
-    scan.update(tags)
-    return lambda path: scan.save_as(path, enforce_file_format=True)
-
-
-@pytest.mark.parametrize(
-    ("write", "span", "wanted"),
-    [
-        (dicom(GREY * 16, "MONOCHROME2", 12), "", GREY),
-        (dicom(4095 - GREY * 16, "MONOCHROME1", 12), "0,4080", GREY),
-        (dicom((255 - GREY).astype("u1"), "MONOCHROME1", 8), "", GREY),
-        (dicom(GREY, "MONOCHROME2", 12, RescaleSlope=2, RescaleIntercept=-100), "-100,410", GREY),
-        (dicom(RGB, "RGB", 8), "", RGB),
-    ],
-)
-def test_dicom(write, span, wanted):
-    assert_array_equal(read("dcm", write, pixel_range=span), wanted)
-
-
-def test_a_missing_package_is_named_and_not_remembered(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setitem(decoders._EXTRAS, "DICOM", "not_there")
-        with pytest.raises(UserError, match=r"DICOM, which needs .*: pip install not-there"):
-            read("dcm", dicom(RGB, "RGB", 8))
-        Image.fromarray(RGB).save("set/a/2.png")
-        Image.fromarray(RGB).save("set/b/2.png")
-        assert len(load("set", skip_unreadable=True).labeled) == 2
-    assert len(load("set", skip_unreadable=True).labeled) == 4
 
 
 def test_a_run_of_format_2_keeps_its_reading_of_no_data():

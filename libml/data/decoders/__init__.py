@@ -12,6 +12,7 @@ from libml.data.decoders.dicom import dicom
 from libml.data.decoders.opened import Header, Opened
 from libml.data.decoders.pillow import given, in_all_its_bits
 from libml.data.decoders.tiff import tiff
+from libml.data.walk import is_dicom
 from libml.data.window import FORMAT_1, IntensityWindow
 
 __all__ = ["FORMATS", "Header", "Opened", "given", "installed_decoders", "opened"]
@@ -28,9 +29,9 @@ def opened(path: str, window: IntensityWindow) -> Iterator[Opened]:
     pillow_only, formats = window.decoder == FORMAT_1, list(FORMATS)
     with Path(path).open("rb") as file:
         start = file.peek(132)
-        if start[128:132] == b"DICM" and start[:4] not in _TIFF_STARTS:
+        if is_dicom(start) and not (window.decoder and start[:4] in _TIFF_STARTS):
             _need("DICOM")
-            yield dicom(file)
+            yield dicom(file, window)
             return
         if not pillow_only and start[:4] in _TIFF_STARTS and (found := tiff(file, window)):
             yield found
@@ -43,8 +44,9 @@ def opened(path: str, window: IntensityWindow) -> Iterator[Opened]:
 
 
 def installed_decoders() -> list[str]:
-    """The kinds of picture whose optional package is there."""
-    return [kind for kind, module in _EXTRAS.items() if importlib.util.find_spec(module)]
+    """The optional packages that are there."""
+    modules = *_EXTRAS.values(), "libjpeg", "openjpeg"
+    return [module for module in modules if importlib.util.find_spec(module)]
 
 
 def _need(kind: str) -> None:

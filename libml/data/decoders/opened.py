@@ -26,6 +26,7 @@ class Opened(NamedTuple):
     header: Header
     load: Callable[[], Picture]  # Upright.
     profile: bytes = b""  # Of its colours.
+    inverted: bool = False  # Its deep values run from white to black, once their range is known.
 
 
 def as_orientation(tag: Any) -> int:

@@ -48,7 +48,7 @@ def in_all_its_bits(path: str, picture: Image.Image, window: IntensityWindow) ->
             load=lambda: upright(png_decode(Path(path).read_bytes()), turn),
         )
     scaled = picture.format == "PPM" and tiles[0].codec_name in ("ppm", "ppm_plain")
-    if scaled and picture.mode != "1" and tiles[0].args[-1] > 255 and not window.decoder:
+    if scaled and picture.mode != "1" and tiles[0].args[-1] > 255 and not window.is_early:
         shape = *usual.header.size, usual.header.bands
 
         def load() -> np.ndarray:

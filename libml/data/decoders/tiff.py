@@ -45,11 +45,11 @@ def tiff(file: Any, window: IntensityWindow) -> Opened | None:
         pixels = np.concatenate(planes, axis=-1) if len(planes) > 1 else planes.pop()
         if colours is not None and mapped:
             pixels = (colours.T >> 8 * int(colours.max() > 255)).astype(np.uint8)[pixels[..., 0]]
-        if alpha and page.extrasamples == _PREMULTIPLIED and not (window.chosen or window.decoder):
+        if alpha and page.extrasamples == _PREMULTIPLIED and not (window.chosen or window.is_early):
             pixels = _straightened(pixels)
-        if pixels.itemsize > 1 and window.decoder and "GDAL_NODATA" in page.tags:
+        if pixels.itemsize > 1 and window.is_early and "GDAL_NODATA" in page.tags:
             pixels = np.where(pixels == page.nodata, np.float32("nan"), pixels)
-        elif pixels.itemsize > 1 and not window.decoder:
+        elif pixels.itemsize > 1 and not window.is_early:
             pixels = _without_no_data(pixels, page.tags.valueof("GDAL_NODATA"))
         if page.photometric == _MIN_IS_WHITE:
             pixels = (2**page.bitspersample - 1) * (page.dtype.kind == "u") - pixels

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from libml.data.importers.digits import DigitsImporter
 from libml.data.importers.flags import ReadingFlags
-from libml.data.importers.folder import FolderImporter
+from libml.data.importers.folder import FolderImporter, PartsImporter
 from libml.data.importers.npz import NpzImporter
 from libml.data.importers.sheets import SUFFIXES
+from libml.data.importers.sisters import parts_at
 from libml.data.importers.table import TableImporter
 from libml.data.importers.tfrecords import TfRecordImporter
 from libml.data.source import Importer
@@ -32,6 +33,8 @@ def local_importer(name: str, data_dir: Path | None, flags: ReadingFlags) -> Imp
 def _at_path(path: Path, flags: ReadingFlags) -> Importer | None:
     if path.is_dir():
         return FolderImporter(path, flags)
+    if path.suffix.lower() in SUFFIXES and not path.exists() and parts_at(path):
+        return PartsImporter(path, flags)
     if not (path.is_file() and (suffix := path.suffix.lower())):
         return None
     if suffix not in (".npz", *SUFFIXES):

@@ -23,6 +23,14 @@ class Column:
         """Whether the pattern matches the name's key."""
         return bool(re.fullmatch(pattern, key_of(self.name)))
 
+    def title(self) -> str:
+        """How a sentence speaks of it."""
+        return f"column {self.name.removeprefix('column ')}"
+
+    def is_key(self) -> bool:
+        """Whether it is an id that no two rows share."""
+        return self.is_called(".*(id|key)") and len(set(self.cells)) == len(self.cells) > 2
+
     def odd_mark(self) -> UserError | None:
         """For the first cell that is neither yes nor no."""
         for line, cell in zip(self.lines, self.cells, strict=True):

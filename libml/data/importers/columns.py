@@ -11,7 +11,7 @@ from libml.data.importers.groups import group_column
 from libml.data.importers.labels import Refuse, meanings, several
 from libml.data.importers.parts import splits_in
 from libml.data.importers.roles import POOL, role_of
-from libml.data.importers.sheets import at, read_sheet
+from libml.data.importers.sheets import UNNAMED, NoColumn, at, read_sheet
 from libml.data.importers.stamps import PILE, STAMP, sources_by
 from libml.data.importers.tag_cells import from_columns, from_lists, from_our_rows, has_marks
 from libml.data.importers.unconfirmed import CONFIRMED, unconfirmed
@@ -86,7 +86,7 @@ class Table:
         tags: list[ImageTags | None] = [None] * len(paths)
         if labels_read and self._flags.tags:
             splits = self._splits() or nothing
-            tags = [one.if_known() for one in self._tags(labels_needed, sources)] or tags
+            tags = [one.if_known() for one in self._tags(labels_needed, paths, sources)] or tags
             labels, sources = [TAGGED if one else "" for one in tags], nothing
         elif labels_read:
             splits = self._splits() or nothing
@@ -111,8 +111,8 @@ class Table:
         return [column.name for column in self._extra()]
 
     def unread(self) -> list[str]:
-        """The names of the columns that `records` had no use for."""
-        return [c.name for c in self._extra() if any(c.cells) and c not in self._consulted]
+        """The titles of the columns that `records` had no use for."""
+        return [c.title() for c in self._extra() if any(c.cells) and c not in self._consulted]
 
     def _extra(self) -> list[Column]:
         return [column for column in self._free if not column.is_called("|guess")]
@@ -135,8 +135,12 @@ class Table:
         """The columns that the flag names, between commas."""
         if not (given := getattr(self._flags, flag)):
             return []
-        whole = named(self._columns, given)
-        found = [whole] if whole else [named(self._columns, name) for name in given.split(",")]
+
+        def meant(name: str) -> list[Column]:
+            return named(self._columns, name) or named(self._columns, UNNAMED.format(name))
+
+        whole = meant(given)
+        found = [whole] if whole else list(map(meant, given.split(",")))
         if any(len(columns) != 1 for columns in found):
             raise self._ask(flag, whole)
         return [column for (column,) in found]
@@ -152,7 +156,7 @@ class Table:
         absent = f"no column {given!r}" if (given := getattr(self._flags, flag)) else ""
         options = f" They could be in {' or '.join(one.name for one in found)}." * bool(found)
         every = ", ".join(column.name for column in self._columns if column.name)
-        return UserError(
+        return NoColumn(
             f"{self._path} has {absent or f'no column that plainly holds the {what}'}.{options} "
             f"Its columns are {every}. Name one with --{flag}=NAME, and the images' folder with "
             "--image_dir if the table does not lead to them."
@@ -216,6 +220,8 @@ class Table:
         others = [column for column in self._free if not column.is_called(_NOT_LABELS)]
         others = [column for column in others if column not in self._groups]
         others = [column for column in others if column not in self._consulted] or others
+        if not columns and len(others) == 1 and others[0].is_key():
+            raise self._ask("label_column", [])
         if len(others) > 1 and not columns:
             if not (odd := list(filter(None, map(Column.odd_mark, others)))):
                 return self._one_hot(others)
@@ -239,7 +245,7 @@ class Table:
         listed = any(len(tags := parted(cell)) > 1 and cells.intersection(tags) for cell in cells)
         return listed or bool(self._called(_SAID))
 
-    def _tags(self, needed: bool, sources: list[str]) -> list[ImageTags]:
+    def _tags(self, needed: bool, paths: list[str], sources: list[str]) -> list[ImageTags]:
         """Each row's, if there are any: from our table, from lists, or from a column for each."""
         columns, given = self._plain_labels(), bool(self._flags.label_column)
         if self.is_output:
@@ -259,7 +265,10 @@ class Table:
         self._take(*(self._one("label_column", lists) or marked))
         self.plain = True
         if lists:
-            found, remark = from_lists(set(lists[0].cells), self._flags, self._refusal(lists[0]))
+            rows = {row for row in zip(paths, lists[0].cells, strict=True) if all(row)}
+            one_each = len(dict(rows)) < len(rows)  # An image has a row for each of its tags.
+            cells, refuse = dict.fromkeys(lists[0].cells), self._refusal(lists[0])
+            found, remark = from_lists(cells, one_each, self._flags, refuse)
             labels = [found[cell] for cell in lists[0].cells]
         elif len({key_of(one.name) for one in marked}) < len(marked):
             raise UserError(f"{self._path} has two columns for one tag.")
@@ -275,7 +284,7 @@ class Table:
         """The label of each row that is `unclear`. We wrote the others, and they are final."""
         cells = [cell * open_ for cell, open_ in zip(column.cells, unclear, strict=True)]
         if not column.is_called("label"):
-            self.remarks.append(f"The labels are those of the column {column.name}.")
+            self.remarks.append(f"The labels are those of the {column.title()}.")
         rows = zip(cells, paths, strict=True)
         folders = {c for c, path in rows if c in path and c in re.split(r"[/\\]", path)[:-1]}
         tags, refuse = column.is_called("tags|labels"), self._refusal(column)

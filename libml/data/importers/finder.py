@@ -10,12 +10,19 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from libml.data.importers.flags import ReadingFlags
-from libml.data.walk import composed, files_under, is_picture, listing, shared_start
+from libml.data.walk import (
+    composed,
+    files_under,
+    is_picture,
+    is_picture_file,
+    listing,
+    shared_start,
+)
 
 # Label Studio's two ways to name a file. It puts eight digits of its own before an upload's name.
 _LOCAL, _UPLOAD = (rf"(?:https?://[^/]+)?/data/{way}" for way in (r"local-files/\?d=", "upload/"))
 _LEVELS_UP = 3
-_ONLY_LABELS = "annotations", "labels", "tables"  # Folders whose pictures lie beside them.
+ONLY_LABELS = "annotations", "labels", "tables"  # Folders whose pictures lie beside them.
 Index = dict[str, list[str]]
 Folders = tuple[str, ...]
 
@@ -153,7 +160,7 @@ class Finder:
     def _searched(self) -> Index:
         """All below the folder, and the named folders in the nearest place above that has any."""
         files = list(files_under(self._folder))
-        if self._folder.name.lower() in _ONLY_LABELS and not any(map(is_picture, files)):
+        if self._folder.name.lower() in ONLY_LABELS and not any(map(is_picture_file, files)):
             files = list(files_under(self._folder.parent))
         index = _index(files)
         found = any(_look_up(name, index) for name in self._names)
@@ -197,9 +204,9 @@ def _files_in(folders: Iterable[Path]) -> list[str]:
 
 def _index(files: Iterable[str]) -> Index:
     index = collections.defaultdict[str, list[str]](list)
-    for file in filter(is_picture, files):
+    for file in filter(is_picture_file, files):
         name = composed(Path(file).name)
-        stem = name.rpartition(".")[0]
+        stem = name.rpartition(".")[0] if is_picture(name) else name
         for key in {name, stem, name.casefold(), stem.casefold(), _as_uploaded(name)}:
             index[key].append(file)
     return index

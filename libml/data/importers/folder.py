@@ -9,12 +9,20 @@ from libml.data.class_folders import guessed_in
 from libml.data.importers import inside
 from libml.data.importers.flags import AUTO, ReadingFlags
 from libml.data.importers.listed import Entry, ListedImporter
-from libml.data.importers.roles import POOL, TRAIN, is_batch, is_plain, role_of
+from libml.data.importers.roles import POOL, TRAIN, is_batch, is_plain, role_of, role_within
+from libml.data.importers.sisters import parts_at
 from libml.data.importers.table import TableImporter
 from libml.data.reuse import content_hashes
 from libml.data.source import means_no_class
 from libml.data.tags import TAGGED, ImageTags
-from libml.data.walk import composed, files_under, is_broken_link, is_folder, is_picture, listing
+from libml.data.walk import (
+    composed,
+    files_under,
+    is_broken_link,
+    is_folder,
+    is_picture_file,
+    listing,
+)
 from libml.utils.errors import UserError
 
 Folder = os.DirEntry[str]
@@ -100,14 +108,16 @@ class FolderImporter(ListedImporter):
         for role, folder in roles.items():
             pooled = role == POOL or self._flags.subfolders == "unlabeled"
             yield from self._pool(folder) if pooled else self._classes(role, folder)
-        loose = any(is_picture(entry.name) for entry in others)
+        loose = any(is_picture_file(entry.path) for entry in others)
         are_classes = self._are_classes(folders, self._is_data_set(roles), loose)
         for entry in others:
             if entry in folders:
                 yield from self._class(TRAIN, entry) if are_classes else self._pool(entry)
-            elif is_broken_link(entry.path) or (is_picture(entry.name) and not self.labels_needed):
+            elif is_broken_link(entry.path) or (
+                is_picture_file(entry.path) and not self.labels_needed
+            ):
                 yield Entry(POOL, "", entry.path)
-            elif is_folder(entry) or is_picture(entry.name):
+            elif is_folder(entry) or is_picture_file(entry.path):
                 self._unread.append(entry.path)
 
     def _is_data_set(self, roles: dict[int, Folder]) -> bool:
@@ -148,7 +158,9 @@ class FolderImporter(ListedImporter):
         for entry in entries:
             role = role_of(entry.name) if is_folder(entry) else None
             if role is not None and TRAIN in plain and not is_plain(entry.name):
-                loose = role != POOL and any(is_picture(one.name) for one in listing(entry.path))
+                loose = role != POOL and any(
+                    is_picture_file(one.path) for one in listing(entry.path)
+                )
                 role = None if role in plain or loose else role
             if role is None:
                 others.append(entry)
@@ -174,7 +186,7 @@ class FolderImporter(ListedImporter):
                 yield from self._class(role, entry)
             elif is_broken_link(entry.path):
                 yield Entry(POOL, "", entry.path)  # Reading it will name the cause.
-            elif is_picture(entry.name):
+            elif is_picture_file(entry.path):
                 raise UserError(
                     f"{entry.path} has no class. Move it into {folder.name}/<class>/ or "
                     f"unlabeled/. If {folder.name} is a class, put all classes in a folder train/."
@@ -202,7 +214,7 @@ class FolderImporter(ListedImporter):
 
     def _pictures(self, folder: Folder, links: list[str]) -> Iterator[str]:
         for path in files_under(folder.path, links):
-            if is_picture(path) or is_broken_link(path):
+            if is_picture_file(path) or is_broken_link(path):
                 yield path
             else:
                 self._unread.append(path)
@@ -223,6 +235,24 @@ class FolderImporter(ListedImporter):
                     )
 
 
+class PartsImporter(FolderImporter):
+    """A table for each part, which a pattern such as labels/*_fold0.csv names."""
+
+    def __init__(self, pattern: Path, flags: ReadingFlags) -> None:
+        super().__init__(pattern.parent, flags)
+        self.name, self._pattern = (
+            pattern.stem.replace("*", "").strip("_-. ") or self.name,
+            self.folder / pattern.name,
+        )
+
+    def _list(self) -> Iterator[Entry]:
+        flags, paths = self._flags._replace(unlisted=False), parts_at(self._pattern)
+        tables = [TableImporter(path, flags, role_within(path.stem)) for path in paths]
+        for table in tables:
+            table.labels_needed = self.labels_needed and table.role != POOL
+        yield from self._by_tables(tables, None)
+
+
 def _label(folder: Folder) -> str:
     return composed(folder.name).strip() or folder.name
 
@@ -230,10 +260,12 @@ def _label(folder: Folder) -> str:
 def _unwrapped(root: Path) -> Path:
     """An archive often unpacks into a folder that holds only the data set's own."""
     for _ in range(_MOST_WRAPPINGS):
-        found = [entry for entry in listing(root) if is_folder(entry) or is_picture(entry.name)]
+        found = [
+            entry for entry in listing(root) if is_folder(entry) or is_picture_file(entry.path)
+        ]
         if len(found) != 1 or not is_folder(found[0]) or role_of(found[0].name) is not None:
             break
-        has_pictures = any(is_picture(entry.name) for entry in listing(found[0].path))
+        has_pictures = any(is_picture_file(entry.path) for entry in listing(found[0].path))
         has_table = any(path.suffix != ".txt" for path in inside.table_files(root))
         if has_table or (has_pictures and not inside.table_files(Path(found[0]))):
             break
@@ -256,7 +288,7 @@ def _doubt(folders: list[Folder]) -> str:
 def _shared_subfolders(folders: list[Folder]) -> str:
     least, contents = max(2, len(folders) / 2), {}
     for folder in folders:
-        entries = [e for e in listing(folder.path) if is_folder(e) or is_picture(e.name)]
+        entries = [e for e in listing(folder.path) if is_folder(e) or is_picture_file(e.path)]
         if len(names := {_label(e).lower() for e in entries if is_folder(e)}) > 1:
             contents[folder.name] = names, len(entries)
     if len(contents) >= least:

@@ -2,14 +2,18 @@
 
 import collections
 import contextlib
+import itertools
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from libml.data.importers.finder import ONLY_LABELS
 from libml.data.importers.flags import ReadingFlags
 from libml.data.importers.listed import Entry
 from libml.data.importers.roles import TRAIN, role_within
 from libml.data.importers.sheets import SUFFIXES
+from libml.data.importers.sisters import pattern_of, with_likelier_cause
 from libml.data.importers.table import TableImporter
 from libml.data.walk import listing
 from libml.utils.errors import UserError
@@ -18,9 +22,9 @@ _MOST_TABLES = 20  # In one folder. More are notes on single pictures, unless th
 
 
 def table_files(folder: Path) -> list[Path]:
-    """The files in it, or in its annotations/, that may be tables."""
+    """The files in it, or in a subfolder such as annotations/, that may be tables."""
     found = []
-    for place in filter(Path.is_dir, (folder, folder / "annotations")):
+    for place in filter(Path.is_dir, (folder, *map(folder.joinpath, ONLY_LABELS))):
         files = [Path(e.path) for e in listing(place) if e.name.lower().endswith(SUFFIXES)]
         few = len(files) <= _MOST_TABLES
         found += [file for file in files if file.is_file() and (few or file.suffix == ".parquet")]
@@ -30,8 +34,8 @@ def table_files(folder: Path) -> list[Path]:
 def label_tables(
     root: Path, roles: Mapping[int, Path], flags: ReadingFlags
 ) -> tuple[list[TableImporter], list[UserError]]:
-    """Those in the folder or its parts that label pictures, and why some cannot be read."""
-    tables, errors = [], []
+    """Those in the folder or its parts that label pictures, and why another does not."""
+    tables, errors = [], list[UserError]()
     for own, folder in (None, root), *roles.items():
         for path in table_files(folder):
             role = role_within(path.stem) if own is None else own
@@ -43,11 +47,20 @@ def label_tables(
             try:
                 rows = table.rows
             except UserError as error:
-                errors += [error] * _names_pictures(path, flags)
+                if not errors and _names_pictures(path, flags):
+                    errors.append(with_likelier_cause(error, path))
                 continue
             found = (row for file, row in rows if row.label and os.path.lexists(file))
             if any(found) and not table.table.is_output:
                 tables.append(table)
+            elif (
+                not (errors or table.table.is_output)
+                and table.table.plain
+                and any(row.label for _, row in rows)
+            ):
+                errors.append(
+                    UserError(f"No picture that {path} labels is there. {table.advice()}")
+                )
     return tables, errors
 
 
@@ -59,8 +72,15 @@ def chosen(tables: list[TableImporter], root: Path) -> list[TableImporter]:
     counts = collections.Counter(one.role for one in parts if one.path.suffix != ".parquet")
     if TRAIN in {table.role for table in parts} and max(counts.values(), default=1) == 1:
         return parts
-    names = ", ".join(str(table.path.relative_to(root)) for table in tables[:5])
-    raise UserError(f"{root} has several tables of labels: {names}. Give one as the data set.")
+    names = ", ".join(str(table.path.relative_to(root)) for table in tables[:10])
+    patterns = filter(None, (pattern_of(table.path) for table in parts))
+    split = "".join(
+        f", or those of one split, as in --dataset={shlex.quote(str(pattern))}"
+        for pattern in itertools.islice(patterns, 1)
+    )
+    raise UserError(
+        f"{root} has several tables of labels: {names}. Give one as the data set{split}."
+    )
 
 
 def refuse_other_labels(tables: list[TableImporter], entries: Iterable[Entry]) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from libml.data.decoders import Header, installed_decoders
 from libml.data.images import Picture, Shape
+from libml.data.importers.channels import split_channels
 from libml.data.importers.roles import POOL, TEST, TRAIN, VALID
 from libml.data.pictures import glimpse, listed, read_each
 from libml.data.reuse import write_files
@@ -111,6 +112,9 @@ class ListedImporter(Importer):
         given, unreadable, same = store.sizing.window, dict[str, str](), dict[Header, Header]()
         found = read_each((entry.path for entry in entries), lambda p: p.header, unreadable, given)
         headers = {p: same.setdefault(h, h) for p, h in counted(found, len(entries), "opening")}
+        is_new = self.labels_needed and not (self.picked or given.decoder or given.bands)
+        if is_new and {kind.bands for kind in same} == {1} and (cause := split_channels(headers)):
+            raise UserError(cause)
         store.sizing = store.sizing._replace(window=(window := _settled(given, entries, headers)))
         written: Shape | None = None
         while True:  # Twice if a picture that decided the shape turns out to be damaged.
@@ -125,7 +129,7 @@ class ListedImporter(Importer):
         lost = list(unreadable.keys() - self._optional)
         self._unread += sorted(self._optional & unreadable.keys())
         unreadable = {self._short(k): v for k, v in unreadable.items() if k not in self._optional}
-        advice = self._advice() * (bool(unreadable) and not any(map(os.path.exists, lost)))
+        advice = self.advice() * (bool(unreadable) and not any(map(os.path.exists, lost)))
         try:
             contents = self._numbered(entries)
         except UserError as error:
@@ -172,7 +176,7 @@ class ListedImporter(Importer):
                 f"looked at all of them, pass --reviewed. {remedy}"
             )
 
-    def _advice(self) -> str:
+    def advice(self) -> str:
         """For when files are missing."""
         return ""
 

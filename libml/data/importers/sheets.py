@@ -23,6 +23,8 @@ from libml.utils.errors import UserError, explained
 _EXPORTS = ".json", ".jsonl", ".xml", ".parquet"
 SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", *_EXPORTS
 _HEADER_WITHIN = 20  # Lines: a sheet may have a title above its table.
+UNNAMED = "column {}"
+_ALIGNED = "  "  # It stands for any run of spaces.
 _MOST_UNPACKED = 500_000_000  # Bytes in a workbook.
 
 Row = tuple[int, list[str]]  # The number of its line, and its cells.
@@ -35,6 +37,10 @@ class Sheet(NamedTuple):
     header: list[str]
     rows: list[Row]
     answers: str = ""  # The column of labels, if the format leaves no doubt.
+
+
+class NoColumn(UserError):
+    """The table does not plainly have the column of pictures, or that of labels."""
 
 
 def read_sheet(path: Path, is_header: IsHeader, cache_dir: str) -> Sheet:
@@ -76,8 +82,12 @@ def _start(rows: list[list[str]], is_header: IsHeader) -> tuple[int, list[str]] 
     if sum(map(bool, above)) > 1:
         return len(before), above
     width = max(place for place, cell in enumerate(first, 1) if cell)
-    others = ["label"] if width <= 2 else [f"column {place}" for place in range(2, width + 1)]
-    return (len(before), ["path", *others]) if is_picture(first[0]) else None
+    return (len(before), _unnamed(width)) if is_picture(first[0]) else None
+
+
+def _unnamed(width: int) -> list[str]:
+    """The header of a table that has none."""
+    return ["path", *(["label"] if width <= 2 else map(UNNAMED.format, range(2, width + 1)))]
 
 
 def _text(path: Path, is_header: IsHeader) -> tuple[list[str], Iterator[Row]]:
@@ -97,12 +107,22 @@ def _text(path: Path, is_header: IsHeader) -> tuple[list[str], Iterator[Row]]:
         lines += file
     separator = max(found, key=lambda one: found[one][0])
     skipped, header = found[separator][1]
+    rests = (
+        [cells[1] for cells in _split(lines[skipped:], " ", False) if cells[1:]]
+        if separator == " "
+        else []
+    )
+    if any(re.search(r"\s\s|\t", rest) for rest in rests):
+        separator, header = _ALIGNED, _unnamed(1 + max(len(rest.split()) for rest in rests))
     return header, _numbered(path, lines, skipped, separator)
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool) -> Iterator[list[str]]:
-    """Spaces only separate a picture's name, which may have some too, from what follows it."""
-    if separator == " ":
+    """A picture's name may have spaces, and so may its label, unless columns are aligned."""
+    if separator == _ALIGNED:
+        for path, *rest in _split(lines, " ", strict):
+            yield [path, *"".join(rest).split()]
+    elif separator == " ":
         for line in map(str.strip, lines):
             ends = [m.start() for m in re.finditer(r"\s+", line) if is_picture(line[: m.start()])]
             yield [line[: ends[-1]], line[ends[-1] :].strip()] if ends else [line]
@@ -189,7 +209,7 @@ def _json_text(value: Any) -> str:
 
 
 def _no_header(path: Path, first: str) -> UserError:
-    return UserError(
+    return NoColumn(
         f"{path} needs a header with the columns path and label, between commas, semicolons or "
         f"tabs. It {f'begins with {first[:200]!r}' if first else 'is empty'}. --path_column and "
         "--label_column take other names."

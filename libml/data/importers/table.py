@@ -1,12 +1,15 @@
 """A table that lists pictures with their labels and, if wanted, their split."""
 
+import contextlib
 import functools
 import itertools
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from libml.data.importers.answers import TABLE, with_their_table
+from libml.data.importers.channels import split_channels
 from libml.data.importers.columns import Table, TableRow
 from libml.data.importers.finder import Finder
 from libml.data.importers.flags import ReadingFlags
@@ -16,11 +19,12 @@ from libml.data.importers.listed import Entry, ListedImporter
 from libml.data.importers.parts import WORDS, splits_by_folder
 from libml.data.importers.roles import HELD_OUT, POOL, TRAIN, VALID, role_of
 from libml.data.importers.sheets import at
+from libml.data.importers.sisters import parts_at, pattern_of, to_be_joined, with_likelier_cause
 from libml.data.importers.tag_cells import united
 from libml.data.importers.unlisted import unlisted
 from libml.data.source import CHECK, NO_CLASS, means_no_class
 from libml.data.tags import TAGGED, ImageTags
-from libml.data.walk import composed
+from libml.data.walk import composed, files_under, is_picture
 from libml.utils.errors import UserError
 
 _IGNORE = "ignore"  # This split says the same as the label NO_CLASS.
@@ -70,7 +74,10 @@ class TableImporter(ListedImporter):
 
     def _list(self) -> Iterator[Entry]:
         seen, entries = dict[tuple[str, int], TableRow](), []
-        rows = self._with_all_tags() if self.tags else self.rows
+        try:
+            rows = self._with_all_tags() if self.tags else self.rows
+        except UserError as error:
+            raise with_likelier_cause(error, self.path) from error
         grouping = group_column(self.extra_names, self._flags.group_column, self.table.is_output)
         self._group_name = "" if grouping is None else self.extra_names[grouping]
         for file, record in rows:
@@ -88,12 +95,25 @@ class TableImporter(ListedImporter):
                 )
                 problem = several(f"as {both}") if first.label and record.label else both
                 raise at(self.path, record.line, problem)
-        self._unread += [f"column {name}" for name in self.table.unread()]
+        self._unread += self.table.unread()
         self._remarks += self.table.remarks
         self._warn([record for _, record in self.rows])
         self.picked = self.is_ours() and not (self._flags.reviewed and self.table.is_output)
         yield from entries
         yield from self._unlisted()
+        if self.role is None and (pattern := pattern_of(self.path)) and self._has_labels(pattern):
+            others = (path.name for path in parts_at(pattern) if path != self.path)
+            self._warnings.append(
+                f"{self.path.name} is read without {' and '.join(others)}. To validate and test on "
+                f"those, pass --dataset={shlex.quote(str(pattern))}."
+            )
+
+    def _has_labels(self, pattern: Path) -> bool:
+        """Whether a sister does. A competition's test table only lists pictures."""
+        for path in filter(self.path.__ne__, parts_at(pattern)):
+            with contextlib.suppress(UserError):
+                return any(row.label for row in Table(path, self._flags).records(True))
+        return False
 
     def _with_all_tags(self) -> list[tuple[str, TableRow]]:
         """An image may have a row for each of its tags."""
@@ -129,13 +149,15 @@ class TableImporter(ListedImporter):
                 "--nounlisted if the table is all that you want."
             )
 
-    def _advice(self) -> str:
+    def advice(self) -> str:
         if self._misled:
             return (
                 f"{self._short(self._misled)} has such a name, but in another folder than the "
                 "table gives. If the folder was renamed, name the new one with --image_dir."
             )
-        return "If the pictures are elsewhere, name their folder with --image_dir."
+        pictures = list(filter(is_picture, files_under(self.folder, readable_only=True)))
+        elsewhere = "If the pictures are elsewhere, name their folder with --image_dir."
+        return to_be_joined(self.path) or split_channels(pictures) or elsewhere
 
     def _files(self, records: list[TableRow]) -> list[str]:
         find, files = Finder(self.folder, [record.path for record in records], self._flags), []

@@ -75,9 +75,9 @@ def from_columns(columns: Sequence[Column], flags: ReadingFlags) -> tuple[list[I
 
 
 def from_lists(
-    cells: Collection[str], flags: ReadingFlags, refuse: Refuse
+    cells: Collection[str], one_each: bool, flags: ReadingFlags, refuse: Refuse
 ) -> tuple[dict[str, ImageTags], str]:
-    """The tags in each of these cells, and a remark."""
+    """The tags in each of these cells, and a remark. With `one_each`, spaces separate nothing."""
     none = {
         cell for cell in cells if cell.lower() in ("none", "-") or means_no_class(cell, NO_CLASS)
     }
@@ -87,7 +87,10 @@ def from_lists(
     found: dict[str, list[str]] = {
         cell: [*map("/".join, paths)] for cell, paths in lists.items() if paths is not None
     }
-    split, by_spaces = _split([cell for cell in lists if cell not in found])
+    split = _split([cell for cell in lists if cell not in found])
+    whole = one_each or flags.one_label or any(tags != [cell] for cell, tags in split.items())
+    if by_spaces := not whole and _has_spaces_between_tags(split, refuse):
+        split = {cell: cell.split() for cell in split}
     empty: dict[str, list[str]] = {cell: [] for cell in none}
     labels = {cell: _listed(tags) for cell, tags in (found | split | empty).items()}
     remarks = ["Spaces stand between the tags."] * by_spaces
@@ -132,7 +135,7 @@ def _listed(tags: list[str]) -> ImageTags:
     return ImageTags({whole_number(tag): mark for tag, mark in marks.items() if tag}, True)
 
 
-def _split(cells: list[str]) -> tuple[dict[str, list[str]], bool]:
+def _split(cells: list[str]) -> dict[str, list[str]]:
     """Beside stronger separators, a comma is one only between what are tags elsewhere too."""
 
     def parts(text: str, pattern: str) -> list[str]:
@@ -143,9 +146,20 @@ def _split(cells: list[str]) -> tuple[dict[str, list[str]], bool]:
         found = {cell: parts(cell, strong) for cell in cells}
         tags = {tag for own in found.values() for tag in own}
         finer = {t: own if tags.intersection(own := parts(t, weak)) else [t] for t in tags}
-        return {cell: [t for tag in own for t in finer[tag]] for cell, own in found.items()}, False
-    if any(re.search(weak, cell) for cell in cells):
-        return {cell: parts(cell, weak) for cell in cells}, False
-    uses = collections.Counter(word for cell in cells for word in set(cell.split()))
-    by_spaces = max(uses.values(), default=0) > 1
-    return {cell: cell.split() if by_spaces else [cell] for cell in cells}, by_spaces
+        return {cell: [t for tag in own for t in finer[tag]] for cell, own in found.items()}
+    return {cell: parts(cell, weak) for cell in cells}
+
+
+def _has_spaces_between_tags(cells: Collection[str], refuse: Refuse) -> bool:
+    """Words that recur may be tags, or parts of names. Only lists are found again less a word."""
+    words = {cell: frozenset(cell.split()) for cell in cells}
+    uses, sets = collections.Counter(w for own in words.values() for w in own), set(words.values())
+    if any(own - {word} in sets for own in sets for word in own):
+        return True
+    for cell in (cell for cell in cells if any(uses[word] > 1 for word in words[cell])):
+        raise refuse(
+            cell,
+            f"{cell!r} may be one tag or several. Write semicolons between tags, or pass "
+            "--one_label if each cell is one",
+        )
+    return False

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from libml.data.walk import composed, files_under, is_picture, listing
+from libml.data.walk import composed, files_under, is_picture_file, listing
 
 
 def unlisted(folder: Path, listed: Collection[str]) -> list[str]:
@@ -22,5 +22,5 @@ def unlisted(folder: Path, listed: Collection[str]) -> list[str]:
     files = [entry.path for home in elsewhere for entry in listing(home)]
     if len(elsewhere) < len(homes):  # Otherwise the table may lie among downloads.
         files += files_under(folder, readable_only=True)
-    others = {key(file): file for file in files if is_picture(file)}
+    others = {key(file): file for file in files if is_picture_file(file)}
     return [file for place, file in others.items() if place not in known]

@@ -52,7 +52,7 @@ def description(run: SavedRun, any_size: bool, threshold: Threshold | None) -> d
     (height, width, channels), fit, window = run.shape, run.sizing.fit, run.sizing.window
     low, high = window.span or (0, 65535)
     bands = f"take the bands {window.bands} (counting from 1), " * bool(window.chosen)
-    srgb = "convert it from its colour profile to sRGB, " * (not window.decoder)
+    srgb = "convert it from its colour profile to sRGB, " * (not window.is_early)
     scale = f"if it is not 8-bit map {low:.9g} to 0 and {high:.9g} to 255 (clip and round)"
     return {
         "format": _FORMAT,
@@ -83,4 +83,4 @@ def example(run: SavedRun, kind: str, model: Path, about_file: Path, about: dict
     values = runtime._asdict() | {"load": f"MODEL = {runtime.load.format(place)}", "about": about}
     values |= {"about_file": ascii(about_file.name), "resize": _FITS[run.sizing.fit][1]}
     template = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(values, srgb=not (run.sizing.window.decoder or about["bands"]))
+    return template.render(values, srgb=not (run.sizing.window.is_early or about["bands"]))
