@@ -93,7 +93,7 @@ class Pictures:
 
     def __init__(self, items: Sequence[Item], sizing: Sizing) -> None:
         self.unreadable: dict[str, str] = {}
-        self._items, self.sizing = items, sizing
+        self.items, self.sizing = items, sizing
         self.headers: dict[int, Header] = dict(self._each(range(len(items)), lambda p: p.header))
 
     def settle(self, keys: Iterable[int]) -> None:
@@ -108,7 +108,7 @@ class Pictures:
     def as_for_a_run(self, shape: Shape) -> None:
         """Keep the run's levels, and warn of what those do not cover."""
         run, named = self.sizing.window, self.named()
-        files = [key for key in self.headers if not isinstance(self._items[key], np.ndarray)]
+        files = [key for key in self.headers if not isinstance(self.items[key], np.ndarray)]
         self.settle(files)
         window = self.sizing.window
         if window.pixel_range != run.pixel_range:
@@ -118,12 +118,12 @@ class Pictures:
 
     def named(self) -> dict[str, Header]:
         """By path, or by position."""
-        names = (i if isinstance(i := self._items[k], str) else f"image {k}" for k in self.headers)
+        names = (i if isinstance(i := self.items[k], str) else f"image {k}" for k in self.headers)
         return dict(zip(names, self.headers.values(), strict=True))
 
     def pixels(self, shape: Shape, keys: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
         """Those of the items that can be read, as in training, each after its position."""
-        arrays = [item for item in self._items if isinstance(item, np.ndarray)]
+        arrays = [item for item in self.items if isinstance(item, np.ndarray)]
         by_type = {
             dtype: window_for("images", [a for a in arrays if a.dtype == dtype], self.sizing.window)
             for dtype in {array.dtype for array in arrays}
@@ -147,10 +147,10 @@ class Pictures:
         by_type: Mapping[Any, Any] | None = None,
         **options: int,
     ) -> Iterator[tuple[int, Any]]:
-        paths = [item for key in keys if isinstance(item := self._items[key], str)]
+        paths = [item for key in keys if isinstance(item := self.items[key], str)]
         files = try_each(paths, read, self.unreadable, self.sizing.window, **options)
         for key in keys:
-            if not isinstance(item := self._items[key], str):
+            if not isinstance(item := self.items[key], str):
                 yield key, (by_type or {}).get(getattr(item, "dtype", None), read)(given(item))
             elif (result := next(files)[1]) is not None:
                 yield key, result

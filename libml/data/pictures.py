@@ -137,7 +137,7 @@ def try_each(
             usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MOST_PIXELS // 2
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    results = list(threads.map(attempt, chunk))
+                    results = list((threads.map if len(chunk) > 1 else map)(attempt, chunk))
             finally:
                 Image.MAX_IMAGE_PIXELS = usual
             yield from zip(chunk, results, strict=True)

@@ -8,8 +8,9 @@ objects.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -34,7 +35,8 @@ _FEWEST_GROUPS = 1.5  # For each class.
 _CLASS_MARGIN = 1.25  # Tuned: a class's limit, over the median score of its labelled images.
 
 
-class OutlierDetector(NamedTuple):
+@dataclass(frozen=True)
+class OutlierDetector:
     """A checkpoint holds these arrays. Images are (parts, images, features)."""
 
     examples: np.ndarray
@@ -73,7 +75,7 @@ class OutlierDetector(NamedTuple):
             )
         examples = (examples @ whitening).astype(np.float16)
         some = examples[:, spread_out(np.arange(examples.shape[1]), 256)]
-        ((_, distances),) = _distances(some, some, np.ones(len(some)))
+        ((_, distances),) = _Examples(some, np.ones(len(some))).distances(some)
         scales = np.median(distances.reshape(len(some), -1), axis=1).clip(1e-3)
         scores, nearest = _among_themselves(examples, scales, len(known), groups)
         limits = _by_class(scores[: len(known)], pool.labels[known])[nearest]
@@ -87,10 +89,8 @@ class OutlierDetector(NamedTuple):
 
     def refuses(self, embeddings: np.ndarray) -> np.ndarray:
         """Whether each image is of no class."""
-        images = self._whitened(embeddings)
-        both, count = np.hstack([self.examples, self.junk]), self.examples.shape[1]
-        refused = np.zeros(len(embeddings), bool)
-        for rows, distances in _distances(images, both, self.scales):
+        refused, count = np.zeros(len(embeddings), bool), self.examples.shape[1]
+        for rows, distances in self._distances(embeddings):
             own, junk = np.hsplit(distances.mean(axis=0), [count])
             limits = self.limits[own.argmin(axis=1)]
             own, junk = _smallest(own, NEAREST), _smallest(junk, NEAREST)
@@ -104,13 +104,24 @@ class OutlierDetector(NamedTuple):
 
     def remote_share(self, embeddings: np.ndarray) -> float:
         """The share of those images that lie farther from the pile than nine in ten of its own."""
-        found = _distances(self._whitened(embeddings), self.examples, self.scales)
-        scores = np.concatenate([_scores(distances) for _, distances in found])
+        found, count = self._distances(embeddings), self.examples.shape[1]
+        scores = np.concatenate([_scores(distances[..., :count]) for _, distances in found])
         return float(np.mean(scores > self.usual))
 
-    def _whitened(self, embeddings: np.ndarray) -> np.ndarray:
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Its fields, by name."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    @functools.cached_property
+    def _prepared(self) -> tuple[np.ndarray, _Examples]:
+        """This takes far longer than one image's answer does."""
+        both = np.hstack([self.examples, self.junk])
+        return self.whitening.astype(np.float32), _Examples(both, self.scales)
+
+    def _distances(self, embeddings: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        whitening, examples = self._prepared
         images = embeddings.reshape(len(embeddings), len(self.scales), -1).swapaxes(0, 1)
-        return unit(images.astype(np.float32)) @ self.whitening.astype(np.float32)
+        return examples.distances(unit(images.astype(np.float32)) @ whitening)
 
 
 def _groups(pool: Pool, rows: np.ndarray) -> np.ndarray:
@@ -145,18 +156,22 @@ def _narrowed(whitening: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (whitening @ np.linalg.qr(random)[0]).astype(np.float16)
 
 
-def _distances(
-    images: np.ndarray, examples: np.ndarray, scales: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some images at a time: their positions, and distances as (parts, images, examples)."""
-    examples, inverse = examples.astype(np.float32), (1 / scales).astype(np.float32)[:, None, None]
-    halves = np.square(examples).sum(axis=-1)[:, None] / 2
-    for rows in in_chunks(images.shape[1], 256):
-        some = images[:, rows].astype(np.float32)
-        distances = halves - some @ examples.mT
-        distances += np.square(some).sum(axis=-1, keepdims=True) / 2
-        distances *= inverse
-        yield rows, distances
+class _Examples:
+    """Whitened images, made ready to be compared with."""
+
+    def __init__(self, examples: np.ndarray, scales: np.ndarray) -> None:
+        self._vectors = examples.astype(np.float32)
+        self._halves = np.square(self._vectors).sum(axis=-1)[:, None] / 2
+        self._inverse = (1 / scales).astype(np.float32)[:, None, None]
+
+    def distances(self, images: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some images at a time: their positions, and distances as (parts, images, examples)."""
+        for rows in in_chunks(images.shape[1], 256):
+            some = images[:, rows].astype(np.float32)
+            distances = self._halves - some @ self._vectors.mT
+            distances += np.square(some).sum(axis=-1, keepdims=True) / 2
+            distances *= self._inverse
+            yield rows, distances
 
 
 def _smallest(distances: np.ndarray, count: int) -> np.ndarray:
@@ -181,7 +196,7 @@ def _among_themselves(
     Its copies and its group do not count for its score, since a new image would have neither.
     """
     found, nearest = [], []
-    for rows, distances in _distances(examples, examples, scales):
+    for rows, distances in _Examples(examples, scales).distances(examples):
         overall = distances.mean(axis=0)
         twins = overall < TWIN
         twins[twins.sum(axis=1) > _MOST_TWINS] = False  # No copies, but a class that varies little.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from libml.data.given import Pictures, items_of, picture_files
 from libml.data.source import NO_CLASS
 from libml.embeddings.probabilities import sigmoid, softmax
 from libml.inference.files import warn_if_unlike
+from libml.inference.known import KnownFeatures
 from libml.inference.saved_run import Predictions, SavedRun
 from libml.store.records import one_run
 from libml.utils.errors import explained
@@ -43,6 +43,7 @@ class Predictor:
     def __init__(self, run: str | os.PathLike[str], arch: str = "") -> None:
         self._run = SavedRun(one_run(Path(run).expanduser()), arch)
         self.classes = self._run.classes
+        self._known = KnownFeatures(self._run) if self._run.network.frozen else None
 
     def predict(self, images: Any) -> np.ndarray:
         """Return the class of each of the `images`, or "no class".
@@ -93,9 +94,6 @@ class Predictor:
         return picture_files(images)
 
     def _outputs(self, images: Any) -> Predictions:
-        return Predictions.joined(self._run.of_images(self._pixels(images)))
-
-    def _pixels(self, images: Any) -> Iterator[np.ndarray]:
         with explained("Cannot predict", ValueError):
             if not (items := items_of("images", images)):
                 if self._is_one_image(array := np.asarray(images)):
@@ -104,7 +102,9 @@ class Predictor:
                     )
                 items = [*as_images("images", array)]
             (pictures := Pictures(items, self._run.sizing)).as_for_a_run(self._run.shape)
-            yield from pictures.every(self._run.shape)
+            if self._known:
+                return self._run.of_features(self._known.of(pictures))
+            return Predictions.joined(self._run.of_images(pictures.every(self._run.shape)))
 
     def _is_one_image(self, array: np.ndarray) -> bool:
         """Three axes are grey images, but those are rarely 1, 3 or 4 pixels wide."""

@@ -1,7 +1,12 @@
-"""A frozen backbone with 8-bit weights, in LiteRT. Only making it needs TensorFlow."""
+"""A frozen backbone in LiteRT, which starts at once. Only making it needs TensorFlow.
+
+It takes one image at a time. That is as fast as a batch, and no image's features depend on another.
+"""
 
 import contextlib
+import functools
 import io
+import itertools
 import os
 import queue
 import tempfile
@@ -15,20 +20,15 @@ from libml.networks.classifier import Classifier
 from libml.networks.embedding import in_threads
 from libml.utils.errors import explained
 
-_BATCH = 4  # Larger batches are no faster.
-_MOST_INTERPRETERS = 8  # Each has its own copy of the weights.
+_MOST_INTERPRETERS, _MOST_BYTES = 8, 1 << 30  # Each has its own copy of the weights.
 
 
-def quantized(classifier: Classifier) -> bytes:
-    """A LiteRT model from a batch of stored images to their embeddings.
-
-    Before a product, each token is rounded to 8 bits by its own range. So an image's features do
-    not depend on the others in its batch.
-    """
+def converted(classifier: Classifier, quantize: bool) -> bytes:
+    """A LiteRT model from a stored image to its embedding, with 8-bit weights if asked."""
     from libml.networks.plain_keras import without_head  # It loads TensorFlow.
 
     model = without_head(classifier)
-    images = tf.TensorSpec((_BATCH, *classifier.form.stored), tf.uint8)
+    images = tf.TensorSpec((1, *classifier.form.stored), tf.uint8)
     graph = tf.function(lambda pixels: model(pixels), autograph=False).get_concrete_function(images)
     # The converter cannot read the variables of Keras 3, but reads TensorFlow's from a saved model.
     # As constants in the graph, those of SigLIP would take it 9 GB in place of 3.
@@ -37,8 +37,7 @@ def quantized(classifier: Classifier) -> bytes:
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     with (
         explained(
-            "Cannot make the 8-bit model in the temporary folder (see --noquantize)",
-            tf.errors.OpError,
+            "Cannot convert the network in the temporary folder ($TMPDIR)", tf.errors.OpError
         ),
         tempfile.TemporaryDirectory() as scratch,
         native_stderr_closed(),
@@ -46,37 +45,48 @@ def quantized(classifier: Classifier) -> bytes:
     ):
         tf.saved_model.save(holder, scratch, graph, options)
         converter = tf.lite.TFLiteConverter.from_saved_model(scratch)
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] * quantize
         return converter.convert()
 
 
 class LiteModel:
-    """A `quantized` model. One batch on each core is faster than all cores on one batch."""
+    """A `converted` model. An image on each core is faster than all cores on each image."""
 
     def __init__(self, model: bytes) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
-        self._count = min(cores := _cores(), _MOST_INTERPRETERS)
-        self._idle = queue.SimpleQueue[Any]()
-        with native_stderr_closed():
-            for _ in range(self._count):
-                interpreter = Interpreter(model_content=model, num_threads=cores // self._count)
-                interpreter.allocate_tensors()
-                self._idle.put(interpreter)
+        self._model = model
+        self._count = max(min(_cores(), _MOST_INTERPRETERS, _MOST_BYTES // len(model)), 1)
+        self._interpreters = functools.cache(self._new_interpreters)
 
     def embedded(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The embedding of each image."""
-        return in_threads(self._embed, images, _BATCH, self._count)
+        first = list(itertools.islice(remaining := iter(images), self._count))
+        if len(first) < self._count:
+            return (_embed(self._interpreters(1), image[None])[0] for image in first)
+        embed = functools.partial(_embed, self._interpreters(self._count))
+        return in_threads(embed, itertools.chain(first, remaining), 1, self._count)
 
-    def _embed(self, images: np.ndarray) -> np.ndarray:
-        interpreter = self._idle.get()
-        try:
-            (given,), (found,) = interpreter.get_input_details(), interpreter.get_output_details()
-            interpreter.set_tensor(given["index"], np.resize(images, given["shape"]))
-            interpreter.invoke()
-            return interpreter.get_tensor(found["index"])[: len(images)]
-        finally:
-            self._idle.put(interpreter)
+    def _new_interpreters(self, count: int) -> queue.SimpleQueue[Any]:
+        """That many, which share the cores."""
+        from ai_edge_litert.interpreter import Interpreter
+
+        idle = queue.SimpleQueue[Any]()
+        with native_stderr_closed():
+            for _ in range(count):
+                interpreter = Interpreter(model_content=self._model, num_threads=_cores() // count)
+                interpreter.allocate_tensors()
+                idle.put(interpreter)
+        return idle
+
+
+def _embed(idle: queue.SimpleQueue[Any], image: np.ndarray) -> np.ndarray:
+    interpreter = idle.get()
+    try:
+        (given,), (found,) = interpreter.get_input_details(), interpreter.get_output_details()
+        interpreter.set_tensor(given["index"], image)
+        interpreter.invoke()
+        return interpreter.get_tensor(found["index"])
+    finally:
+        idle.put(interpreter)
 
 
 def _cores() -> int:

@@ -96,7 +96,7 @@ class Checkpoint:
         fields |= {name: without_places(fields[name]) for name in ("settings", "backbone")}
         meta = json.dumps({"format": current_format(), **fields})
         detector = (
-            {_DETECTOR + name: a for name, a in self.detector._asdict().items()}
+            {_DETECTOR + name: a for name, a in self.detector.arrays().items()}
             if self.detector
             else {}
         )

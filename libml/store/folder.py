@@ -138,7 +138,7 @@ class RunFolder:
 
     def share_detector(self, detector: OutlierDetector | None) -> None:
         """Make the chief's rule for "no class" that of every worker and of later checkpoints."""
-        arrays = self._workers.arrays_from_chief(detector._asdict() if detector else {})
+        arrays = self._workers.arrays_from_chief(detector.arrays() if detector else {})
         self.detector = OutlierDetector(**arrays) if arrays else None
 
     def report(self, images: int, scalars: dict[str, float]) -> None:
