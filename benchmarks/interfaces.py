@@ -93,9 +93,10 @@ def commands() -> Iterator[Row]:
     photos = _camera_photos(paths[:100])
     need = start + _reading(photos) + len(photos) * rough
     yield "suggest, 100 camera photos", _command(_suggest("camera")), need
+    _command(f"{_FROZEN} --dataset={_SIZES[0]}/pile.csv --image_size=56 --train_dir=small")
     for title, line in [
         ("train with steps", f"train {_DIGITS} --train_dir=digits{{0}} --train_kimg={{0}}"),
-        ("distill", f"distill runs{_SIZES[0]} --train_kimg={{0}}"),
+        ("distill", "distill small --train_kimg={0}"),
     ]:
         short, long = (_command(line.format(kimg)) for kimg in (1, 2))
         yield title, long, tensorflow + 2 * max(long.wall - short.wall, 0)
@@ -294,6 +295,7 @@ if __name__ == "__main__":
         if part.__name__ not in sys.argv[1:] and sys.argv[1:]:
             continue
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), muted():
+            os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is compiled.
             os.environ |= {"HF_HOME": HF_HOME, "XDG_CACHE_HOME": scratch}
             _pile.cache_clear()
             found = {}

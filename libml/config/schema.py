@@ -13,6 +13,7 @@ from libml.utils.errors import UserError
 # These names have one meaning, so a method that declares one means the base model's.
 _ALWAYS_SHARED: tuple[str, ...] = "preset", "dataset", "augment", "batch", "uratio", "seed"
 _ALWAYS_SHARED += "arch", "optimizer", "lr", "wd", "ema", "train_kimg", "epochs"
+_PLAIN = bool, int, float, str, type(None)
 
 
 class Schema:
@@ -66,7 +67,11 @@ class Schema:
                         f"such setting.{suggestion(name, list(self.fields))}"
                     )
                 changes |= {self._flag(k, owner): v for k, v in entry.items() if k != "preset"}
-        return {flag: changes.get(flag, self._default(flag)) for flag in self.fields}
+        assigned = self._assigned()
+        for flag in self.fields.keys() - assigned.keys():
+            name = flag.removeprefix(BASE)
+            raise UserError(f"The setting {name} of {self._method.__name__} needs a default.")
+        return {flag: changes.get(flag, assigned[flag]) for flag in self.fields}
 
     def assigned(self, given: Mapping[str, Any], name: str, value: Any) -> dict[str, Any]:
         """The given settings after one more, which replaces the same one in other units."""
@@ -77,7 +82,7 @@ class Schema:
         """Every setting, checked: as given, or else its default."""
         for name in given.keys() - self.fields.keys():
             raise UserError(f"There is no setting {name}.{suggestion(name, list(self.fields))}")
-        preset = self.fields["preset"].check(given.get("preset", self._default("preset")))
+        preset = self.fields["preset"].check(given.get("preset", self._assigned()["preset"]))
         values = self.defaults(preset) | dict(given)
         for pair in self.alternatives():
             if any(name in given for name in pair):
@@ -115,13 +120,14 @@ class Schema:
         name, other = self.base_flag(field.name), self.base_flag(field.in_place_of)
         return dataclasses.replace(field, name=name, only_with=tuple(marks), in_place_of=other)
 
-    def _default(self, flag: str) -> Any:
-        """That of the first class in the method's ancestry to assign it."""
-        name = flag.removeprefix(BASE)
-        for owner in self._method.__mro__:
-            if name in vars(owner) and _has_value(owner, name) and self._flag(name, owner) == flag:
-                return getattr(owner, name)
-        raise UserError(f"The setting {name} of {self._method.__name__} needs a default.")
+    def _assigned(self) -> dict[str, Any]:
+        """By flag, the value of the first class in the method's ancestry to assign one."""
+        return {
+            self._flag(name, owner) if name in self.taken else name: getattr(owner, name)
+            for owner in reversed(self._method.__mro__)
+            for name, value in vars(owner).items()
+            if name in self._known and (type(value) in _PLAIN or _has_value(owner, name))
+        }
 
     def _entries(self, preset: str) -> Iterator[tuple[type, Mapping[str, Any]]]:
         for owner in reversed(self._method.__mro__):

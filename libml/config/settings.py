@@ -41,6 +41,7 @@ class Group:
         return cls(**{name: kind.of(values) for name, kind in members.items()})
 
     @classmethod
+    @functools.cache
     def fields(cls) -> dict[str, Field]:
         """The declarations of all members."""
         members = inspect.get_annotations(cls, eval_str=True).values()
@@ -59,5 +60,5 @@ def in_force(fields: Mapping[str, Field], values: Mapping[str, Any]) -> dict[str
         name: values[name]
         for name, field in fields.items()
         if name in values
-        if not any(mark.unmet(values) for mark in field.only_with)
+        if not field.only_with or not any(mark.unmet(values) for mark in field.only_with)
     }

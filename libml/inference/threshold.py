@@ -50,7 +50,7 @@ def wanted_recall(text: str, run: SavedRun) -> tuple[int, float]:
 
 def for_recall(checked: Checked, label: int, percent: float) -> Iterator[str]:
     """In words, the highest threshold that catches that share of the class, and what it costs."""
-    from scipy.stats import beta  # Slow to import.
+    from scipy.special import betaincinv  # Slow to import.
 
     name, members = checked.classes[label], checked.truth == label
     if not members.any():
@@ -72,7 +72,7 @@ def for_recall(checked: Checked, label: int, percent: float) -> Iterator[str]:
     yield described(math.ceil(len(ranked) * percent / 100 - 1e-9))
     # The recall of the k-th highest of n probabilities is distributed as Beta(k, n + 1 - k).
     worth, ranks = independent_count(checked.groups[members]) / len(ranked), np.arange(len(ranked))
-    lowest = beta.ppf(0.05, worth * (ranks + 1), worth * (len(ranked) - ranks - 1) + 1)
+    lowest = betaincinv(worth * (ranks + 1), worth * (len(ranked) - ranks - 1) + 1, 0.05)
     if len(enough := np.flatnonzero(lowest >= percent / 100)):
         yield f"To be 95% sure of {percent:g}% on new images: {described(enough[0] + 1)}"
     elif percent < 100:

@@ -47,6 +47,13 @@ def paired(gained: float, lost: float, count: float, independent: float = 0) -> 
     return Gain(points, *(100 * min(max(first - second + side * half, -1), 1) for side in (-1, 1)))
 
 
+def sign_test(gained: int, lost: int) -> float:
+    """The chance of a difference at least as large, either way, if neither side is better."""
+    from scipy.special import bdtr  # `scipy.stats` takes several times as long to import.
+
+    return min(2 * float(bdtr(min(gained, lost), gained + lost, 0.5)), 1.0)
+
+
 def with_interval(right: float, count: float, independent: float = 0) -> str:
     """Such as "90.0% (95% interval 79.9 to 95.3)"."""
     low, high = interval(right / count * (independent or count), independent or count)

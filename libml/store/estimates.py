@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from libml.stats.intervals import with_interval
+from libml.stats.intervals import sign_test, with_interval
 from libml.utils.files import read_json, write_json
 
 _FILE = Path("stats/estimate.json")
@@ -75,14 +75,12 @@ class Estimate:
 
     def _verdict(self, baseline: float) -> str:
         """By the sign test on the images that only one of the two got right."""
-        from scipy.stats import binomtest
-
         worth = (self.independent or self.images) / self.images
         gained, lost = (
             round(worth * n) for n in (self.gained, self.gained + baseline - self.right)
         )
         verdict = "these labels are too few to show whether the unlabelled images helped"
-        if gained + lost and binomtest(gained, gained + lost).pvalue < 0.05:
+        if sign_test(gained, lost) < 0.05:
             verdict = f"the unlabelled images {'helped' if self.right > baseline else 'hurt'}"
         alone = with_interval(baseline, self.images, self.independent)
         return f"Labels alone get {alone}, so {verdict}."

@@ -6,8 +6,9 @@ import contextlib
 import dataclasses
 import datetime
 import functools
+import os
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,7 +140,7 @@ def run_folders(roots: Sequence[Path]) -> list[Path]:
     """Every run at or under the folders, once each. The original's runs count too."""
     folders: set[Path] = set()
     for root in roots:
-        found = {path.parent.parent.resolve() for path in root.rglob(ARGS_FILE.as_posix())}
+        found = set(_runs_under(root))
         if not found:
             cause = f"has no run (no {ARGS_FILE} under it)" if root.is_dir() else "is not a folder"
             raise UserError(f"{root} {cause}.")
@@ -149,7 +150,14 @@ def run_folders(roots: Sequence[Path]) -> list[Path]:
 
 def has_runs(root: Path) -> bool:
     """Whether there is a run at or under the folder."""
-    return any(root.rglob(ARGS_FILE.as_posix()))
+    return any(_runs_under(root))
+
+
+def _runs_under(root: Path) -> Iterator[Path]:
+    for folder, inside, _ in os.walk(root.resolve()):
+        if ARGS_FILE.parts[0] in inside and Path(folder, ARGS_FILE).exists():
+            inside[:] = set(inside) - {"args", "stats", "tf", "best", "source"}
+            yield Path(folder)
 
 
 def mark_as_latest(run: Path) -> None:

@@ -26,6 +26,7 @@ def module_name(file: Path, root: Path = ROOT) -> str:
     return ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
 
 
+@functools.cache
 def library_files() -> dict[str, Path]:
     """The modules that every method is computed with."""
     return {module_name(file): file for pattern in _LIBRARY for file in ROOT.glob(pattern)}

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import importlib.util
 import sys
 import tempfile
@@ -22,9 +23,9 @@ Modules = dict[str, Path]
 
 def import_name(module: str) -> str:
     """The name that imports a loaded module, which may be running as a script; "" in a notebook."""
-    file = Path(getattr(sys.modules.get(module), "__file__", None) or "").resolve()
     if module != "__main__":
         return module
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "").resolve()
     return module_name(file) if file.parent == ROOT / "algorithms" else file.stem * file.is_file()
 
 
@@ -42,21 +43,24 @@ def imported_by(roots: Iterable[str]) -> Modules:
             found[own] = file.resolve()
             pending += [
                 name.rpartition(".")[0],
-                *_imports(file, getattr(module, "__package__", "")),
+                *_imports(file.read_bytes(), getattr(module, "__package__", "")),
             ]
     return found
 
 
-def _imports(file: Path, package: str | None) -> Iterator[str]:
+@functools.cache
+def _imports(text: bytes, package: str | None) -> list[str]:
+    found = list[str]()
     with contextlib.suppress(SyntaxError):
-        for node in ast.walk(ast.parse(file.read_bytes())):
+        for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
+                found += (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and (package or not node.level):
                 module = importlib.util.resolve_name(
                     "." * node.level + (node.module or ""), package
                 )
-                yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+                found += module, *(f"{module}.{alias.name}" for alias in node.names)
+    return found
 
 
 def write_copies(run: Path, modules: Modules) -> None:

@@ -11,13 +11,14 @@ from libml.store.released import ROOT, is_released
 from libml.store.source_copy import SOURCE, copies_in
 from libml.store.sources import CODE, EDITS, differing_sources, edits_among
 from libml.store.syntax import syntax_hash
-from libml.sweeps.results import Result
+from libml.sweeps.results import Result, by_key
 
 OLDER, EDITED = "older code", "source edited since"
 
 
 def marked(results: Sequence[Result], plans: Sequence[Result]) -> list[Result]:
     """A sweep file's `plans` tell exactly. Other runs go by the files that they have copies of."""
+    planned = by_key(plans)
 
     @functools.cache
     def todays_edits(modules: tuple[str, ...]) -> object:
@@ -27,7 +28,7 @@ def marked(results: Sequence[Result], plans: Sequence[Result]) -> list[Result]:
     def note(result: Result) -> str:
         if not result.run:
             return ""
-        if own := [plan for plan in plans if plan.has_settings_of(result)]:
+        if own := [plan for plan in planned[result.key] if plan.has_settings_of(result)]:
             found = [set(differing_sources(plan.sources, result.sources)) for plan in own]
             return OLDER if all(kinds & {*CODE, EARLIER_CLASSIFIER} for kinds in found) else ""
         copies = copies_in(result.run.folder)

@@ -1,8 +1,10 @@
 """Reads the accuracies of runs: ours, and the original's experiment folders."""
 
+import collections
 import dataclasses
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -81,18 +83,30 @@ class Result:
 
     def has_settings_of(self, other: "Result") -> bool:
         """The same, whatever their code and weights."""
-        names = "dataset", "method", "split", "seed"
         return (
             other.shown is not None
-            and all(getattr(self, name) == getattr(other, name) for name in names)
+            and self.key == other.key
             and all(other.settings.get(k, value) == value for k, value in self.settings.items())
         )
 
     @property
+    def key(self) -> tuple[object, ...]:
+        """What a planned run and its result surely have in common."""
+        return self.dataset, self.method, self.split, self.seed
+
+    @functools.cached_property
     def code(self) -> str:
         """A short hash of the code that is the user's own or edited, if there is any."""
         own = {kind: one.hash or one.name for kind, one in self.sources.items() if kind in CODE}
         return digest(own)[:6] if own else ""
+
+
+def by_key(results: Iterable[Result]) -> dict[tuple[object, ...], list[Result]]:
+    """Any other key gives none."""
+    found = collections.defaultdict(list)
+    for result in results:
+        found[result.key].append(result)
+    return found
 
 
 def find_results(roots: Sequence[Path], part: Part = "test") -> list[Result]:

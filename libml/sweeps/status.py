@@ -15,7 +15,7 @@ from libml.data.loading import DataSettings, find_importer, load_data
 from libml.store.checkpoints import saved_in
 from libml.store.records import has_runs
 from libml.sweeps.attempts import Attempt
-from libml.sweeps.results import SHARES_GROUPS, Part, Result, find_results
+from libml.sweeps.results import SHARES_GROUPS, Part, Result, by_key, find_results
 from libml.sweeps.slurm import Tasks, queue
 from libml.sweeps.sweep_file import PlannedRun, part_shown
 from libml.training.method import load_method
@@ -101,15 +101,15 @@ def _cause(log: Path) -> str:
 def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
     """Each one's folder, if it has begun on the data as that is now."""
     homes = filter(has_runs, {run.train_dir() for run in runs})
-    found = {home: find_results([home], part_shown(runs)) for home in homes}
+    found = {home: by_key(find_results([home], part_shown(runs))) for home in homes}
     digest_of = functools.cache(_digest)
     for run in runs:
         planned: Callable[[bool], Result] = functools.cache(run.planned)
+        near = found.get(run.train_dir())
         own = [
             result
-            for result in found.get(run.train_dir(), ())
-            if (result.method, result.rerun)
-            == (planned(False).method, run.settings.get("rerun", ""))
+            for result in (near[planned(False).key] if near else ())
+            if result.rerun == run.settings.get("rerun", "")
             if planned(result.uneven).is_done_by(result)
         ]
         if own:

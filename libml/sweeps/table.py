@@ -22,6 +22,7 @@ from libml.sweeps.results import (
     SHARES_GROUPS,
     Part,
     Result,
+    by_key,
     find_results,
 )
 from libml.sweeps.sweep_file import PlannedRun, part_shown, read_sweep
@@ -80,8 +81,11 @@ def gather(
     found = find_results(folders or list(filter(has_runs, own)), part)
     kinds = {False, *(one.uneven for one in found)}
     plans = [{uneven: run.planned(uneven) for uneven in kinds} for run in runs]
+    near = by_key(found)
     return marked(found, [one for plan in plans for one in plan.values()]) + [
-        plan[False] for plan in plans if not any(plan[one.uneven].is_done_by(one) for one in found)
+        plan[False]
+        for plan in plans
+        if not any(plan[one.uneven].is_done_by(one) for one in near[plan[False].key])
     ]
 
 
@@ -143,6 +147,7 @@ def _shown(run: Result, peers: list[Result]) -> dict[str, Any]:
         known = name in other.settings or other.status != NOT_RUN
         return known and other.settings.get(name) != run.settings[name]
 
+    twins = [twin for twin in twins if twin.settings != run.settings]
     return run.shown | {
         name: value
         for name, value in run.settings.items()

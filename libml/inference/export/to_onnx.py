@@ -1,6 +1,7 @@
 """Writes ONNX. It needs the extra `onnx`."""
 
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ def write_onnx(
 ) -> None:
     """With the input `images` and the output `probabilities`."""
     function = tf.function(lambda images: {"probabilities": serve(images)}, autograph=False)
+    # Otherwise it copies all the weights before each of its passes, in case that one fails.
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
     model, _ = tf2onnx.convert.from_function(function, [images], opset=_OPSET)
     if quantize:
         model = _with_8_bit_products(model, path)
