@@ -15,6 +15,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["algorithms*", "fewlabels", "libml*"]),
     package_data={
+        "libml.augment": ["*.csv"],
         "libml.sweeps": ["*.sbatch"],
         "libml.sweeps.published": ["*.csv", "*.toml"],
         "libml.labelling.app": ["static/*"],
@@ -73,7 +74,7 @@ setup(
             "tf2onnx>=1.17",
             "websockets>=15",
         ],
-        "bench": ["torch==2.13.0", "transformers"],
+        "bench": ["torch==2.13.0", "torchvision", "transformers"],
         "lint": ["import-linter", "mypy", "ruff", "types-waitress"],
     },
     entry_points={"console_scripts": ["fewlabels = libml.cli:main"]},

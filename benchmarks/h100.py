@@ -2,9 +2,10 @@
 
 python -m benchmarks.h100 [CASE...]
 
-A case is a method, a network under pseudo_label, or `scratch`, that preset at a GPU's size. Figures
-go to results/gpu/modelled.json. It fails if XLA refuses a step, or if a step has an inner loop or
-a round trip to the host.
+A case is a method, a network under pseudo_label, or a recipe. `scratch` is that preset at a GPU's
+size, `imagenet` is runs/imagenet.toml, and `imagenet_share` has the part of its batch that one of
+16 cards gets. Figures go to results/gpu/modelled.json. It fails if XLA refuses a step, or if a step
+has an inner loop or a round trip to the host.
 """
 
 import json
@@ -15,15 +16,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.export import export
 from benchmarks.gpu import GPU_SIZED
 from benchmarks.record import RESULTS
 from libml.config.methods import method_names
+from libml.sweeps.sweep_file import read_sweep
 from libml.utils.console import muted, say
 from libml.utils.errors import UserError, as_command
 from libml.utils.files import read_json, write_json
 
+CARDS = 16
 MODELLED = RESULTS / "gpu/modelled.json"
 _JAX_PYTHON = RESULTS.parent / ".venv/replay/bin/python"
 _NETWORKS: dict[str, dict[str, Any]] = {
@@ -47,16 +51,27 @@ _NETWORKS: dict[str, dict[str, Any]] = {
 def cases() -> dict[str, tuple[str, dict[str, Any]]]:
     """The method and the settings of each. All else is at its default."""
     networks = {name: ("pseudo_label", {"arch": name} | own) for name, own in _NETWORKS.items()}
-    recipe = {"scratch": ("remixmatch", GPU_SIZED)}
-    return {name: (name, {}) for name in method_names()} | networks | recipe
+    imagenet = read_sweep(RESULTS.parent / "runs/imagenet.toml", [])[0].settings
+    recipes: dict[str, tuple[str, dict[str, Any]]] = {
+        "scratch": ("remixmatch", GPU_SIZED),
+        "autoaugment": ("uda", {"augment": "d.d.aac"}),
+        "imagenet": ("fixmatch", imagenet),
+        "imagenet_share": ("fixmatch", imagenet | {"batch": imagenet["batch"] // CARDS}),
+    }
+    return {name: (name, {}) for name in method_names()} | networks | recipes
 
 
 def measure(method: str, settings: dict[str, Any], scratch: Path) -> dict[str, Any]:
     """The figures of a step on blank images: as many as CIFAR-10 has, or 250 to be resized."""
     count, path = 250 if "image_size" in settings else 50_000, scratch / "blank.npz"
     np.savez(path, x=np.zeros((count, 32, 32, 3), np.uint8), y=np.arange(count) % 10)
+    data = {"dataset": f"{path}.3@250-0", "cache_dir": scratch}
+    if settings.get("stream"):  # One image for each of ImageNet's classes.
+        data |= {"dataset": scratch / "blank", "label_list": ""}
+        for label in range(1000):
+            (folder := scratch / f"blank/{label}").mkdir(parents=True)
+            Image.new("RGB", (32, 32)).save(folder / "blank.jpg")
     with muted():
-        data = {"dataset": f"{path}.3@250-0", "cache_dir": scratch}
         export(scratch / "step", method, settings | data, for_training=False)
     command = [str(_JAX_PYTHON), "-m", "benchmarks.deviceless", str(scratch / "step")]
     done = subprocess.run(command, cwd=RESULTS.parent, capture_output=True, text=True)

@@ -135,8 +135,6 @@ def test_an_ambiguous_flag_file_is_refused(launched, tmp_path, monkeypatch, caps
         ("train fixmatch --batch=many", "--batch=many"),
         ("train fixmatch --arch=vgg", "one of resnet, lean, cnn13"),
         ("train fixmatch --preset=slow", "--preset must be one of quick"),
-        ("train fixmatch --augment=d.d.aa", "ra, or rac"),
-        ("train uda --augment=d.d.aac", "ra, or rac"),
         ("train fixmatch --epochs=2 --train_kimg=2", "--epochs or --train_kimg, not both"),
         ("train fixmatch --train_kimg=0", "must be above 0"),
         ("train pseudo_label --pretrain", "needs --arch=mlp"),

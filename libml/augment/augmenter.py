@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -59,7 +60,7 @@ class Augmenter(Stateful):
     ) -> Iterator[tf.Tensor]:
         """Batches of `count` flipped and shifted views in all, spread evenly over the pool."""
         rows = pool[np.arange(count) * len(pool) // count]
-        size = max(_SAMPLE_BATCH_VALUES // pixels[0].size, 1)
+        size = max(_SAMPLE_BATCH_VALUES // math.prod(pixels.shape[1:]), 1)
         for start in range(0, count, size):
             batch, draws = pixels[rows[start : start + size]], Draws(seed, start, "sample/")
             if self._form.is_image:

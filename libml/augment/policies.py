@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, replace
 
 from libml.augment import geometry, ops
+from libml.augment.autoaugment import auto_augment
 from libml.augment.ctaugment import CTAugment
 from libml.augment.randaugment import random_op
 from libml.backend.draws import Draws
@@ -15,8 +16,8 @@ from libml.data.forms import to_unit_range
 from libml.utils.errors import UserError
 
 TOKENS = (
-    "x, m, d, dc, dj, cta, ctac, ra, rac, racN (N from 2 to 9), rN_M_P (such as r2_9_50) and "
-    "module:function"
+    "x, m, d, dc, dj, aa, aac, cta, ctac, ra, rac, racN (N from 2 to 9), "
+    "rN_M_P (such as r2_9_50) and module:function"
 )
 _BUILT_IN = r"[xm]|d[cj]?|ctac?|aac?|ra|rac[0-9]?|r[0-9]+_[0-9]+_[0-9]+"
 SHIFT = 0.125  # The original's 4 pixels of 32, and 12 of 96.
@@ -30,7 +31,7 @@ def tokens_of(augment: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Policy:
-    """Flip, shift, turn and zoom; then colour jitter, RandAugment or CTAugment; then Cutout."""
+    """Flip, shift, turn and zoom; then colour jitter or a strong augmentation; then Cutout."""
 
     flip: bool = False
     shift: float = 0.0  # The most, as a share of the side.
@@ -39,6 +40,7 @@ class Policy:
     skip_half: bool = True
     cutout_percent: int = 0  # Of the shorter side.
     learnt: bool = False
+    table: str = ""  # AutoAugment's.
     jitter: bool = False
     turn: bool = False
     zoom: float = 0.0  # The most that is cropped off, as a share of the side.
@@ -46,16 +48,25 @@ class Policy:
 
     @classmethod
     def parse(
-        cls, token: str, flip: bool, shift: float = SHIFT, turn: bool = False, zoom: float = 0.0
+        cls,
+        token: str,
+        flip: bool,
+        shift: float = SHIFT,
+        turn: bool = False,
+        zoom: float = 0.0,
+        dataset: str = "",
     ) -> Policy:
         """The policy that a token names. `flip` says whether the images may be mirrored."""
         weak = cls(flip, shift, turn=turn, zoom=zoom)
+        auto = replace(weak, table="svhn" if dataset.lower().startswith("svhn") else "cifar10")
         fixed = {
             "x": cls(),
             "m": cls(flip),
             "d": weak,
             "dc": replace(weak, cutout_percent=50),
             "dj": replace(weak, jitter=True, zoom=min(3 * zoom, 0.75)),
+            "aa": auto,
+            "aac": replace(auto, cutout_percent=50),
             "cta": replace(weak, learnt=True),
             "ctac": replace(weak, learnt=True, cutout_percent=50),
             "ra": replace(weak, ops=2),
@@ -72,11 +83,6 @@ class Policy:
             count, magnitude, percent = map(int, match.groups())
             always = replace(weak, ops=count, magnitudes=(magnitude, magnitude), skip_half=False)
             return replace(always, cutout_percent=percent)
-        if token in ("aa", "aac"):
-            raise UserError(
-                f"The token {token} of --augment is AutoAugment, which fewlabels does not have. "
-                "Use RandAugment: ra, or rac with Cutout."
-            )
         raise UserError(f"--augment has no token {token!r}. The tokens are {TOKENS}.")
 
     def __call__(self, pixels: tf.Tensor, draws: Draws, cta: CTAugment | None = None) -> tf.Tensor:
@@ -87,6 +93,8 @@ class Policy:
             images = op(images, 1 + _JITTER * spread)
         for number in range(self.ops):
             images = random_op(images, draws.scope(f"op{number}"), self.magnitudes, self.skip_half)
+        if self.table:
+            images = auto_augment(images, draws.scope("auto"), self.table)
         if self.learnt:
             assert cta is not None
             images, _ = cta(images, draws)

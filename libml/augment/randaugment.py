@@ -37,8 +37,12 @@ def random_op(
     count = images.shape[0]
     seating = Seating(draws, count, groups=len(OPS) * (2 if skip_half else 1))
     magnitude = tf.cast(draws.integers("magnitude", [count], *magnitudes), tf.float32)
-    sign = tf.cast(2 * draws.integers("sign", [count], 0, 1) - 1, tf.float32)
-    return seating.apply(list(OPS.values()), images, magnitude, sign)
+    return seating.apply(list(OPS.values()), images, magnitude, signs(draws, count))
+
+
+def signs(draws: Draws, count: int) -> tf.Tensor:
+    """1 or -1, equally often."""
+    return tf.cast(2 * draws.integers("sign", [count], 0, 1) - 1, tf.float32)
 
 
 def _tenths(whole: tf.Tensor) -> tf.Tensor:

@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from libml.backend.draws import Draws
 from libml.backend.tensorflow import tf
 
@@ -32,8 +34,19 @@ class Seating:
     def apply(
         self, ops: Sequence[Callable[..., tf.Tensor]], images: tf.Tensor, *arguments: tf.Tensor
     ) -> tf.Tensor:
-        """Each image after its group's op, given its own arguments. Further groups have no op."""
-        sizes = [self._seats] * len(ops) + [self._seats * (self._groups - len(ops))]
-        slices = [tf.split(tf.gather(rows, self._sitter), sizes) for rows in (images, *arguments)]
-        done = [op(*given) for op, *given in zip(ops, *slices, strict=False)]
-        return tf.gather(tf.concat([*done, slices[0][-1]], axis=0), self._seat)
+        """Each image after its group's op, given its own arguments. Further groups have no op.
+
+        An op that several groups have is run once.
+        """
+        distinct, sitter, seat = list(dict.fromkeys(ops)), self._sitter, self._seat
+        numbers = [*map(distinct.index, ops), *[len(distinct)] * (self._groups - len(ops))]
+        if len(distinct) < len(ops):
+            order = np.argsort(np.repeat(numbers, self._seats), kind="stable").astype(np.int32)
+            sitter, seat = (
+                tf.gather(sitter, order),
+                tf.gather(order.argsort().astype(np.int32), seat),
+            )
+        sizes = (np.bincount(numbers, minlength=len(distinct) + 1) * self._seats).tolist()
+        slices = [tf.split(tf.gather(rows, sitter), sizes) for rows in (images, *arguments)]
+        done = [op(*given) for op, *given in zip(distinct, *slices, strict=False)]
+        return tf.gather(tf.concat([*done, slices[0][-1]], axis=0), seat)

@@ -127,5 +127,5 @@ class AugmentSettings(Settings):
 
     def policies(self, dataset: str) -> list[Policy]:
         """The policy of each token of `augment`, for the data set of that name."""
-        moves = self.flips(dataset), self.shift, self.turn, self.zoom
+        moves = self.flips(dataset), self.shift, self.turn, self.zoom, dataset
         return [Policy.parse(token, *moves) for token in tokens_of(self.augment)]

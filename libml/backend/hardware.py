@@ -21,6 +21,11 @@ def cpu_has_bfloat16() -> bool:
     return _cpu_has("avx512_bf16", "amx_bf16")
 
 
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.cache
 def prefers_int8() -> bool:
     """Whether there is no GPU, and the processor has dot products of 8-bit numbers."""

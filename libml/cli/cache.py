@@ -13,7 +13,10 @@ _16, _32 = "[0-9a-f]" * 16, "[0-9a-f]" * 32
 _KINDS = {
     "images": (
         "decoded pictures, and each data set's labels",
-        (f"*-{_16}/meta.json", f".*-{_16}.*.partial", f"pixels/*x*x*/{_32}.*", f"files/{_32}.npz"),
+        (
+            *(f"*-{_16}/meta.json", f".*-{_16}.*.partial", f"pixels/*x*x*/{_32}.*"),
+            *(f"files/{_32}.npz", f"records/{_16}.npz"),
+        ),
     ),
     "features": (
         "what a backbone makes of each picture; slow to make again",

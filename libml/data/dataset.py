@@ -2,12 +2,14 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from libml.backend.draws import stream_key
 from libml.data.groups import GroupCounts, counts_of, dealt, group_numbers, validation_groups
+from libml.data.label_list import listed_rows
 from libml.data.names import DatasetName
 from libml.data.source import CHECK, NO_CLASS, DecodedData, Importer
 from libml.data.splits import labeled_split, unlabeled_order
@@ -44,8 +46,10 @@ class Dataset:
     picked: bool = False  # As the reader says.
 
     @classmethod
-    def split(cls, name: DatasetName, source: DecodedData, importer: Importer) -> "Dataset":
-        """Divide the source as the name asks."""
+    def split(
+        cls, name: DatasetName, source: DecodedData, importer: Importer, label_list: str = ""
+    ) -> "Dataset":
+        """Divide the source as the name asks. A `label_list` chooses in place of the seed."""
         labels = source.train_labels[: len(source.train_labels) - source.own_valid]
         known = np.flatnonzero(labels != UNLABELED)
         for count, what in (name.labels or 0, "labels"), (name.valid, "validation images"):
@@ -61,16 +65,22 @@ class Dataset:
             labels[apart] = UNLABELED
         else:
             held_out = np.fromiter(itertools.islice(unlabeled_order(labels), name.valid), np.int64)
-        if name.seed is None or name.labels is None:
+        if label_list:
+            labeled = listed_rows(Path(label_list).expanduser(), source.files, labels)
+            if name.labels not in (None, len(labeled)):
+                listed = f"{label_list} lists {len(labeled):,}"
+                raise UserError(f"{name} asks for {name.labels:,} labels, and {listed}.")
+        elif name.seed is None or name.labels is None:
             labeled = np.setdiff1d(known, held_out)
         else:
             labeled = _labeled(labels, name.seed, name.labels, importer)
         missing = np.setdiff1d(np.arange(len(source.classes)), labels[labeled])
         if len(missing) and not (source.texts or source.tagged):
+            wanted = "fewer validation images" if name.labels is None else "more labels"
             raise UserError(
-                f"{name} leaves {len(missing)} of {len(source.classes)} classes with no label, "
-                f"such as {source.classes[missing[0]]!r}. Ask for "
-                f"{'fewer validation images' if name.labels is None else 'more labels'}."
+                f"{label_list or name} leaves {len(missing)} of {len(source.classes)} classes with "
+                f"no label, such as {source.classes[missing[0]]!r}. "
+                + ("List an image of each." if label_list else f"Ask for {wanted}.")
             )
         left_out = np.concatenate([held_out, apart, source.marks.get(NO_CLASS, [])])
         unlabeled = np.setdiff1d(np.arange(len(labels)), left_out)

@@ -1,8 +1,9 @@
 """Brings pictures of any size and mode to a data set's one shape."""
 
+import functools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from libml.data.window import IntensityWindow
 
 Shape = tuple[int, int, int]  # Height, width, channels.
 Picture = Image.Image | np.ndarray
-Fit = Literal["crop", "pad", "stretch"]
+Fit = Literal["crop", "inset", "pad", "stretch"]
 
+INSET = 1 / 16  # Of each edge. ImageNet is scored on the middle 224 of 256 pixels.
 MOST_PIXELS = 400_000_000  # Twice those of the largest phone cameras.
 LARGEST_KEPT_SIDE = 256
 FALLBACK_SIDE = 64
@@ -72,9 +74,8 @@ def conform(picture: Picture, shape: Shape, fit: Fit = "stretch") -> np.ndarray:
     height, width, channels = shape
     if picture.mode != (mode := "L" if channels == 1 else "RGB"):
         picture = picture.convert(mode)
-    if picture.size != (width, height):
-        resize = {"crop": ImageOps.fit, "pad": _padded, "stretch": Image.Image.resize}[fit]
-        picture = resize(picture, (width, height), Image.Resampling.BICUBIC)  # type: ignore[operator]
+    if picture.size != (width, height):  # One of that size is taken to be fitted already.
+        picture = _RESIZE[fit](picture, (width, height), Image.Resampling.BICUBIC)
     return np.asarray(picture).reshape(shape)
 
 
@@ -84,3 +85,11 @@ def _padded(picture: Image.Image, size: tuple[int, int], method: Image.Resamplin
     if least > min(picture.size):
         picture = picture.resize((max(picture.width, least), max(picture.height, least)))
     return ImageOps.pad(picture, size, method)
+
+
+_RESIZE: dict[Fit, Callable[..., Image.Image]] = {
+    "crop": ImageOps.fit,
+    "inset": functools.partial(ImageOps.fit, bleed=INSET),
+    "pad": _padded,
+    "stretch": Image.Image.resize,
+}

@@ -21,7 +21,8 @@ from libml.data.importers.npz import save_arrays
 from libml.data.importers.tfds import TfdsImporter
 from libml.data.names import DatasetName
 from libml.data.pictures import listed
-from libml.data.source import NO_CLASS, Importer, check_classes
+from libml.data.source import NO_CLASS, DecodedData, Importer, check_classes
+from libml.data.streaming.source import streamed
 from libml.data.tails import long_tailed
 from libml.data.window import IntensityWindow
 from libml.utils.console import warn
@@ -57,8 +58,17 @@ class DataSettings(Settings):
     # Hashed, since it shapes `predict` even if no training image needs it.
     fit: Annotated[
         Fit,
-        "For a picture of other proportions: keep its centre, add black bars, or distort it.",
+        "For a picture of other proportions: keep its centre, or 7/8 of that (inset), add black "
+        "bars, or distort it.",
     ] = "stretch"
+    stream: Annotated[
+        bool,
+        "For data too large to cache: decode a random crop from each file for every batch. The "
+        "images are in colour, and by default 224 pixels a side.",
+    ] = False
+    crop_area: Annotated[
+        float, "The least share of a picture in such a crop.", Range(0.001, 1), OnlyWith("stream")
+    ] = 0.5
     pixel_range: Annotated[
         str,
         "LOW,HIGH: the values of 16-bit, signed and float images that become black and white. "
@@ -75,6 +85,9 @@ class DataSettings(Settings):
         str, "A table's column that names the pictures, or FOLDERS,NAMES for two.", UNHASHED
     ] = ""
     label_column: Annotated[str, "A table's column of labels.", UNHASHED] = ""
+    label_list: Annotated[
+        str, "A file that names the pictures which keep their labels, one on each line.", UNHASHED
+    ] = ""
     split_column: Annotated[
         str,
         "A table's column that holds rows out; NAME=VALUE,... if those values mark the test rows; "
@@ -232,7 +245,7 @@ def read_by(
     names: Names | None = None,
 ) -> Dataset:
     """The same from what `find_importer` gives. The `names` join its classes."""
-    source = cached(importer, sizing, settings.cache_dir)
+    source = source_of(importer, sizing, settings)
     if importer.labels_needed and not importer.tags:
         check_classes(source.classes)
     if source.unreadable:
@@ -242,7 +255,18 @@ def read_by(
             raise UserError(f"{problem}\nMend or remove them, or pass --skip_unreadable.")
         warn(f"{problem}\nThey are left out.")
     source = with_groups(source, importer, settings.group_pattern)
-    return Dataset.split(name, with_names(source, names) if names else source, importer)
+    return Dataset.split(
+        name, with_names(source, names) if names else source, importer, settings.label_list
+    )
+
+
+def source_of(importer: Importer, sizing: Sizing, settings: DataSettings) -> DecodedData:
+    """From the cache, or streamed."""
+    if not settings.stream:
+        return cached(importer, sizing, settings.cache_dir)
+    with explained(f"Cannot read the data set {importer.name}"):
+        options = settings.crop_area, settings.skip_unreadable, settings.cache_dir
+        return streamed(importer, sizing, *options)
 
 
 def check_groups(settings: DataSettings, data: Dataset) -> None:

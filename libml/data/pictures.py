@@ -4,7 +4,6 @@ import contextlib
 import errno
 import itertools
 import math
-import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from libml.backend.hardware import cores
 from libml.data.decoders import FORMATS, Header, Opened, opened
 from libml.data.images import MOST_PIXELS, Picture, Shape, Sizing, as_picture, conform, size_of
 from libml.data.profiles import to_srgb
@@ -27,6 +27,7 @@ _STRIP, _MOST_GLIMPSED = 1 << 24, 50_000_000  # Pixels.
 _SIGNS = {"a video or a broken HEIC": (4, b"ftyp"), "PDF": (0, b"%PDF"), "HTML or SVG": (0, b"<")}
 
 Result = TypeVar("Result")
+Opening = tuple[str, contextlib.AbstractContextManager[Opened]]  # With its path or name.
 
 
 def pixels_in(shape: Shape, sizing: Sizing) -> Callable[[Opened], np.ndarray]:
@@ -120,18 +121,29 @@ def try_each(
     at_once: int = _AT_ONCE,
 ) -> Iterator[tuple[str, Result | None]]:
     """The same, with None for each failure."""
+    return try_opening(((path, opened(path, window)) for path in paths), read, unreadable, at_once)
+
+
+def try_opening(
+    pictures: Iterable[Opening],
+    read: Callable[[Opened], Result],
+    unreadable: dict[str, str],
+    at_once: int = _AT_ONCE,
+) -> Iterator[tuple[str, Result | None]]:
+    """The same for pictures that are opened in any way."""
     budget = _Budget()
 
-    def attempt(path: str) -> Result | None:
+    def attempt(one: Opening) -> Result | None:
+        path, opening = one
         try:
-            with opened(path, window) as picture, budget.spent_on(picture.header):
+            with opening as picture, budget.spent_on(picture.header):
                 return read(picture)
         except Exception as error:  # Decoders meet damage with many kinds of exception.
             unreadable[path] = _cause(path, error)
             return None
 
-    remaining = iter(paths)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+    remaining = iter(pictures)
+    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as threads:
         while chunk := list(itertools.islice(remaining, at_once)):
             # Pillow warns above its limit and of odd metadata, and refuses twice its limit.
             usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MOST_PIXELS // 2
@@ -140,7 +152,7 @@ def try_each(
                     results = list((threads.map if len(chunk) > 1 else map)(attempt, chunk))
             finally:
                 Image.MAX_IMAGE_PIXELS = usual
-            yield from zip(chunk, results, strict=True)
+            yield from zip((path for path, _ in chunk), results, strict=True)
 
 
 def _cause(path: str, error: Exception) -> str:
@@ -148,7 +160,7 @@ def _cause(path: str, error: Exception) -> str:
         raise UserError(f"Cannot read {path} just now: {error!r}") from error  # Not to be cached.
     if isinstance(error, Image.DecompressionBombError):
         return f"it has more than {MOST_PIXELS:,} pixels, which is the limit"
-    if isinstance(error, UnidentifiedImageError):
+    if isinstance(error, UnidentifiedImageError) and Path(path).exists():
         return _unidentified(Path(path))
     if isinstance(error, FileNotFoundError) and Path(path).is_symlink():
         return broken_link(path)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from libml.data.encoded import Files
 from libml.data.store import Store
 from libml.data.tags import TAGGED, ImageTags, check_tags, marks_of
 from libml.data.window import IntensityWindow
@@ -124,6 +125,12 @@ class Importer(abc.ABC):
     @abc.abstractmethod
     def read(self, store: Store) -> Manifest:
         """Write the pixels to the store, and return the rest."""
+
+    def to_stream(self, cache_dir: str) -> tuple[Manifest, Files]:
+        """In place of `read`: the same with no decoding, and where the pictures are."""
+        raise UserError(
+            f"--stream takes a folder, a table or a set of tensorflow-datasets, not {self.name}."
+        )
 
     def groups(self) -> tuple[str, dict[str, str]]:
         """The column that names groups, and its cell for each of the manifest's `files`."""

@@ -29,8 +29,8 @@ class Store:
         if size > (free := shutil.disk_usage(self.folder).free):
             raise UserError(
                 f"The decoded images need {in_bytes(size)}, and {self.folder.parent} has "
-                f"{in_bytes(free)} free. Give another --cache_dir or a smaller --image_size, or "
-                "make room with `fewlabels cache`."
+                f"{in_bytes(free)} free. Give another --cache_dir or a smaller --image_size, "
+                "make room with `fewlabels cache`, or train with --stream."
             )
 
     def write(

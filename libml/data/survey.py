@@ -65,7 +65,7 @@ def losses(
 ) -> Iterator[str]:
     """Warnings of what is left out of the pictures, but for bands that the `given` flags drop."""
     yield from _bands_and_frames(sizing.window, given, headers)
-    if sizing.fit == "crop":
+    if sizing.fit in ("crop", "inset"):
         yield from _cropped(shape, headers)
 
 
@@ -97,7 +97,7 @@ def _cropped(shape: Shape, headers: Mapping[str, Header]) -> Iterator[str]:
             f"Cropping cuts off about {statistics.median(cut.values()):.0%} of "
             f"{_images(len(cut))}, such as "
             f"{examples(sorted(cut, key=cut.__getitem__, reverse=True))}. Training "
-            "without --fit=crop keeps the whole picture."
+            "with --fit=stretch keeps the whole picture."
         )
 
 

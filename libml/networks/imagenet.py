@@ -23,7 +23,7 @@ def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Ne
     """The network, with new weights."""
     images = keras.Input(shape, name="images")
     stages, units, strided = _LAYOUTS[settings.arch]
-    unit = functools.partial(conv_and_norm, frozen=settings.freeze_bn)
+    unit = functools.partial(conv_and_norm, frozen=settings.freeze_bn and settings.pretrained())
     x = keras.ops.relu(unit(imagenet_scaled(images), 64, 7, 2, "conv1", "bn1"))
     x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))  # Nothing is below 0.
     for stage, blocks in enumerate(stages):

@@ -7,7 +7,6 @@ import contextlib
 import functools
 import io
 import itertools
-import os
 import queue
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from libml.backend.hardware import cores
 from libml.backend.tensorflow import native_stderr_closed, tf
 from libml.networks.classifier import Classifier
 from libml.networks.embedding import in_threads
@@ -54,7 +54,7 @@ class LiteModel:
 
     def __init__(self, model: bytes) -> None:
         self._model = model
-        self._count = max(min(_cores(), _MOST_INTERPRETERS, _MOST_BYTES // len(model)), 1)
+        self._count = max(min(cores(), _MOST_INTERPRETERS, _MOST_BYTES // len(model)), 1)
         self._interpreters = functools.cache(self._new_interpreters)
 
     def embedded(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -72,7 +72,7 @@ class LiteModel:
         idle = queue.SimpleQueue[Any]()
         with native_stderr_closed():
             for _ in range(count):
-                interpreter = Interpreter(model_content=self._model, num_threads=_cores() // count)
+                interpreter = Interpreter(model_content=self._model, num_threads=cores() // count)
                 interpreter.allocate_tensors()
                 idle.put(interpreter)
         return idle
@@ -87,8 +87,3 @@ def _embed(idle: queue.SimpleQueue[Any], image: np.ndarray) -> np.ndarray:
         return interpreter.get_tensor(found["index"])
     finally:
         idle.put(interpreter)
-
-
-def _cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -126,7 +126,7 @@ _STAGES: dict[str, list[list[Unit]]] = {
 def build(shape: tuple[int, ...], classes: int, settings: NetworkSettings) -> Network:
     """The network, with new weights."""
     images = keras.Input(shape, name="images")
-    unit = functools.partial(conv_and_norm, frozen=settings.freeze_bn)
+    unit = functools.partial(conv_and_norm, frozen=settings.freeze_bn and settings.pretrained())
     width, activation = (32, keras.ops.relu) if "v4" in settings.arch else (16, _hard_swish)
     x = activation(unit(imagenet_scaled(images), width, 3, 2, "conv_stem", "bn1"))
     for stage, blocks in enumerate(_STAGES[settings.arch]):

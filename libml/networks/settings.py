@@ -37,6 +37,11 @@ class NetworkSettings(Settings):
         _PRETRAINED,
         BY_CONTENTS,
     ] = ""
+    random_init: Annotated[
+        bool,
+        "Train an ImageNet network from scratch, with no pretrained weights.",
+        OnlyWith("arch", _IMAGENET),
+    ] = False
     frozen: Annotated[
         bool,
         "Train only a pretrained network's last layer. Each image then goes through the rest "
@@ -68,6 +73,7 @@ class NetworkSettings(Settings):
         "Keep its batch-norm statistics, rather than normalise each batch.",
         OnlyWith("arch", _IMAGENET),
         OnlyWith("frozen", (False,)),
+        OnlyWith("random_init", (False,)),
     ] = True
     filters: Annotated[int, "Channels of the first stage.", Range(1), _WIDTH] = 32
     repeat: Annotated[
@@ -104,7 +110,7 @@ class NetworkSettings(Settings):
         if self.frozen and not self.pretrained():
             raise UserError(
                 f"--frozen needs a pretrained network ({', '.join(_IMAGENET + _VIT)}), not "
-                f"--arch={self.arch}."
+                f"--arch={self.arch}{' --random_init' * self.random_init}."
             )
 
     def own_network(self) -> bool:
@@ -113,7 +119,7 @@ class NetworkSettings(Settings):
 
     def pretrained(self) -> bool:
         """Whether it starts from `weights`."""
-        return _PRETRAINED.admits(self.arch)
+        return self.arch in _VIT or (self.arch in _IMAGENET and not self.random_init)
 
     def frozen_backbone(self) -> bool:
         """Whether it keeps those weights as they are, so that checkpoints leave them out."""

@@ -63,7 +63,7 @@ class Siglip:
             return Pictures(paths, Sizing(window=source.window)).every(self._shape)
 
         with self._lock:
-            return unit(self._images.features(source.keys[rows], pixels))
+            return unit(self._images.features(source.keyed(rows)[0], pixels))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         """A row for each."""

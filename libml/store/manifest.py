@@ -5,6 +5,7 @@ With it, a run gets its data again without its table, and with none of the impor
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -13,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from libml.data.cache import cached
 from libml.data.dataset import Dataset
+from libml.data.encoded import Files
 from libml.data.images import Sizing
 from libml.data.importers.listed import ListedImporter
 from libml.data.importers.tfds import TfdsImporter
-from libml.data.loading import DataSettings, find_importer, load_data
+from libml.data.loading import DataSettings, find_importer, load_data, source_of
 from libml.data.names import DatasetName
 from libml.data.pictures import listed
 from libml.data.reuse import write_files
@@ -130,14 +131,15 @@ def _found_at(run: StoredRun, values: dict[str, Any], folder: str) -> Dataset:
 def _pixels(
     run: StoredRun, stored: dict[str, Any], settings: DataSettings, folder: str
 ) -> DecodedData:
-    if not stored["files"]:  # Arrays and published sets have no files of their own.
+    if not stored["folder"]:  # Arrays and published sets have no files of their own.
+        settings = DataSettings.of(vars(settings) | {"label_list": ""})
         return load_data(settings, 0, NetworkSettings.of(run.values).sides(), run.shape).source
     if not folder and isinstance(importer := find_importer(settings)[1], ListedImporter):
         folder = str(importer.folder)
     height, width, channels = run.shape
     window, name = IntensityWindow(**run.window), DatasetName.recorded(run.dataset).name
     sizing = Sizing(fit=settings.fit, window=window, shape=(height, width, channels))
-    return cached(_ManifestImporter(name, folder, stored), sizing, settings.cache_dir)
+    return source_of(_ManifestImporter(name, folder, stored), sizing, settings)
 
 
 class _ManifestImporter(Importer):
@@ -145,7 +147,10 @@ class _ManifestImporter(Importer):
 
     def __init__(self, name: str, folder: str, stored: dict[str, Any]) -> None:
         self.name, self._folder, self._stored = name, folder, stored
-        self._paths = [str(Path(folder, file)) for file in stored["files"]]
+
+    @functools.cached_property
+    def _paths(self) -> list[str]:
+        return [str(Path(self._folder, file)) for file in self._stored["files"]]
 
     def identity(self) -> Any:
         return ["manifest", file_identity(self._paths), len(self._stored["test_labels"])]
@@ -155,6 +160,12 @@ class _ManifestImporter(Importer):
         write_files(store, store.sizing.shape, self._paths, unreadable := dict[str, str]())
         if unreadable:
             raise UserError(listed(unreadable))
+        return self._manifest()
+
+    def to_stream(self, cache_dir: str) -> tuple[Manifest, Files]:
+        return self._manifest(), Files(self._folder, self._stored["files"])
+
+    def _manifest(self) -> Manifest:
         train, test = (np.array(self._stored[f"{part}_labels"]) for part in ("train", "test"))
         place = {"folder": self._folder, "files": self._stored["files"]}
         return Manifest(classes=[], train_labels=train, test_labels=test, **place)

@@ -67,6 +67,8 @@ CHANGES = [
     Change(
         new_settings={"rescale_dropout": True, "eager": False, "hide_test": False}
         | {"group_column": "none", "group_pattern": "", "learn_from": ""}
+        | {"stream": False, "crop_area": 0.5, "label_list": "", "random_init": False}
+        | {"lr_batch": 0, "lr_stages": 3, "lr_warmup": 0.0}
     ),
 ]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from libml.data.copies import TINY, resaved, thumbnails
 from libml.data.dataset import Dataset
 from libml.data.source import DecodedData
+from libml.data.streaming.images import StreamedImages
 from libml.store.checkpoints import Checkpoint
 from libml.store.manifest import data_if_at_hand
 from libml.store.records import StoredRun, is_run
@@ -37,9 +38,13 @@ class LabelledImages(NamedTuple):
         return np.isin(source.keys[rows], self.keys) | resaved(small, self.thumbnails)
 
 
-def record_labeled_images(folder: Path, data: Dataset, earlier: Iterable[str]) -> None:
-    """Those of the data, and of the runs that it starts or learns from."""
-    if not (folder / _SEEN_FILE).exists():
+def record_labeled_images(folder: Path, data: Dataset, earlier: Sequence[str]) -> None:
+    """Those of the data, and of the runs that it starts or learns from.
+
+    Streamed data would have to be decoded for that, so it is left until `labeled_images` is asked.
+    """
+    is_put_off = isinstance(data.source.train_images, StreamedImages) and not earlier
+    if not (is_put_off or (folder / _SEEN_FILE).exists()):
         seen = LabelledImages.of(data)
         for before in filter(None, (labeled_images(Checkpoint.find(run)) for run in earlier)):
             seen = LabelledImages(*map(np.concatenate, zip(seen, before, strict=True)))

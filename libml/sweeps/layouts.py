@@ -7,6 +7,7 @@ from typing import Any
 
 from libml.sweeps.published import sources
 from libml.sweeps.results import CHOSEN
+from libml.training.evaluation import TOP5
 from libml.utils.cells import as_csv
 from libml.utils.console import printable
 
@@ -40,7 +41,9 @@ def _markdown(rows: list[Row], measure: str, against: str) -> str:
         return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(str(value).split()))
 
     chosen = [CHOSEN] * any(CHOSEN in row for row in rows)
+    top5 = [TOP5] * (TOP5 in rows[0])
     legend = [_LEGEND.format(rows[0]["on"].capitalize())]
+    legend += [f"{name} counts a label among the five likeliest, at the end." for name in top5]
     legend += [f"{name} is that of the report with the best validation score." for name in chosen]
     if against:
         legend.append(
@@ -50,7 +53,7 @@ def _markdown(rows: list[Row], measure: str, against: str) -> str:
     sources = {row["code"]: row["code_folder"] for row in rows if row["code_folder"]}
     legend += [f"Code {code} is in {printable(path)}" for code, path in sources.items() if code]
     columns = [[name, *(text(row[name]) for row in rows)] for name in _LABELS]
-    columns += [[name, *(score(row, name) for row in rows)] for name in (*SCORES, *chosen)]
+    columns += [[name, *(score(row, name) for row in rows)] for name in (*SCORES, *top5, *chosen)]
     columns += [["difference", *map(difference_of, rows)]]
     columns += [["published", *(score(row, "published") for row in rows)]]
     columns += [["measure", *(row["measure"] or "" for row in rows)]]

@@ -27,7 +27,7 @@ from libml.store.records import (
 )
 from libml.store.sources import CODE, Fingerprints, differing_sources
 from libml.training.defaults import is_uneven
-from libml.training.evaluation import tag
+from libml.training.evaluation import TOP5, tag
 from libml.training.settings import RunSettings
 from libml.utils.console import tell
 from libml.utils.files import digest, read_json
@@ -123,6 +123,8 @@ def _ours(folder: Path, part: Part) -> Result:
     scores, status = dict[str, float](), run.status
     if figures := [report[key] for report in run.reports for key in tags if key in report]:
         scores = medians(figures) | {"best": max(figures)}
+        if tag(part, TOP5) in run.reports[-1]:
+            scores[TOP5] = run.reports[-1][tag(part, TOP5)]
         if part == "test" and (chosen := best_report(run.reports)):
             scores[CHOSEN] = chosen["accuracy"]
     if part == "validation" and run.finished:

@@ -181,4 +181,5 @@ def _fill_in_split(settings: Table) -> None:
     if split is not None:
         if type(split) is not int or split < 0:
             raise UserError(f"split must be a whole number, not {split!r}.")
-        settings["dataset"] = dataset.replace(_SPLIT, str(split))
+        for name in settings.keys() & {"dataset", "label_list"}:
+            settings[name] = str(settings[name]).replace(_SPLIT, str(split))

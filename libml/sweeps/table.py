@@ -26,6 +26,7 @@ from libml.sweeps.results import (
     find_results,
 )
 from libml.sweeps.sweep_file import PlannedRun, part_shown, read_sweep
+from libml.training.evaluation import TOP5
 from libml.utils.console import say
 from libml.utils.errors import UserError
 
@@ -95,7 +96,7 @@ def _row(group: Repeats, everything: list[Result], part: Part, best: bool) -> Ro
     size = first.settings.get("image_size")
     same_size = [run for run in peers if run.settings.get("image_size") == size]
     other_data = first.data and any(run.data not in ("", first.data) for run in same_size)
-    figure = figure_for(first) if part == "test" else None
+    figure = found if (found := figure_for(first)) and found.part == part else None
     notes = [
         first.status,
         group.outdated,
@@ -112,7 +113,8 @@ def _row(group: Repeats, everything: list[Result], part: Part, best: bool) -> Ro
         "runs": 0 if first.status == NOT_RUN else len(runs),
         "splits": " ".join(map(str, sorted(run.split for run in runs if run.split is not None))),
     }
-    for name in (*SCORES, *[CHOSEN] * (best and part == "test")):
+    top5 = [TOP5] * any(TOP5 in run.scores for run in everything)
+    for name in (*SCORES, *top5, *[CHOSEN] * (best and part == "test")):
         # The best test accuracy flatters a run. It is only for comparing with one that is so too.
         wanted = name != "best" or (figure and figure.measure == name) or (best and part != "test")
         values = [run.scores[name] for run in runs if name in run.scores and wanted]

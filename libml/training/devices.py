@@ -12,6 +12,7 @@ from libml.backend.tensorflow import tf
 from libml.backend.workers import Workers
 from libml.config.fields import UNHASHED
 from libml.config.settings import Settings
+from libml.data.feed import Share
 from libml.training.step.blocks import Block, CompiledBlock, run_eagerly
 from libml.training.step.replica import Replica
 from libml.training.step.step import Step
@@ -64,6 +65,7 @@ class Devices:
         if self._strategy is None and len(local) > 1 and not settings.eager:
             self._strategy = _mirrored(tuple(local))
         self._count = self._strategy.num_replicas_in_sync if self._strategy else 1
+        self.share: Share | None = None  # Once there is a `block`, if that needs only some rows.
         self._xla, self._feature_type = uses_xla(settings), feature_type
         self._sync_bn = not gpus if settings.sync_bn is None else settings.sync_bn
 
@@ -91,6 +93,9 @@ class Devices:
         # With --sync_bn the devices compute what one does, down to each image's augmentation.
         even = not any(rows % self._count for rows in first.batch_sizes)
         apart = even and not self._sync_bn and not first.reads_views()
+        if apart:
+            local = range(self._workers.index * len(steps), (self._workers.index + 1) * len(steps))
+            self.share = Share(local, self._count, whole_labeled=first.augmenter.cta is not None)
 
         def own_step(raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
             context = tf.distribute.get_replica_context()

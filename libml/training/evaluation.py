@@ -18,11 +18,13 @@ from libml.store.records import MAP, Experiment
 from libml.utils.rows import UNLABELED, spread_out
 
 MOST_LABELED, _RAW_SAMPLE = 10_000, 1024
+TOP5, _FEW_CLASSES = "top5", 10  # With no more classes than those, top-5 accuracy says nothing.
 
 # Each set's ending in the original's TensorBoard tags.
 _SETS = {"labelled": "/train_labeled", "validation": "/valid", "test": ""}
 
 # From stored examples to their classes by the averaged and by the raw weights, (2, examples).
+# With many classes, five further rows have the likeliest by the averaged weights.
 Predict = Callable[[np.ndarray], "tf.Tensor"]
 
 
@@ -38,10 +40,18 @@ def compiled_predict(
         images = classifier.form.plain(pixels)
         averaged = classifier(images, ema=True, exact=True).logits
         other = classifier(images, ema=False, exact=True).logits if raw else averaged
-        return tf.argmax([averaged, other], -1)
+        return _classes(averaged, other)
 
     spec = tf.TensorSpec(shape, classifier.form.dtype)
     return tf.function(classes, [spec], autograph=False, jit_compile=xla)
+
+
+def _classes(averaged: tf.Tensor, raw: tf.Tensor) -> tf.Tensor:
+    best = tf.argmax([averaged, raw], -1)
+    if averaged.shape[-1] <= _FEW_CLASSES:
+        return best
+    likeliest = tf.argsort(-averaged, stable=True)[:, :5]
+    return tf.concat([best, tf.cast(tf.transpose(likeliest), best.dtype)], axis=0)
 
 
 def _abstaining(
@@ -53,7 +63,7 @@ def _abstaining(
         images = classifier.form.plain(pixels)
         averaged = classifier(images, ema=True, exact=True)
         raw = averaged if same else classifier(images, ema=False, exact=True)
-        return tf.argmax([averaged.logits, raw.logits], -1), averaged.embedding
+        return _classes(averaged.logits, raw.logits), averaged.embedding
 
     def predict(examples: np.ndarray) -> np.ndarray:
         classes, embeddings = compiled(examples)
@@ -127,7 +137,7 @@ class Evaluator:
             sample = rows
             if not last and len(rows) > _RAW_SAMPLE:
                 sample = np.sort(np.random.RandomState(0).permutation(rows)[:_RAW_SAMPLE])
-            correct = np.zeros((2, classes), int)
+            correct = np.zeros((3, classes), int)
             rest = np.setdiff1d(rows, sample)
             for some, predict, kinds in (sample, both, 2), (rest, averaged, 1):
                 for batch in self._batches(some):
@@ -137,11 +147,15 @@ class Evaluator:
                     predicted = np.asarray(predict(images[np.resize(batch, self._batch)]))
                     for kind, guessed in enumerate(predicted[:kinds, : len(batch)]):
                         np.add.at(correct[kind], labels[batch], guessed == labels[batch])
-            ema, raw = self._workers.gather(correct.ravel().tolist()).sum(axis=0).reshape(2, -1)
+                    correct[2, 0] += (predicted[2:, : len(batch)] == labels[batch]).any(0).sum()
+            totals = self._workers.gather(correct.ravel().tolist()).sum(axis=0)
+            ema, raw, top5 = totals.reshape(3, -1)
             sizes = np.bincount(labels[rows], minlength=classes)
             scores[tag(name)] = 100 * int(ema.sum()) / len(rows)
             scores[tag(name, "raw")] = 100 * int(raw.sum()) / len(sample)
             scores[tag(name, "balanced")] = balanced(ema, sizes, self._data.no_class)
+            if len(self._data.source.classes) > _FEW_CLASSES:
+                scores[tag(name, TOP5)] = 100 * int(top5.sum()) / len(rows)
         return scores
 
     def batch_count(self) -> int:
@@ -166,7 +180,7 @@ def balanced(right: np.ndarray, sizes: np.ndarray, no_class: int) -> float:
 
 
 def tag(part: str, kind: str = "") -> str:
-    """The TensorBoard tag of a part's accuracy: plain, "raw" or "balanced". Or of its `MAP`."""
+    """The TensorBoard tag of a part's accuracy: plain, "raw", "balanced" or `TOP5`; or `MAP`."""
     if kind == MAP:
         return MAP + _SETS[part]
     return f"accuracy{f'/{kind}' if kind else ''}{_SETS[part]}"
@@ -174,7 +188,8 @@ def tag(part: str, kind: str = "") -> str:
 
 def shown(report: dict[str, float], hide_test: bool) -> dict[str, float]:
     """The figures of a report that the user wants to see."""
-    hidden = {tag("test", kind) for kind in ("", "raw", "balanced", MAP)} if hide_test else set()
+    kinds = ("", "raw", "balanced", TOP5, MAP) if hide_test else ()
+    hidden = {tag("test", kind) for kind in kinds}
     return {name: value for name, value in report.items() if name not in hidden}
 
 
@@ -206,5 +221,7 @@ def _in_words(scores: dict[str, float], hide_test: bool) -> str:
             return f"{scores[tag(part, MAP)]:.2f}% mean average precision on the {part} images"
         if tag(part) in scores:
             found = f"{scores[tag(part)]:.2f}% {part} accuracy at the end"
-            return f"{found} ({scores[tag(part, 'balanced')]:.2f}% balanced){words and '; '}{words}"
+            others = (kind for kind in ("balanced", TOP5) if tag(part, kind) in scores)
+            further = ", ".join(f"{scores[tag(part, kind)]:.2f}% {kind}" for kind in others)
+            return f"{found} ({further}){words and '; '}{words}"
     return words

@@ -29,7 +29,7 @@ def introduce_training(step: Step, devices: str, steps: int) -> None:
         return
     if settings.classifier.precision.precision == "auto":
         suggest_bfloat16(step.classifier.description)
-    optimizer = settings.optimizer
+    optimizer = settings.optimizer.for_batch(labeled)
     headed(
         "Schedule",
         f"{steps:,} steps of {labeled} labelled"

@@ -132,7 +132,7 @@ def _record(
         write_copies(folder.path, modules | edited_modules(modules))
         start = trainer.settings.start
         record_labeled_images(
-            folder.path, images, filter(None, [start.start_from, start.learn_from])
+            folder.path, images, list(filter(None, [start.start_from, start.learn_from]))
         )
     folder.record(devices.describe(), images, absolute_paths(trainer.settings.data))
     if trainer.guide:
@@ -186,12 +186,13 @@ def _train(
     def finish() -> None:
         folder.share_detector(trainer.finish(step, data, settings.data.abstain) or folder.detector)
 
+    block = trainer.compile(step, data, devices)
     loop = Loop(
         settings=length,
         total=steps,
         pause=length.steps(1024 * control.pause_kimg) or steps,
-        feed=trainer.feed(data),
-        block=trainer.compile(step, data, devices),
+        feed=trainer.feed(data, share=devices.share),
+        block=block,
         evaluate=evaluate,
         pseudo_labels=PseudoLabelReport(step.pseudo_labels, data, trainer.configuration.values),
         seen=step.seen,

@@ -97,6 +97,8 @@ class RunSettings(Group):
             raise UserError(
                 f"{method_name(method)} cannot use --learn_from. See `fewlabels distill`."
             )
+        if self.data.stream and (self.network.frozen or self.start.guide):
+            raise UserError("--frozen and --guide keep each image's features, so cannot --stream.")
         self.step.length.check(self.network.frozen)
         self.data.sizing(())
         self.step.check()

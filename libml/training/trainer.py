@@ -14,7 +14,7 @@ from libml.backend.workers import join_workers
 from libml.config.configuration import Configuration
 from libml.config.methods import method_name
 from libml.data.dataset import Dataset
-from libml.data.feed import Feed
+from libml.data.feed import Feed, Share
 from libml.data.loading import dataset_name, load_data
 from libml.embeddings.outliers import OutlierDetector
 from libml.networks.classifier import Classifier
@@ -116,7 +116,9 @@ class Trainer:
         step.imbalance.start(classifier)
         return guessed
 
-    def feed(self, data: Dataset, guidance: Guidance | None = None) -> Feed:
+    def feed(
+        self, data: Dataset, guidance: Guidance | None = None, share: Share | None = None
+    ) -> Feed:
         """The examples of each step."""
         sizes = self.settings.step.batch_sizes(self.model.views)
         if self.guide:
@@ -124,7 +126,7 @@ class Trainer:
         balanced = bool(self.settings.step.training.balance_classes)
         own = own_views(self.settings.step.augment, self.model.views, self._seed)
         return Feed(
-            data, *sizes, self._seed, balanced, None if self.settings.network.frozen else own
+            data, *sizes, self._seed, balanced, None if self.settings.network.frozen else own, share
         )
 
     def steps(self, data: Dataset) -> int:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from helpers import part, pictures
@@ -7,7 +9,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from algorithms.fixmatch import FixMatch
 from algorithms.supervised import Supervised
 from libml import UserError, tf
-from libml.augment import geometry, randaugment
+from libml.augment import autoaugment, geometry, randaugment
 from libml.augment.augmenter import Augmenter
 from libml.augment.policies import Policy
 from libml.augment.views import AugmentSettings
@@ -69,6 +71,51 @@ def test_op_matches_pillow(name, shape):
         assert_array_equal(excess, 0)
 
 
+@pytest.mark.parametrize("table", ["cifar10", "svhn"])
+def test_autoaugment_gives_each_image_a_sub_policy_as_pillow_would(table, monkeypatch):
+    """With every chance at 1. Cutout's place is random, so it has a test of its own."""
+    policies = [
+        tuple(op._replace(probability=1.0) for op in policy)
+        for policy in autoaugment.sub_policies(table)
+        if all(op.name != "cutout" for op in policy)
+    ]
+    monkeypatch.setattr(autoaugment, "sub_policies", lambda _: policies)
+    images, draws = pictures(len(policies) + 7, (32, 32, 3)), Draws(0, 0)
+    ours = autoaugment.auto_augment(tf.constant(images, tf.float32), draws, table).numpy()
+    chosen = autoaugment.Seating(draws, len(images), len(policies)).group.numpy()
+    pillow = PILLOW | {"invert": lambda p, m, sign: ImageOps.invert(p)}
+
+    def after(image, policy, signs):
+        picture = as_picture(image)
+        for op, sign in zip(policy, signs, strict=True):
+            picture = pillow[op.name](picture, int(op.magnitude), sign)
+        return np.asarray(picture)
+
+    gaps = [
+        min(
+            np.abs(own - after(image, policies[number], signs)).mean()
+            for signs in itertools.product([1, -1], repeat=2)
+        )
+        for image, own, number in zip(images, ours, chosen, strict=True)
+    ]
+    # A level that Pillow truncates in the first op can cross a threshold of the second.
+    assert np.median(gaps) == 0 and max(gaps) < 0.5
+    assert len(set(chosen)) > len(policies) / 2
+
+
+def test_autoaugment_applies_an_op_by_its_chance_and_cuts_out_twice_its_magnitude(monkeypatch):
+    ops = autoaugment.Operation("invert", 0.3, 0), autoaugment.Operation("cutout", 0.8, 4)
+    monkeypatch.setattr(autoaugment, "sub_policies", lambda _: [ops])
+    found = autoaugment.auto_augment(tf.zeros([1000, 32, 32, 1]), Draws(0, 0), "").numpy()
+    areas = (found == geometry.GREY).sum(axis=(1, 2, 3))
+    assert (found.max(axis=(1, 2, 3)) == 255).mean() == pytest.approx(0.3, abs=0.05)
+    assert (areas > 0).mean() == pytest.approx(0.8, abs=0.05) and areas.max() == 8 * 8
+
+
+def test_house_numbers_get_their_own_table():
+    assert AugmentSettings(augment="aa").policies("svhn_noextra")[0].table == "svhn"
+
+
 def test_shift_is_a_flip_a_reflecting_pad_and_a_crop():
     images = pictures(4, (16, 24, 3))
     down, right, flip = [0, 2, -2, 1], [0, -3, 3, 1], [False, True, False, True]
@@ -122,9 +169,10 @@ def test_rac_blanks_up_to_half_the_side():
 
 
 @pytest.mark.slow
-def test_xla_gives_the_same_pixels():
+@pytest.mark.parametrize("token", ["rac", "aac"])
+def test_xla_gives_the_same_pixels(token):
     def view(images, step):
-        return Policy.parse("rac", flip=True)(images, Draws(0, step))
+        return Policy.parse(token, flip=True)(images, Draws(0, step))
 
     arguments = pictures(112, (16, 20, 3)), tf.constant(5, tf.int64)
     plain, compiled = (tf.function(view, jit_compile=xla)(*arguments) for xla in (False, True))
@@ -174,6 +222,8 @@ def test_every_image_draws_ops_magnitudes_and_signs_uniformly(skip_half, monkeyp
         ("dc", Policy(True, 0.125, cutout_percent=50)),
         ("cta", Policy(True, 0.125, learnt=True)),
         ("ctac", Policy(True, 0.125, cutout_percent=50, learnt=True)),
+        ("aa", Policy(True, 0.125, table="cifar10")),
+        ("aac", Policy(True, 0.125, cutout_percent=50, table="cifar10")),
         ("rac5", Policy(True, 0.125, 2, (1, 4), True, 50)),
         ("r3_12_25", Policy(True, 0.125, 3, (12, 12), False, 25)),
     ],
@@ -182,7 +232,7 @@ def test_tokens(token, policy):
     assert Policy.parse(token, flip=True) == policy
 
 
-@pytest.mark.parametrize("augment", ["d.d", "d.d.d.rac", "d.d.rac1", "d.d.aa", "d..rac", "m.d.rac"])
+@pytest.mark.parametrize("augment", ["d.d", "d.d.d.rac", "d.d.rac1", "d..rac", "m.d.rac"])
 def test_an_augment_that_cannot_be_honoured_is_refused(augment):
     with pytest.raises(UserError, match="--augment"):
         FixMatch(augment=augment, dataset="digits").train()

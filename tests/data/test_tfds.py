@@ -58,8 +58,8 @@ def random_set(count, side):
     ) % 10
 
 
-def write_archive(path, files):
-    with tarfile.open(path, "w:gz") as archive:
+def write_archive(path, files, mode="w:gz"):
+    with tarfile.open(path, mode) as archive:
         for name, content in files.items():
             (member := path.with_name("member")).write_bytes(content)
             archive.add(member, name)
@@ -180,3 +180,28 @@ def test_a_set_with_mixed_sizes_and_no_test_split(mirror):
     assert_array_equal(np.rint(source.train_images[:, 0, 0, 0] / 50), source.train_labels)
     assert_array_equal(np.rint(source.test_images[:, 0, 0, 0] / 50), source.test_labels)
     assert "no test set" in data.describe(True)
+
+
+@pytest.mark.slow
+def test_imagenet_is_streamed_from_its_records_and_a_list_names_its_images(mirror, tmp_path):
+    (manual := tmp_path / "tfds/downloads/manual").mkdir(parents=True)
+
+    def plain(level):
+        Image.new("RGB", (30, 20), (level,) * 3).save(mirror / "one.jpg")
+        return (mirror / "one.jpg").read_bytes()
+
+    names, classes = _tfds().builder("imagenet2012").info.features["label"].names, {}
+    for label, name in enumerate(names):
+        own = {f"{name}_{i}.JPEG": plain(label % 100 + 100 * i) for i in range(2)}
+        write_archive(mirror / "class.tar", own, "w")
+        classes[f"{name}.tar"] = (mirror / "class.tar").read_bytes()
+    write_archive(manual / "ILSVRC2012_img_train.tar", classes, "w")
+    write_archive(manual / "ILSVRC2012_img_val.tar", {"ILSVRC2012_val_1.JPEG": plain(255)}, "w")
+    (listed := tmp_path / "list.txt").write_text("".join(f"{name}_1.JPEG,0,0\n" for name in names))
+    for _ in "indexed", "from the cache":
+        data = load("imagenet2012.1@1000-0", stream=True, image_size=8, label_list=str(listed))
+        images, labels = data.source.train_images, data.source.train_labels[data.labeled]
+        assert (data.source.classes, len(data.unlabeled), len(data.valid)) == (names, 2000, 1)
+        crops = images.crops(data.labeled, np.full((1000, 22), 0.5))
+        assert_array_equal(crops.mean(axis=(1, 2, 3)), labels % 100 + 100)
+        assert images[data.valid].min() == 255

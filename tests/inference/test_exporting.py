@@ -128,7 +128,7 @@ json.dump({c.category_name: c.score for c in found.classifications[0].categories
     assert max(found.values()) == pytest.approx(float(rows[0]["confidence"]), abs=1e-3)
 
 
-@pytest.mark.parametrize("fit", ["crop", "pad", "stretch"])
+@pytest.mark.parametrize("fit", ["crop", "inset", "pad", "stretch"])
 def test_the_graph_resizes_as_pillow_does(fit):
     for size in (24, 20), (7, 9), (100, 37), (31, 240), (24, 21):
         images = pictures(3, (*size, 3))

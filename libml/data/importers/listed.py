@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from libml.data.decoders import Header, installed_decoders
+from libml.data.encoded import Files
 from libml.data.images import Picture, Shape
 from libml.data.importers.channels import split_channels
 from libml.data.importers.roles import POOL, TEST, TRAIN, VALID
@@ -58,6 +59,7 @@ class ListedImporter(Importer):
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.folder = folder  # Absolute. Files are named relative to it.
+        self._prefix = f"{folder}/"
         self._unread: list[str] = []  # What may hold images and is passed over.
         self._remarks: list[str] = []
         self._warnings: list[str] = []
@@ -105,10 +107,7 @@ class ListedImporter(Importer):
 
     def read(self, store: Store) -> Manifest:
         entries = self._used()
-        try:  # What is wrong with the classes is said before any decoding.
-            self._numbered(entries)
-        except UserError as error:
-            raise UserError("\n".join([*self._warnings, str(error)])) from error
+        self._checked(entries)  # What is wrong with the classes is said before any decoding.
         given, unreadable, same = store.sizing.window, dict[str, str](), dict[Header, Header]()
         found = read_each((entry.path for entry in entries), lambda p: p.header, unreadable, given)
         headers = {p: same.setdefault(h, h) for p, h in counted(found, len(entries), "opening")}
@@ -135,21 +134,31 @@ class ListedImporter(Importer):
         except UserError as error:
             lines = f"In {self.folder}, {listed(unreadable)}", advice, str(error) * bool(entries)
             raise UserError("\n".join(filter(None, lines))) from error
-        files = [self._short(entry.path) for entry in entries]
-        named = dict(zip(files, kinds, strict=True))
+        contents = self._described(contents, entries, *remarks(window, kinds))
+        named = dict(zip(contents.files, kinds, strict=True))
+        warnings = [*self._warnings, *losses(store.sizing, shape, given, named)]
+        return dataclasses.replace(
+            contents, unreadable=unreadable, advice=advice, warnings=warnings
+        )
+
+    def to_stream(self, cache_dir: str) -> tuple[Manifest, Files]:
+        contents = self._described(self._checked(entries := self._used()), entries)
+        return contents, Files(contents.folder, contents.files)
+
+    def _checked(self, entries: list[Entry]) -> Manifest:
+        try:
+            return self._numbered(entries)
+        except UserError as error:
+            raise UserError("\n".join([*self._warnings, str(error)])) from error
+
+    def _described(self, contents: Manifest, entries: list[Entry], *said: str) -> Manifest:
         return dataclasses.replace(
             contents,
-            files=files,
+            files=[self._short(entry.path) for entry in entries],
             marks={m: [n for n, e in enumerate(entries) if e.mark == m] for m in (CHECK, NO_CLASS)},
             folder=str(self.folder),
-            unreadable=unreadable,
-            advice=advice,
-            remark=" ".join(
-                filter(
-                    None, [*dict.fromkeys(self._remarks), *remarks(window, kinds), self._not_read()]
-                )
-            ),
-            warnings=[*self._warnings, *losses(store.sizing, shape, given, named)],
+            remark=" ".join(filter(None, [*dict.fromkeys(self._remarks), *said, self._not_read()])),
+            warnings=self._warnings,
         )
 
     def _adopt(self, part: "ListedImporter") -> list[Entry]:
@@ -189,7 +198,7 @@ class ListedImporter(Importer):
         return number_classes(train, valid, test, self.labels_needed)
 
     def _short(self, path: str) -> str:
-        return path.removeprefix(f"{self.folder}/")
+        return path.removeprefix(self._prefix)
 
     def _not_read(self) -> str:
         names = ", ".join(map(self._short, self._unread[:3]))

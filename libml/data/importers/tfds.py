@@ -1,8 +1,10 @@
 """Image classification sets of tensorflow-datasets, downloaded on first use."""
 
+import collections
 import hashlib
 import itertools
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -13,10 +15,12 @@ import numpy as np
 
 from libml.backend.tensorflow import load_tensorflow, tf
 from libml.config.fields import suggestion
+from libml.data.encoded import Files, Shards
 from libml.data.importers.folds import FOLD_FILE, stl10_fold
 from libml.data.pictures import broken_link
 from libml.data.source import Importer, Manifest
 from libml.data.store import Store
+from libml.data.streaming.records import index_of
 from libml.utils.errors import UserError, explained
 
 # Our name: the builder, and the splits that make the training set.
@@ -67,6 +71,34 @@ class TfdsImporter(Importer):
         store.write(store.sizing.shape_for(sizes, channels == 1), sum(map(len, labels)), pictures)
         train = np.concatenate(labels[:-1])
         return Manifest(classes=classes, train_labels=train, test_labels=labels[-1], remark=remark)
+
+    def to_stream(self, cache_dir: str) -> tuple[Manifest, Files]:
+        if self.name in _KNOWN:
+            raise UserError(f"{self.name} has small images, which need no --stream.")
+        builder, shards, rows = self._prepared_builder(), list[str](), dict[str, Any]()
+        for split in filter(builder.info.splits.__contains__, ("train", "validation", "test")):
+            own = list(map(str, builder.info.splits[split].filepaths))
+            index = index_of(own, cache_dir)
+            if split == "train" or index["labels"].min() >= 0:
+                index["places"][:, 0] += len(shards)
+                shards, rows[split] = shards + own, index
+        if "train" not in rows:
+            raise UserError(f"{self.name} has no training images.")
+        places, labels, names = (
+            np.concatenate([index[key] for index in rows.values()])
+            for key in ("places", "labels", "names")
+        )
+        sizes = collections.Counter({split: len(index["labels"]) for split, index in rows.items()})
+        train, test = np.split(labels.astype(np.int32), [len(labels) - sizes["test"]])
+        files = [os.fsdecode(name) or f"image {row}" for row, name in enumerate(names.tolist())]
+        manifest = Manifest(
+            classes=list(builder.info.features["label"].names),
+            train_labels=train,
+            test_labels=test,
+            own_valid=sizes["validation"],
+            files=files,
+        )
+        return manifest, Shards("", files, shards, places)
 
     def stored_split(self, seed: int, size: int) -> np.ndarray | None:
         return stl10_fold(self.name, seed, size, self._fold_files())

@@ -4,6 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from libml.data.images import INSET
 from libml.data.source import NO_CLASS
 from libml.inference.saved_run import SavedRun
 from libml.inference.threshold import Threshold
@@ -11,12 +12,13 @@ from libml.inference.threshold import Threshold
 _FORMAT = 2
 _RESIZE = (
     "Turn the picture upright by its EXIF tag, {}{}, lay it over white, convert it "
-    "to the mode, then {}: PIL.{}(picture, (width, height), PIL.Image.Resampling.BICUBIC)."
+    "to the mode, then {}: PIL.{}(picture, (width, height), PIL.Image.Resampling.BICUBIC{})."
 )
 _FITS = {
-    "crop": ("crop about the centre and resize", "ImageOps.fit"),
-    "pad": ("resize and add black bars", "ImageOps.pad"),
-    "stretch": ("resize", "Image.Image.resize"),
+    "crop": ("crop about the centre and resize", "ImageOps.fit", ""),
+    "inset": ("unless it has the size, crop and resize", "ImageOps.fit", f", bleed={INSET}"),
+    "pad": ("resize and add black bars", "ImageOps.pad", ""),
+    "stretch": ("resize", "Image.Image.resize", ""),
 }
 
 
@@ -82,5 +84,6 @@ def example(run: SavedRun, kind: str, model: Path, about_file: Path, about: dict
     place = "str(HERE)" if kind == "saved_model" else f"str(HERE / {model.name!a})"
     values = runtime._asdict() | {"load": f"MODEL = {runtime.load.format(place)}", "about": about}
     values |= {"about_file": ascii(about_file.name), "resize": _FITS[run.sizing.fit][1]}
+    values["options"] = _FITS[run.sizing.fit][2]
     template = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True)
     return template.render(values, srgb=not (run.sizing.window.is_early or about["bands"]))

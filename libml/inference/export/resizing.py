@@ -6,15 +6,17 @@ Each axis is one product with a matrix, which the graph works out from the pictu
 from __future__ import annotations
 
 from libml.backend.tensorflow import tf
-from libml.data.images import Fit, Shape
+from libml.data.images import INSET, Fit, Shape
 
 
 def resized(images: tf.Tensor, shape: Shape, fit: Fit) -> tf.Tensor:
     """uint8 images of one size, as `conform` would make them, but for a rare level in rounding."""
     sizes, sides = tf.cast(tf.shape(images)[1:3], tf.float32), tf.constant(shape[:2], tf.float32)
     read, filled = sizes, sides  # The parts of the picture and of the result, about their centres.
-    if fit == "crop":
+    if fit in ("crop", "inset"):
         read = sides * tf.reduce_min(sizes / sides)
+    if fit == "inset":
+        read *= tf.where(tf.reduce_all(tf.equal(sizes, sides)), 1.0, 1 - 2 * INSET)
     if fit == "pad":
         filled = tf.maximum(tf.round(sizes * tf.reduce_min(sides / sizes)), 1)
     rows, columns = (_weights(sizes[n], read[n], shape[n], filled[n]) for n in (0, 1))

@@ -30,6 +30,7 @@ _LENGTH = "train_kimg", "epochs", "stop_kimg", "report_kimg"
 _IMAGES = {  # For training, for testing, and their side.
     "cifar10": (50_000, 10_000, 32),
     "cifar100": (50_000, 10_000, 32),
+    "imagenet2012": (1_281_167, 0, 224),  # It is scored on its validation images.
     "mnist": (60_000, 10_000, 28),
     "stl10": (105_000, 8_000, 96),
     "svhn": (604_388, 26_032, 32),
@@ -39,7 +40,7 @@ _IMAGES = {  # For training, for testing, and their side.
 
 @dataclass(frozen=True)
 class Figure:
-    """Test accuracy in percent."""
+    """Accuracy in percent."""
 
     source: str
     method: str
@@ -53,6 +54,11 @@ class Figure:
     def measure(self) -> str:
         """The score of ours that it may be compared with."""
         return sources()[self.source]["measure"]
+
+    @property
+    def part(self) -> str:
+        """The images that it is of."""
+        return sources()[self.source].get("part", "test")
 
     @property
     def further(self) -> dict[str, float]:

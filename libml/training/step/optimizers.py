@@ -22,8 +22,13 @@ class OptimizerSettings(Settings):
 
     optimizer: Annotated[Literal["sgd", "adam"], "The update rule."] = "sgd"
     lr: Annotated[float, "Learning rate, before its schedule and ramps.", Range(0)] = 0.03
+    lr_batch: Annotated[
+        int,
+        "The --batch that --lr is for. The rate grows with the batch, unless this is 0.",
+        Range(0),
+    ] = 0
     lr_schedule: Annotated[
-        Literal["cosine", "constant", "linear", "exponential"],
+        Literal["cosine", "constant", "linear", "exponential", "step"],
         "cosine is lr * cos(7 pi / 16 * share of the run done).",
     ] = "cosine"
     lr_end: Annotated[
@@ -32,6 +37,15 @@ class OptimizerSettings(Settings):
         Range(0),
         OnlyWith("lr_schedule", ("linear", "exponential")),
     ] = 0.02
+    lr_stages: Annotated[
+        int,
+        "Equal parts of the run, each at a tenth of the rate before.",
+        Range(1),
+        OnlyWith("lr_schedule", ("step",)),
+    ] = 3
+    lr_warmup: Annotated[
+        float, "First share of the run, in which the rate rises linearly from 0.", Range(0, 1)
+    ] = 0.0
     lr_rampup: Annotated[
         float, "First share of the run, with the rate scaled by exp(-5 (1 - t)^2).", Range(0, 1)
     ] = 0.0
@@ -75,6 +89,11 @@ class OptimizerSettings(Settings):
         """Muon takes the place of SGD, for convolutions."""
         return self.muon and self.optimizer == "sgd"
 
+    def for_batch(self, batch: int) -> OptimizerSettings:
+        """With the rates for that many labelled images a step (Goyal et al., 2017)."""
+        scale = batch / (self.lr_batch or batch)
+        return self.of(vars(self) | {"lr": self.lr * scale, "lr_end": self.lr_end * scale})
+
     def rate_at(self, progress: tf.Tensor) -> tf.Tensor:
         """The learning rate when that share of the run is done."""
         schedules = {
@@ -82,8 +101,10 @@ class OptimizerSettings(Settings):
             "constant": lambda: tf.constant(self.lr),
             "linear": lambda: self.lr + (self.lr_end - self.lr) * progress,
             "exponential": lambda: self.lr ** (1 - progress) * self.lr_end**progress,
+            "step": lambda: self.lr * 0.1 ** tf.floor(progress * self.lr_stages),
         }
         up = gaussian(linear(progress, 0, self.lr_rampup))
+        up = up * linear(progress, 0, self.lr_warmup) if self.lr_warmup else up
         return schedules[self.lr_schedule]() * up * self._down(progress)
 
     def momentum_at(self, progress: tf.Tensor) -> tf.Tensor:

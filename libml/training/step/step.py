@@ -77,7 +77,8 @@ class Step:
         self.trained = self.classifier.weights | self._own.trained | self.imbalance.trained()
         self.trained |= (head := self.rotation_task.head)
         decayed = {*self.classifier.decayed, *self._own.decayed, "imbalance/kernel", *head}
-        self.solver = Optimizer(settings.optimizer, self.trained, decayed, self.classifier.rates)
+        optimizer = settings.optimizer.for_batch(settings.length.batch)
+        self.solver = Optimizer(optimizer, self.trained, decayed, self.classifier.rates)
         self.pseudo_labels = RecentGuesses()
         self.loss_scale = LossScale(self.classifier.feature_type)
 

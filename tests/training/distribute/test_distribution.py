@@ -7,7 +7,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import eager_to_learn, long_unless, only_run
+from helpers import eager_to_learn, long_unless, only_run, save_pictures, stripes
 from processes import (
     assert_close_runs,
     ended,
@@ -176,6 +176,20 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(name, extra, tin
     assert other_code == 0 and other_output.endswith("exits.\n"), other_output
     assert not elsewhere["train_dir"].exists()
     assert_close_runs(run_of(name, tiny["train_dir"]), reference)
+
+
+@pytest.mark.slow
+def test_two_workers_that_stream_their_shares_match_two_devices_that_have_all(tiny, tmp_path):
+    arrays = stripes(48, 0, (20, 24, 3))
+    names = [f"{label}/{n}.jpg" for n, label in enumerate(arrays["y_train"])]
+    save_pictures(tmp_path / "set", arrays["x_train"], names)
+    own = {"dataset": f"{tmp_path}/set.1@12-6", "stream": True, "image_size": 8, "sync_bn": False}
+    settings = tiny | own | {"batch": 256, "uratio": 1, "train_kimg": 1, "confidence": 0}
+    with as_workers("fixmatch", settings, settings) as workers:
+        assert [ended(worker)[0] for worker in workers] == [0, 0]
+    with on_devices(2, "fixmatch", settings | {"train_dir": tmp_path / "one"}) as process:
+        assert ended(process)[0] == 0
+    assert_close_runs(only_run(tiny["train_dir"]), only_run(tmp_path / "one"))
 
 
 @pytest.mark.slow

@@ -1,0 +1,1 @@
+"""`--stream`: pictures that are decoded from their files for each batch, with no cache."""
