@@ -67,7 +67,7 @@ def measure(method: str, settings: dict[str, Any], scratch: Path) -> dict[str, A
     np.savez(path, x=np.zeros((count, 32, 32, 3), np.uint8), y=np.arange(count) % 10)
     data = {"dataset": f"{path}.3@250-0", "cache_dir": scratch}
     if settings.get("stream"):  # One image for each of ImageNet's classes.
-        data |= {"dataset": scratch / "blank", "label_list": ""}
+        data |= {"dataset": f"{scratch}/blank", "label_list": ""}
         for label in range(1000):
             (folder := scratch / f"blank/{label}").mkdir(parents=True)
             Image.new("RGB", (32, 32)).save(folder / "blank.jpg")

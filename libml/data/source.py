@@ -154,6 +154,7 @@ def file_identity(paths: Iterable[Path | str]) -> str:
     return running.hexdigest()
 
 
+@functools.lru_cache(MOST_CLASSES)
 def means_no_class(label: str | None, further: str) -> bool:
     """Whether a label is NO_CLASS or that further one, however its words are cased and joined."""
     if not (label and further):

@@ -18,9 +18,11 @@ from libml.inference.checked import Checked
 from libml.inference.saved_run import Predictions
 from libml.inference.threshold import for_recall
 from libml.networks import weights
+from libml.networks.backbone import Backbone
 from libml.networks.weights import located
 from libml.store.checkpoints import Checkpoint, saved_in
 from libml.store.records import one_run
+from libml.utils.files import cache_root
 
 JUNK = np.random.default_rng(1).integers(0, 60, (8, 14, 14, 3), np.uint8) + np.uint8([190, 0, 90])
 
@@ -41,6 +43,27 @@ def teacher(pile):
     write_rows("test.csv", [{"path": row["path"], "label": row["label"]} for row in rows[180:]])
     (model := LabelSpreading(preset="frozen", dataset="t.csv")).train()
     return model.folder
+
+
+def test_a_predictor_embeds_only_new_pixels_and_leaves_the_cache_alone(teacher, monkeypatch):
+    real, seen = Backbone.embedded, []
+    monkeypatch.setattr(
+        Backbone, "embedded", lambda self, images: real(self, (seen.append(0) or i for i in images))
+    )
+    cached, predictor = sorted(cache_root("").rglob("*.npz")), Predictor(teacher)
+    save_pictures(Path(), JUNK[:1], ["new.png"])
+    given = ["pile/000.png", "new.png", PILE["x_train"][1]]
+    first = predictor.embeddings(given)
+    assert len(seen) == 1
+    np.testing.assert_array_equal(predictor.embeddings([*given, JUNK[0]]), first[[0, 1, 2, 1]])
+    assert len(seen) == 1 and sorted(cache_root("").rglob("*.npz")) == cached
+
+    save_pictures(Path(), PILE["x_train"][1:2], ["new.png"])  # The same name, with other pixels.
+    np.testing.assert_array_equal(predictor.embeddings(["new.png"]), first[[2]])
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("empty").absolute()))
+    fresh = Predictor(teacher).embeddings([given[0], JUNK[0], given[2]])
+    np.testing.assert_array_equal(fresh, first)
+    assert len(seen) == 4
 
 
 def test_a_student_is_an_ordinary_run_that_needs_its_teacher_no_more(teacher, pile, capsys):

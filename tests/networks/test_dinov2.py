@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import subprocess
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 from helpers import as_exported, built, made_up, stripes
 from numpy.testing import assert_allclose
 from onnxruntime import InferenceSession
+from processes import FEWLABELS
 from safetensors.numpy import save_file
 
 from algorithms.supervised import Supervised
@@ -20,6 +23,7 @@ from libml.data.forms import to_unit_range
 from libml.data.images import conform
 from libml.diagnostics.contract import Contract
 from libml.networks import weights
+from libml.networks.backbone import Backbone
 from libml.networks.pretrained import TRANSFORMERS
 from libml.store.checkpoints import Checkpoint
 
@@ -43,6 +47,27 @@ def features(images, xla=False, **settings):
 def test_made_up_weights_give_the_features_that_transformers_does(images, small):
     recorded = np.load(RECORDED)
     assert_allclose(features(recorded[images], **small), recorded[f"made_up/{images}"], atol=1e-4)
+
+
+def test_litert_gives_the_same_features_and_is_made_once(small, monkeypatch):
+    recorded, settings = np.load(RECORDED), weights.NetworkSettings(frozen=True, **small)
+    for _ in "converted", "from the cache":
+        found = np.stack(
+            [*Backbone(settings, recorded["oblong"].shape[1:], "c").embedded(recorded["oblong"])]
+        )
+        assert_allclose(np.split(found, 5, axis=1)[0], recorded["made_up/oblong"], atol=1e-4)
+        monkeypatch.setattr("libml.networks.backbone.converted", None)
+
+
+def test_bfloat16_weights_are_read_in_a_process_without_tensorflow(small):
+    rounded = {name: array.astype(ml_dtypes.bfloat16) for name, array in made_up(0).items()}
+    save_file(rounded, "first/model.safetensors")
+    Path("s.toml").write_text(
+        "[flags]\nmethod = 'supervised'\ndataset = 'digits'\npreset = 'frozen'\nimage_size = 14\n"
+        "weights = 'first'\n"
+    )
+    done = subprocess.run([FEWLABELS, "sweep", "s.toml", "--prefetch"], capture_output=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.slow

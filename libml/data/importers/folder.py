@@ -1,6 +1,7 @@
 """A folder of pictures: train/<class>/ or just <class>/, and unlabeled/, valid/ and test/."""
 
 import collections
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,7 +62,8 @@ class FolderImporter(ListedImporter):
         self._unread += map(str, inside.table_files(root))
         self._warnings += [f"A table in the folder is not used. {error}" for error in errors[:1]]
         self._refuse_links_between_classes()
-        inside.refuse_other_labels(tables, entries)
+        if tables:
+            inside.refuse_other_labels(tables, entries)
         yield from self._with_all_tags(entries) if self.tags else entries
 
     def _with_all_tags(self, entries: list[Entry]) -> list[Entry]:
@@ -210,7 +212,7 @@ class FolderImporter(ListedImporter):
         self._links |= dict.fromkeys(links, _label(folder))
         if not folder.is_symlink() or Path(folder).resolve() not in self._homes:
             self._homes[Path(folder).resolve()] = folder
-        return (Entry(role, _label(folder), path) for path in paths)
+        return map(functools.partial(Entry, role, _label(folder)), paths)
 
     def _pictures(self, folder: Folder, links: list[str]) -> Iterator[str]:
         for path in files_under(folder.path, links):
@@ -288,6 +290,9 @@ def _doubt(folders: list[Folder]) -> str:
 def _shared_subfolders(folders: list[Folder]) -> str:
     least, contents = max(2, len(folders) / 2), {}
     for folder in folders:
+        with os.scandir(folder) as every:
+            if not any(map(is_folder, every)):  # As in most, which then need no sorting.
+                continue
         entries = [e for e in listing(folder.path) if is_folder(e) or is_picture_file(e.path)]
         if len(names := {_label(e).lower() for e in entries if is_folder(e)}) > 1:
             contents[folder.name] = names, len(entries)
