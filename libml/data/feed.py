@@ -41,7 +41,7 @@ class Feed:
     ) -> None:
         """`labeled` and `unlabeled` are the examples of each kind in a step.
 
-        Streamed images outside a worker's `share` are left black.
+        Of streamed images, a block has only the worker's `share`.
         """
         self._seed, self._share = seed, share
         self._source, self._make_views = data.source, make_views
@@ -77,15 +77,11 @@ class Feed:
         key, draws = stream_key(self._seed, f"crops/{name}"), np.empty((*rows.shape, DRAWS))
         for step, own in enumerate(draws, first):
             own[...] = np.random.PCG64([key, step]).random_raw(own.shape) >> np.uint64(11)
-        wanted = np.ones(rows.shape, bool)
         if (share := self._share) and not (name == "x" and share.whole_labeled):
-            wanted &= np.isin(np.arange(rows.shape[1]) % share.devices, share.own)
-        crops = images.crops(rows[wanted], draws[wanted] / 2**53)
-        if wanted.all():
-            return crops.reshape(*rows.shape, *images.shape[1:])
-        found = np.zeros((*rows.shape, *images.shape[1:]), np.uint8)
-        found[wanted] = crops
-        return found
+            wanted = np.isin(np.arange(rows.shape[1]) % share.devices, share.own)
+            rows, draws = rows[:, wanted], draws[:, wanted]
+        crops = images.crops(rows.ravel(), draws.reshape(-1, DRAWS) / 2**53)
+        return crops.reshape(*rows.shape, *images.shape[1:])
 
     def _padded(self, array: np.ndarray) -> np.ndarray:
         if len(array) == self.capacity:

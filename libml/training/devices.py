@@ -6,13 +6,11 @@ import functools
 from collections.abc import Callable
 from typing import Annotated
 
-import numpy as np
-
 from libml.backend.tensorflow import tf
 from libml.backend.workers import Workers
 from libml.config.fields import UNHASHED
 from libml.config.settings import Settings
-from libml.data.feed import Share
+from libml.data.feed import Feed, Share
 from libml.training.step.blocks import Block, CompiledBlock, run_eagerly
 from libml.training.step.replica import Replica
 from libml.training.step.step import Step
@@ -81,14 +79,14 @@ class Devices:
         return f"{self._count} x {text}{workers}, --{'' if self._sync_bn else 'no'}sync_bn"
 
     def block(
-        self, first: Step, another: Callable[[], Step], example: dict[str, np.ndarray]
+        self, first: Step, another: Callable[[], Step], feed: Callable[[Share | None], Feed]
     ) -> Block:
         """Steps on all devices, which start from the state of the chief's `first`."""
         strategy = self._strategy
         if self._eager:
             return functools.partial(run_eagerly, first)
         if strategy is None:
-            return CompiledBlock(first, example, self._xla)
+            return CompiledBlock(first, feed(None).block(0, 1), self._xla)
         steps = self._copies(first, another, strategy.extended.worker_devices)
         # With --sync_bn the devices compute what one does, down to each image's augmentation.
         even = not any(rows % self._count for rows in first.batch_sizes)
@@ -107,7 +105,7 @@ class Devices:
         def step(raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
             return strategy.experimental_local_results(strategy.run(own_step, (raw,)))[0]
 
-        return CompiledBlock(step, example, xla=False)
+        return CompiledBlock(step, feed(self.share).block(0, 1), xla=False)
 
     def _copies(self, first: Step, another: Callable[[], Step], devices: list[str]) -> list[Step]:
         """Plain variables on each device: mirrored ones would need a rule for every assignment."""

@@ -139,8 +139,8 @@ class Trainer:
 
     def compile(self, step: Step, data: Dataset, devices: Devices) -> Block:
         """Blocks of the step on those devices. Each further one gets a copy of the method."""
-        example = self.feed(data).block(0, 1)
-        return devices.block(step, lambda: self._step(copy.copy(self.model), data), example)
+        feed = partial(self.feed, data, None)
+        return devices.block(step, lambda: self._step(copy.copy(self.model), data), feed)
 
     def finish(
         self, step: Step, data: Dataset, with_detector: bool, guidance: Guidance | None = None
@@ -163,7 +163,8 @@ class Trainer:
         trainer.initialize(step := trainer.build(data), data, guidance)
         if steps := self.steps(data):
             devices = Devices(self.settings.devices, step.classifier.feature_type, join_workers())
-            feed, block = self.feed(data, guidance), trainer.compile(step, data, devices)
+            block = trainer.compile(step, data, devices)
+            feed = self.feed(data, guidance, devices.share)
             for first in range(0, steps, feed.capacity):
                 block(feed.block(first, count := min(feed.capacity, steps - first)), count)
             self.finish(step, data, with_detector=False, guidance=guidance)

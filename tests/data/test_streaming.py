@@ -1,6 +1,7 @@
 """`--stream` and `--label_list`: pictures that are decoded from their files for each batch."""
 
 import io
+import itertools
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from PIL import Image, ImageOps
 from libml import UserError
 from libml.data.feed import Feed, Share
 from libml.data.streaming import crops, jpeg
+from libml.training.step.replica import Replica
 
 SIDE = 64  # The decoder moves a box by up to a pixel of the result.
 
@@ -117,12 +119,14 @@ def test_a_step_has_the_same_crops_in_any_block_and_place_and_other_steps_have_o
     assert len({image.tobytes() for image in whole["x"][:3].reshape(36, -1)}) == 36
 
 
-def test_a_worker_decodes_only_its_share(folder):
-    whole = Feed(data := streamed(), 8, 8, seed=0).block(0, 1)
-    own = Feed(data, 8, 8, seed=0, share=Share(range(2, 4), 4, whole_labeled=False)).block(0, 1)
-    for name in "x", "u":
-        assert_array_equal(own[name][0, [2, 3, 6, 7]], whole[name][0, [2, 3, 6, 7]])
-        assert not own[name][0, [0, 1, 4, 5]].any()
+@pytest.mark.parametrize("whole_labeled", [False, True])
+def test_a_worker_decodes_only_its_share_in_which_each_device_finds_its_rows(folder, whole_labeled):
+    whole = Feed(data := streamed(), 6, 12, seed=0).block(0, 1)
+    own = Feed(data, 6, 12, seed=0, share=Share(range(2, 4), 6, whole_labeled)).block(0, 1)
+    assert (own["x"].shape[1], own["u"].shape[1]) == (6 if whole_labeled else 2, 4)
+    for name, device in itertools.product("xu", (2, 3)):
+        found = Replica(device, 6).own_rows(own[name][0], whole[name].shape[1])
+        assert_array_equal(found, whole[name][0, device::6])
 
 
 @pytest.mark.parametrize("damage", ["cut", "text", "gone"])

@@ -41,6 +41,11 @@ class Replica:
         """Its part of a batch of that many rows."""
         return Shard(self.index, self.count, rows)
 
+    def own_rows(self, given: tf.Tensor, rows: int) -> tf.Tensor:
+        """The same from what is `given` of that batch: all of it, or its worker's share."""
+        holders = self.count * given.shape[0] // rows
+        return given[self.index % holders :: holders]
+
     def run(self, classify: Callable[..., Pass], images: tf.Tensor, draws: Draws | None) -> Pass:
         """A pass of the whole batch, of which this replica computes its rows."""
         if self.count == 1 or images.shape[0] < self.count:

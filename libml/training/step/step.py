@@ -144,7 +144,8 @@ class Step:
     def _batches(self, raw: dict[str, tf.Tensor], draws: Draws) -> tuple[Batch, Batch]:
         pixels, replica = {key: raw[key] for key in self.augmenter.inputs}, self.replica
         if replica.augments_apart:
-            pixels = {key: replica.shard(rows.shape[0]).take(rows) for key, rows in pixels.items()}
+            whole = {key: raw[f"{key[0]}_index"].shape[0] for key in pixels}
+            pixels = {key: replica.own_rows(rows, whole[key]) for key, rows in pixels.items()}
             draws = draws.scope(f"replica{replica.index}")
         x_views, u_views = replica.compiled(lambda: self.augmenter(pixels, draws))()
         return Batch(x_views, raw["x_index"], raw["labels"]), Batch(u_views, raw["u_index"])
