@@ -2,10 +2,9 @@
 
 python -m benchmarks.h100 [CASE...]
 
-A case is a method, a network under pseudo_label, or a recipe. `scratch` is that preset at a GPU's
-size, `imagenet` is runs/imagenet.toml, and `imagenet_share` has the part of its batch that one of
-16 cards gets. Figures go to results/gpu/modelled.json. It fails if XLA refuses a step, or if a step
-has an inner loop or a round trip to the host.
+A case is a method, a network under pseudo_label, or one of the recipes in `cases`. Figures go to
+results/gpu/modelled.json. It fails if XLA refuses a step, or if a step has an inner loop or a round
+trip to the host.
 """
 
 import json
@@ -27,7 +26,7 @@ from libml.utils.console import muted, say
 from libml.utils.errors import UserError, as_command
 from libml.utils.files import read_json, write_json
 
-CARDS = 16
+CARDS = 16  # That share the ImageNet recipe's batch.
 MODELLED = RESULTS / "gpu/modelled.json"
 _JAX_PYTHON = RESULTS.parent / ".venv/replay/bin/python"
 _NETWORKS: dict[str, dict[str, Any]] = {
