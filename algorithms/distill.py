@@ -30,7 +30,7 @@ class Distill(Model):
 
     views = Views(unlabeled=("weak",))
     omitted = ("warmup_start", "warmup_pos", "warmup_kimg", "warmup_shape")
-    presets = {"small": {"augment": "dj.dj"}}
+    presets = {"small": {"augment": "ra.ra", "zoom": 0.3}}
 
     def create_state(self) -> None:
         self.guesses = self.class_table()

@@ -162,6 +162,17 @@ def with_names() -> str:
     return markdown(["", *stops.values(), "Worst"], lines)
 
 
+def interfaces(name: str) -> str:
+    """The "commands" or the "methods" of `benchmarks.interfaces`."""
+    heads, lines = ["", "Seconds", "Need", "Ratio", "CPU seconds", "GB"], []
+    for row in read_json(RESULTS / f"labelling/{name}.json"):
+        ratio = row["need"] and row["wall"] / row["need"]
+        figures = row["wall"], row["need"], ratio, row["cpu"], row["gigabytes"]
+        lines.append([row["title"], *(f"{float(f'{one:.2g}'):g}" * bool(one) for one in figures)])
+    width = len(heads) if any(line[-1] for line in lines) else 4
+    return markdown(heads[:width], (line[:width] for line in lines))
+
+
 def page(name: str = "page") -> str:
     """The text of one of the `PAGES`."""
     template = jinja2.Template(
@@ -171,7 +182,7 @@ def page(name: str = "page") -> str:
         trim_blocks=True,
     )
     helpers = table, experiments, mean, figure_counts, gpu_results, step_time, accuracies, modelled
-    of_piles = recorded, labelling, settings, with_names
+    of_piles = recorded, labelling, settings, with_names, interfaces
     names = {helper.__name__: helper for helper in (*helpers, *of_piles, across, reference_table)}
 
     return template.render(names, piles=pile_tables, RUNS=gpu.RUNS, TIMED=gpu.TIMED)

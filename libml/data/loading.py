@@ -327,9 +327,11 @@ def absolute_paths(settings: DataSettings) -> dict[str, str]:
         if local_importer(name, None, ReadingFlags()) and (path.exists() or "*" in name)
         else name
     )
+    labelled = settings.label_list and str(Path(settings.label_list).expanduser().resolve())
     return {
         "dataset": whole + settings.dataset.removeprefix(name),
         **({"names": whole_setting(settings.names)} if settings.names else {}),
+        **({"label_list": labelled} if labelled else {}),
         "data_dir": str(data_dir.resolve()) if data_dir else "",
         "image_dir": str(Path(settings.image_dir).expanduser().resolve())
         if settings.image_dir

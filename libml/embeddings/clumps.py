@@ -33,7 +33,7 @@ def sparseness(pool: Pool) -> float:
     return float(np.median((1 - nearest) / (1 - cosines).clip(1e-6)))
 
 
-def clumps(space: EmbeddingSpace) -> np.ndarray:
+def clumps(space: EmbeddingSpace, fewest: int = 0) -> np.ndarray:
     """Each image's cluster, by Ward's method."""
     from scipy.cluster.hierarchy import fcluster, ward
     from scipy.spatial.distance import squareform
@@ -41,7 +41,7 @@ def clumps(space: EmbeddingSpace) -> np.ndarray:
     points = space.points().astype(np.float32)
     some = points[spread_out(np.arange(len(points)), _MOST_CLUSTERED)]
     distances = squareform(np.sqrt((2 - 2 * some @ some.T).clip(0)), checks=False)
-    count = max(len(points) // _IMAGES_A_CLUMP, _FEWEST_CLUMPS)
+    count = max(len(points) // _IMAGES_A_CLUMP, _FEWEST_CLUMPS, fewest)
     found = fcluster(ward(distances), count, "maxclust")
     chunks = in_chunks(len(points), 1024)
     return found[np.concatenate([(points[rows] @ some.T).argmax(axis=1) for rows in chunks])]

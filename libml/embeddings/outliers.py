@@ -32,6 +32,9 @@ _LEAST_LIMIT = 0.5  # Half the distance of two random images is never far.
 # than this comes from junk that is scattered through the pile.
 _LONGEST_TAIL = 5
 _FEWEST_GROUPS = 1.5  # For each class.
+# Tuned. A network that was trained on the pile draws each class together, so that fewer clumps
+# would be the classes themselves.
+_CLUMPS_A_CLASS = 4
 _CLASS_MARGIN = 1.25  # Tuned: a class's limit, over the median score of its labelled images.
 
 
@@ -50,7 +53,7 @@ class OutlierDetector:
     def fit(cls, pool: Pool, small: bool = False) -> OutlierDetector:
         """From labelled images of each class, and from those others that the labels reach.
 
-        A `small` one takes less than a megabyte, for a network that is meant to be small.
+        A `small` one takes less than a megabyte, for a small network that has learnt from the pile.
         """
 
         def vectors(rows: np.ndarray) -> np.ndarray:
@@ -64,7 +67,7 @@ class OutlierDetector:
             known = known[each_class(pool.labels[known], max(room // pool.classes, 1))]
         others = spread_out(others, max(_MOST_EXAMPLES - len(known), 0))
         # The whitening flatters the examples that it is fitted to, so the others set the limit.
-        examples, groups = vectors(chosen := np.append(known, others)), _groups(pool, chosen)
+        examples, groups = vectors(chosen := np.append(known, others)), _groups(pool, chosen, small)
         apart = groups % 2 == min(groups.max(), 1)
         whitening = np.stack([_whitening(part[groups % 2 == 0]) for part in examples]).astype(
             np.float16
@@ -124,14 +127,14 @@ class OutlierDetector:
         return examples.distances(unit(images.astype(np.float32)) @ whitening)
 
 
-def _groups(pool: Pool, rows: np.ndarray) -> np.ndarray:
+def _groups(pool: Pool, rows: np.ndarray, trained: bool) -> np.ndarray:
     """Those images', numbered from 0: as named, or else the clumps of a pile that plainly has some.
 
     Where there are so few that a class may have only one, each image counts by itself.
     """
     groups = pool.groups
     if groups is None and sparseness(pool) < SURELY_GROUPED:
-        groups = clumps(pool.space)
+        groups = clumps(pool.space, trained * _CLUMPS_A_CLASS * pool.classes)
     numbers = dict[int, int]()
     if groups is not None:
         found = [numbers.setdefault(group, len(numbers)) for group in groups[rows].tolist()]

@@ -115,14 +115,19 @@ def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
         if own:
             with muted():
                 settings = trainer_of(load_method(run.method)(**run.settings)).settings
-            now = digest_of(tuple(vars(settings.data).items()), settings.sides)
-            own = [result for result in own if now in ("", result.data)]
+            data, split = digest_of(tuple(vars(settings.data).items()), settings.sides)
+            own = [r for r in own if r.run and data in ("", r.data) and split in ("", r.run.split)]
         yield max(own, key=_is_finished, default=None)
 
 
-def _digest(flags: tuple[tuple[str, object], ...], sides: tuple[int, ...]) -> str:
-    """Nothing for a published set, which does not change, or for data that is not here."""
+def _digest(flags: tuple[tuple[str, object], ...], sides: tuple[int, ...]) -> tuple[str, str]:
+    """Of the data, and of the split if a list makes that.
+
+    Nothing for a published set, which does not change, or for data that is not here.
+    """
     with contextlib.suppress(UserError), muted():
-        if not isinstance(find_importer(settings := DataSettings.of(dict(flags)))[1], TfdsImporter):
-            return load_data(settings, sides=sides).source.digest
-    return ""
+        settings = DataSettings.of(dict(flags))
+        if settings.label_list or not isinstance(find_importer(settings)[1], TfdsImporter):
+            data = load_data(settings, sides=sides)
+            return data.source.digest, settings.label_list and data.split_hash()
+    return "", ""

@@ -43,6 +43,15 @@ def test_new_groups_are_neither_refused_nor_unusual(named):
     assert grouped.refuses(FOREIGN).mean() > 0.95
 
 
+def test_a_students_limit_is_set_by_groups_also_where_each_class_has_few():
+    groups, (centres, truth) = np.arange(1200) // 10, blobs([4] * 30, 0.1)
+    frames = blobs([len(groups)], NOISE, 3)[0] - blobs([len(groups)], NOISE, 4)[0]
+    pool = pool_of(centres[groups] + frames * 0.05, truth[groups], range(0, len(groups), 5))
+    detector = OutlierDetector.fit(pool, small=True)
+    assert detector.refuses(blobs([4] * 30, 0.1, seed=1)[0]).mean() <= 0.05
+    assert detector.refuses(blobs([60], 0.1, first=35)[0]).mean() > 0.95
+
+
 def test_copies_in_the_pile_do_not_make_new_images_look_strange():
     copies = np.tile(FEATURES, (3, 1))
     assert_tells_apart(rule_with(copies + blobs([len(copies)], 0.01, 3)[0] / 50), FOREIGN)

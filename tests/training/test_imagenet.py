@@ -13,6 +13,9 @@ from algorithms.fixmatch import FixMatch
 from algorithms.supervised import Supervised
 from libml import Predictor, UserError, cli, tf
 from libml.store.checkpoints import Checkpoint
+from libml.store.manifest import trained_data
+from libml.store.records import StoredRun
+from libml.sweeps.status import states
 from libml.sweeps.sweep_file import read_sweep
 
 RECIPE = read_sweep(Path(__file__).parents[2] / "runs/imagenet.toml", [])[0].settings
@@ -75,3 +78,16 @@ def test_it_learns_resumes_to_the_same_bits_and_reports_top5(scaled_down, capsys
     for command in ["evaluate", str(run)], ["report", str(run)], ["export", str(run), "--output=m"]:
         cli.main(command)
     assert f"{report['accuracy/valid']:.2f}" in capsys.readouterr().out
+
+
+def test_another_list_is_another_run_and_a_run_needs_its_list_no_more(scaled_down):
+    Path("other.txt").write_text("".join(f"{n}.JPEG\n" for n in range(12, 48)))
+    Path("sweep.toml").write_text(
+        "[flags]\nmethod = 'supervised'\ndataset = 'set'\narch = 'mlp'\nhidden = 4\nbatch = 512\n"
+        "train_kimg = 1\n[grid]\nlabel_list = ['list.txt', 'other.txt']\n"
+    )
+    runs = read_sweep(Path("sweep.toml"), [])
+    (model := Supervised(**runs[0].settings)).train()
+    assert [state.kind for state in states(runs)] == ["finished", "waiting"]
+    Path("list.txt").unlink()
+    assert len(trained_data(StoredRun.read(model.folder), {})[0].labeled) == 36

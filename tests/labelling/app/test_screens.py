@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import User
 from fewlabels import Pile, Predictor
+from libml.labelling.app.actions import trained
 from libml.labelling.project import ProjectDirectory
 from libml.labelling.session import LabellingSession
 
@@ -55,6 +56,21 @@ def test_from_a_folder_to_finished_labels(pile, truth, page):
     assert [row["estimate"] for row in read_rows(counts)] == ["80", "80", "80", "0"]
     assert len(list(folders.glob("*/*.png"))) == 240
     assert Predictor(model).predict("pile").tolist() == list(truth.values())
+
+
+@pytest.mark.long
+def test_finish_can_make_the_model_small(pile, page, monkeypatch):
+    teachers = []
+    monkeypatch.setattr(f"{trained.__module__}.distill", lambda run, _: teachers.append(run) or run)
+    begin(pile)
+    with app() as address:
+        page.goto(address)
+        look(page)
+        page.click("#finish")
+        page.check("#small")
+        page.click("text=Write the results")
+        expect(page.locator("#made")).to_contain_text("Model", timeout=60_000)
+    assert [run.parent.name for run in teachers] == ["model"]
 
 
 def test_work_begins_before_the_first_pass_ends_and_never_waits_for_the_model(
