@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from libml.backend.tensorflow import tf
 from libml.backend.variables import variables_in
@@ -31,6 +34,7 @@ from libml.store.records import StoredRun, is_run
 from libml.utils.console import counted
 from libml.utils.paths import without_places
 
+_FEW, _LIMITING = 32, threading.Lock()  # Images. The limit holds for the whole process.
 _HEAD = "classifier/ema/dense/kernel", "classifier/ema/dense/bias"  # Of a frozen run.
 _AT_ONCE = 1024  # Features.
 
@@ -137,9 +141,10 @@ class SavedRun:
         return Predictions.joined(self.of_images(images))
 
     def _outputs(self, logits: np.ndarray, embeddings: np.ndarray) -> Predictions:
-        detector = self.checkpoint.detector
-        refused = detector.refuses(embeddings) if detector else np.zeros(len(logits), bool)
-        return Predictions(logits, embeddings, refused)
+        if not (detector := self.checkpoint.detector):
+            return Predictions(logits, embeddings, np.zeros(len(logits), bool))
+        with _one_thread() if len(logits) < _FEW else contextlib.nullcontext():
+            return Predictions(logits, embeddings, detector.refuses(embeddings))
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
@@ -153,6 +158,18 @@ class SavedRun:
             [tf.TensorSpec((None, *self.shape), tf.uint8)],
             autograph=False,
         )
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """After a product, BLAS's further threads spin, and would slow the network's next pass."""
+    with _LIMITING, _blas().limit(limits=1):
+        yield
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _with_places(saved: Checkpoint) -> Checkpoint:

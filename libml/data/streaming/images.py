@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from libml.backend.hardware import cores
 from libml.data.decoders import Opened
 from libml.data.encoded import Files
 from libml.data.images import MOST_PIXELS, Picture, Shape, Sizing
@@ -20,7 +21,8 @@ from libml.utils.errors import UserError
 from libml.utils.rows import in_chunks
 
 _GREY = 128  # In place of a picture that is skipped.
-_READERS, _AT_ONCE = 16, 512  # Threads, which hide a network's delay, and the files in memory.
+# Further threads hide the wait for files. Each takes so few at once that their memory is reused.
+_THREADS_A_CORE, _AT_ONCE = 3, 32
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,15 @@ class StreamedImages:
     def crops(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Of those rows, each by its own `crops.DRAWS` random numbers."""
         found = np.empty((len(rows), *self._form), np.uint8)
-        with ThreadPoolExecutor(_READERS) as threads:
-            for some in in_chunks(len(rows), _AT_ONCE) if len(rows) else ():
-                parts = threads.map(self._read, np.array_split(rows[some], _READERS))
-                encoded = [one for part in parts for one in part]
-                done = self._quickly(encoded, draws[some], found[some[0] :])
-                if len(rest := np.delete(some, done)):
-                    found[rest] = self._surely(rows[rest], draws[rest])
+
+        def left_over(some: np.ndarray) -> np.ndarray:
+            done = self._quickly(self._read(rows[some]), draws[some], found[some[0] :])
+            return np.delete(some, done)
+
+        with ThreadPoolExecutor(_THREADS_A_CORE * cores()) as threads:
+            rest = [*threads.map(left_over, in_chunks(len(rows), _AT_ONCE) if len(rows) else ())]
+        if len(others := np.concatenate([rows[:0], *rest])):
+            found[others] = self._surely(rows[others], draws[others])
         return found
 
     def _read(self, rows: np.ndarray) -> list[bytes]:

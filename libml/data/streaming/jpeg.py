@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from libml.backend.hardware import cores
 from libml.backend.tensorflow import tf
 
 _FRAMES, _EXIF, _PROFILE = (0xC0, 0xC1, 0xC2), 0xE1, 0xE2
@@ -55,7 +54,7 @@ def _pipeline(side: int) -> Any:
 
     def every(*columns: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         rows = tf.data.Dataset.from_tensor_slices(columns).enumerate()
-        crops = rows.map(one, cores()).ignore_errors().batch(tf.size(columns[0], tf.int64))
+        crops = rows.map(one).ignore_errors().batch(tf.size(columns[0], tf.int64))
         options = tf.data.Options()
         options.autotune.enabled = False
         options.experimental_optimization.apply_default_optimizations = False
