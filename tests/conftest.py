@@ -2,6 +2,7 @@ import gc
 import hashlib
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,8 @@ from libml.networks.siglip import Siglip
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # Their tensors are tiny, and each core has a test of its own.
 os.environ |= dict.fromkeys(["TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"], "1")
+# A shell's background job ignores Ctrl-C, and would pass that on to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

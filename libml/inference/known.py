@@ -29,8 +29,8 @@ class KnownFeatures:
 
     def __init__(self, run: SavedRun) -> None:
         self._run, self._cache = run, run.cache(run.cache_dir)
-        self._by_key = _Rows(self._cache.folder)
-        self._by_stamp = _Rows(cache_root(run.cache_dir) / FILES)
+        self._by_key = _Remembered(self._cache.folder)
+        self._by_stamp = _Remembered(cache_root(run.cache_dir) / FILES)
 
     def of(self, pictures: Pictures) -> np.ndarray:
         """A row for each. Only new files are decoded, and only new pixels meet the backbone."""
@@ -65,7 +65,7 @@ class KnownFeatures:
         return np.stack([*rows.values()])
 
 
-class _Rows:
+class _Remembered:
     """Those in a folder of the cache, as it is at the first use, and the latest that were kept."""
 
     def __init__(self, folder: Path) -> None:

@@ -28,7 +28,7 @@ def build_network(
             f"a side, not {shape[0]}x{shape[1]}. Enlarge them with --image_size."
         )
     network = architecture.build(shape, classes, settings)
-    if not (settings.pretrained() or settings.own_network()):
+    if settings.random_init and not settings.pretrained():
         network = dataclasses.replace(network, pretrained=None)
     network.model.name = module  # A graph adds gradients in the order of their ops' names.
     return with_frozen_body(network) if settings.frozen else network

@@ -51,17 +51,17 @@ def test_a_predictor_embeds_only_new_pixels_and_leaves_the_cache_alone(teacher, 
         Backbone, "embedded", lambda self, images: real(self, (seen.append(0) or i for i in images))
     )
     cached, predictor = sorted(cache_root("").rglob("*.npz")), Predictor(teacher)
-    save_pictures(Path(), JUNK[:1], ["new.png"])
+    save_pictures(Path(), [new := JUNK[0] // 3], ["new.png"])  # Other tests' pixels are cached.
     given = ["pile/000.png", "new.png", PILE["x_train"][1]]
     first = predictor.embeddings(given)
     assert len(seen) == 1
-    np.testing.assert_array_equal(predictor.embeddings([*given, JUNK[0]]), first[[0, 1, 2, 1]])
+    np.testing.assert_array_equal(predictor.embeddings([*given, new]), first[[0, 1, 2, 1]])
     assert len(seen) == 1 and sorted(cache_root("").rglob("*.npz")) == cached
 
     save_pictures(Path(), PILE["x_train"][1:2], ["new.png"])  # The same name, with other pixels.
     np.testing.assert_array_equal(predictor.embeddings(["new.png"]), first[[2]])
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("empty").absolute()))
-    fresh = Predictor(teacher).embeddings([given[0], JUNK[0], given[2]])
+    fresh = Predictor(teacher).embeddings([given[0], new, given[2]])
     np.testing.assert_array_equal(fresh, first)
     assert len(seen) == 4
 

@@ -79,7 +79,7 @@ def test_a_resumed_run_keeps_its_rule(rows):
     wanted = Checkpoint.find(str(model.folder)).detector
     saved_in(model.folder / "tf")[-1].unlink()
     again = trained(rows, FixMatch, train_kimg=2, save_kimg=1, batch=256)
-    np.testing.assert_equal(tuple(Checkpoint.find(str(again.folder)).detector), tuple(wanted))
+    np.testing.assert_equal(Checkpoint.find(str(again.folder)).detector.arrays(), wanted.arrays())
 
 
 def test_every_spelling_is_one_mark(rows):

@@ -36,15 +36,14 @@ def frozen(small):
 
 @pytest.fixture
 def passed(monkeypatch):
-    """The size of each batch that has gone through the backbone."""
-    sizes, embedder = [], backbone.embedder
+    """A 1 for each image that has gone through the backbone."""
+    ones, embedded = [], backbone.Backbone.embedded
 
-    def counting(classifier):
-        embed = embedder(classifier)
-        return lambda images: sizes.append(len(images)) or embed(images)
+    def counting(self, images):
+        return embedded(self, (ones.append(1) or image for image in images))
 
-    monkeypatch.setattr(backbone, "embedder", counting)
-    return sizes
+    monkeypatch.setattr(backbone.Backbone, "embedded", counting)
+    return ones
 
 
 def cached(settings, **changes):
@@ -100,7 +99,7 @@ def test_a_run_of_no_steps_is_a_run_like_any_other(method, frozen, passed, capsy
     main(["report", str(model.folder)])
     page = Path("report.html").read_text()
     assert f"{scores['last01']:.1f}% (95%" in page and "As stored" in page and "Weak" not in page
-    assert sum(passed) == 120 + 30  # In Python, `predict` uses no cache.
+    assert sum(passed) == 120
 
 
 def test_the_labels_alone_fit_the_class_token_as_well_as_a_logistic_regression(frozen):
