@@ -184,13 +184,14 @@ def test_a_set_with_mixed_sizes_and_no_test_split(mirror):
 
 @pytest.mark.slow
 def test_imagenet_is_streamed_from_its_records_and_a_list_names_its_images(mirror, tmp_path):
-    (manual := tmp_path / "tfds/downloads/manual").mkdir(parents=True)
+    builder = _tfds().builder("imagenet2012")  # Its folder is fixed when it is first imported.
+    (manual := Path(builder.data_dir_root, "downloads/manual")).mkdir(parents=True, exist_ok=True)
 
     def plain(level):
         Image.new("RGB", (30, 20), (level,) * 3).save(mirror / "one.jpg")
         return (mirror / "one.jpg").read_bytes()
 
-    names, classes = _tfds().builder("imagenet2012").info.features["label"].names, {}
+    names, classes = builder.info.features["label"].names, {}
     for label, name in enumerate(names):
         own = {f"{name}_{i}.JPEG": plain(label % 100 + 100 * i) for i in range(2)}
         write_archive(mirror / "class.tar", own, "w")
