@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from libml.backend import nvidia
-from libml.backend.hardware import cpu_has_bfloat16
+from libml.backend.hardware import cores, cpu_has_bfloat16
 from libml.store.provenance import installed_version
 from libml.utils.console import duration, headed, say
 from libml.utils.errors import UserError
@@ -69,8 +69,9 @@ def _describe_software() -> None:
 
 def _describe_devices() -> int:
     """Returns the number of GPUs that TensorFlow sees."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    headed("CPU", f"{cores} usable, {'with' if cpu_has_bfloat16() else 'no'} bfloat16 instructions")
+    headed(
+        "CPU", f"{cores()} usable, {'with' if cpu_has_bfloat16() else 'no'} bfloat16 instructions"
+    )
     found = _trial("describe", {}, {})
     if "failure" in found:
         say(found["failure"])

@@ -57,24 +57,24 @@ class StreamedImages:
         found = np.empty((len(rows), *self._form), np.uint8)
 
         def left_over(some: np.ndarray) -> np.ndarray:
-            done = self._quickly(self._read(rows[some]), draws[some], found[some[0] :])
+            done = self._crop_jpegs(self._read(rows[some]), draws[some], found[some[0] :])
             return np.delete(some, done)
 
         with ThreadPoolExecutor(_THREADS_A_CORE * cores()) as threads:
             rest = [*threads.map(left_over, in_chunks(len(rows), _AT_ONCE) if len(rows) else ())]
         if len(others := np.concatenate([rows[:0], *rest])):
-            found[others] = self._surely(rows[others], draws[others])
+            found[others] = self._crop_any(rows[others], draws[others])
         return found
 
     def _read(self, rows: np.ndarray) -> list[bytes]:
-        """Nothing for a file that fails. The other way then names the cause."""
+        """Nothing for a file that fails. `_crop_any` then names the cause."""
         encoded = [b""] * len(rows)
         for place, row in enumerate(() if self.sizing.window.chosen else rows.tolist()):
             with contextlib.suppress(OSError):
                 encoded[place] = self.files.read(self.first + row)
         return encoded
 
-    def _quickly(self, encoded: list[bytes], draws: np.ndarray, found: np.ndarray) -> np.ndarray:
+    def _crop_jpegs(self, encoded: list[bytes], draws: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Puts the crops of plain JPEGs into `found`, and returns their positions."""
         sizes = np.array([jpeg.plain_size(one) or (0, 0) for one in encoded])
         plain = np.flatnonzero(sizes.all(axis=1) & (sizes.prod(axis=1) <= MOST_PIXELS))
@@ -85,7 +85,7 @@ class StreamedImages:
         found[plain[whole]] = pixels
         return plain[whole]
 
-    def _surely(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def _crop_any(self, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """The same for any picture that `predict` reads."""
 
         def cropped(place: int, picture: Opened) -> Opened:
