@@ -2,6 +2,9 @@
 
 Images are float32 with whole values from 0 to 255, (images, height, width, 1 or 3). A strength is
 float32, (images,).
+
+Blends round down, as Pillow's did when the published recipes were run. Since 13.1, Pillow rounds
+them to the nearest level.
 """
 
 from __future__ import annotations

@@ -50,7 +50,7 @@ def as_pixels(view):
 
 @pytest.mark.parametrize("shape", [(32, 32, 3), (16, 16, 1), (21, 40, 3), (2, 5, 1)], ids=str)
 @pytest.mark.parametrize("name", randaugment.OPS)
-def test_op_matches_pillow(name, shape):
+def test_op_matches_pillow(name, shape, truncating_pillow):
     magnitudes, signs = np.repeat(np.arange(1, 16), 2), np.tile([1, -1], 15)
     images = pictures(30, shape)
     ours = randaugment.OPS[name](*(tf.constant(a, tf.float32) for a in (images, magnitudes, signs)))
@@ -72,7 +72,7 @@ def test_op_matches_pillow(name, shape):
 
 
 @pytest.mark.parametrize("table", ["cifar10", "svhn"])
-def test_autoaugment_gives_each_image_a_sub_policy_as_pillow_would(table, monkeypatch):
+def test_autoaugment_gives_each_image_a_sub_policy_as_pillow_would(table, monkeypatch, truncating_pillow):
     """With every chance at 1. Cutout's place is random, so it has a test of its own."""
     policies = [
         tuple(op._replace(probability=1.0) for op in policy)

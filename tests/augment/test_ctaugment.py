@@ -65,7 +65,7 @@ def levels_for(name, count):
 
 @pytest.mark.parametrize("shape", [(32, 32, 3), (16, 16, 1), (21, 40, 3), (2, 5, 1)], ids=str)
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "cutout"])
-def test_op_matches_pillow(name, shape):
+def test_op_matches_pillow(name, shape, truncating_pillow):
     images, levels = pictures(90, shape), levels_for(name, 90)
     ours = OPS[name].apply(tf.cast(images, tf.float32), *map(tf.constant, levels), None).numpy()
     expected = [

@@ -50,7 +50,7 @@ def crop_of(data, name):
 def pillows(picture, least_area=0.5):
     ((top, left, height, width),) = crops.boxes(
         np.array([picture.size[::-1]]), uniform(1), least_area, stretched=False
-    )
+    ).tolist()
     part = picture.convert("RGB").crop((left, top, left + width, top + height))
     return np.asarray(part.resize((SIDE, SIDE), Image.Resampling.BILINEAR), int)
 

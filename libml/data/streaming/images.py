@@ -91,7 +91,7 @@ class StreamedImages:
         def cropped(place: int, picture: Opened) -> Opened:
             ((top, left, height, width),) = self._boxes(
                 np.array([picture.header.size]), draws[[place]]
-            )
+            ).tolist()  # Pillow's `crop` refuses NumPy's integers.
 
             def load() -> Picture:
                 if isinstance(whole := picture.load(), np.ndarray):
