@@ -72,7 +72,9 @@ def test_op_matches_pillow(name, shape, truncating_pillow):
 
 
 @pytest.mark.parametrize("table", ["cifar10", "svhn"])
-def test_autoaugment_gives_each_image_a_sub_policy_as_pillow_would(table, monkeypatch, truncating_pillow):
+def test_autoaugment_gives_each_image_a_sub_policy_as_pillow_would(
+    table, monkeypatch, truncating_pillow
+):
     """With every chance at 1. Cutout's place is random, so it has a test of its own."""
     policies = [
         tuple(op._replace(probability=1.0) for op in policy)
