@@ -6,12 +6,18 @@ from matplotlib.figure import Figure
 
 from benchmarks.recorded import RecordedExperiment, by_method, experiments, mean
 from libml.report.figures import colour
+from libml.sweeps import published
 
 
 def plots() -> dict[str, Figure]:
     """By their files' names."""
-    tsne = tsne_plot(experiments("lee2013_short")[:2])
-    return {"gains": gains_plot(), "minutes": minutes_plot(), "curves": curves_plot(), "tsne": tsne}
+    return {
+        "gains": gains_plot(),
+        "minutes": minutes_plot(),
+        "reference": reference_plot(),
+        "curves": curves_plot(),
+        "tsne": tsne_plot(experiments("lee2013_short")[:2]),
+    }
 
 
 def gains_plot() -> Figure:
@@ -52,6 +58,20 @@ def minutes_plot() -> Figure:
         times = np.linspace(0, minutes, len(curve) + 1)[1:]
         axes.plot(times, curve, "o-", color=colour(number), markersize=4, label=label)
     _finish(axes, "CIFAR-10, 250 labels", "Minutes")
+    return figure
+
+
+def reference_plot() -> Figure:
+    """Test accuracy through each finished reference run, and where the original's ended."""
+    axes = (figure := Figure((7, 4), layout="constrained")).subplots()
+    for number, row in enumerate(row for row in experiments("reference") if row.entries):
+        (curve,), reported = row.curves(), published.figure_for(row.first)
+        assert reported
+        name, shade = row.first.method, colour(number)
+        axes.plot(np.arange(1, len(curve) + 1), curve, color=shade, label=f"{name} in fewlabels")
+        label = f"{name} in the original, at its end"
+        axes.axhline(reported.accuracy, color=shade, linestyle="--", linewidth=1, label=label)
+    _finish(axes, "The reference runs: CIFAR-10, 250 labels", "Epochs of 64 kimg")
     return figure
 
 

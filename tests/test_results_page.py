@@ -112,6 +112,13 @@ def test_the_readmes_figures_for_own_images_are_the_pages():
     assert re.findall(r"([\d.]+)%", section.split("##")[0]) == asked + means
 
 
+def test_the_reference_run_is_whole_and_the_readme_has_its_row():
+    (curve,) = results_page.experiments("reference")[0].curves()
+    row = results_page.reference_table().splitlines()[2]
+    assert len(curve) == 128 and f"| {curve[-1]:.2f} / " in row
+    assert row in (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
+
+
 def test_a_rows_hardware_is_its_cores_and_their_instructions():
     hardware = "2 cores of Intel(R) Xeon(R) (AVX-512); CPU, float32; TensorFlow 2.22.1"
     assert results_page._cores(hardware) == "2 (AVX-512)"
