@@ -55,5 +55,5 @@ def _by_split(group: Repeats, score: str) -> dict[Any, float]:
     """The seeds of one split share their labels, so they count as one measurement."""
     scores = collections.defaultdict(list)
     for run in (run for run in group.runs if score in run.scores):
-        scores[run.data, run.split].append(run.scores[score])
+        scores[run.data, run.split, run.run and run.run.split].append(run.scores[score])
     return {split: statistics.fmean(values) for split, values in scores.items()}

@@ -31,7 +31,9 @@ def grouped(results: list[Result]) -> Iterator[Repeats]:
     experiments = collections.defaultdict(list)
     for run in sorted(results, key=lambda run: run.rerun):
         settings = json.dumps(run.settings, sort_keys=True)
-        experiments[run.dataset, run.method, run.data, settings, run.status].append(run)
+        experiments[run.dataset, run.method, run.data, settings, run.division, run.status].append(
+            run
+        )
     for _, runs in sorted(experiments.items()):
         yield from _independent(runs)
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ NOT_RUN = "not run"
 NO_VALIDATION = "no validation images"
 SHARES_GROUPS = "shares groups with training"
 CHOSEN = "test_at_best_valid"  # The test score of the report that was best on validation images.
+# They divide the same images in another way, which a run's data and hashed settings do not tell.
+_DIVIDING = "label_list", "group_column", "group_pattern"
 Part = Literal["test", "validation"]  # The images whose accuracy a table has.
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
@@ -71,10 +74,15 @@ class Result:
     outdated: str = ""  # A note, if today's code is not what trained it.
 
     @classmethod
-    def of(cls, dataset: str, flags: dict[str, Any], **known: Any) -> "Result":
-        """From the name of its data, with the split's seed, and the flags that it was given."""
+    def of(
+        cls, dataset: str, flags: dict[str, Any], values: dict[str, Any], **known: Any
+    ) -> "Result":
+        """From its data's name with the split's seed, its given flags, and all its values."""
         name = DatasetName.recorded(dataset)
         shown = {flag: value for flag, value in flags.items() if flag != "seed"}
+        shown |= {flag: values[flag] for flag in _DIVIDING if values[flag]}
+        if values["label_list"]:
+            shown["label_list"] = _for_any_split(values["label_list"], name.seed)
         return cls(str(dataclasses.replace(name, seed=None)), shown=shown, split=name.seed, **known)
 
     def is_done_by(self, other: "Result") -> bool:
@@ -94,11 +102,22 @@ class Result:
         """What a planned run and its result surely have in common."""
         return self.dataset, self.method, self.split, self.seed
 
+    @property
+    def division(self) -> tuple[str, ...]:
+        """The label list and the groups that it was given. Runs of one experiment share them."""
+        return tuple((self.shown or {}).get(flag, "") for flag in _DIVIDING)
+
     @functools.cached_property
     def code(self) -> str:
         """A short hash of the code that is the user's own or edited, if there is any."""
         own = {kind: one.hash or one.name for kind, one in self.sources.items() if kind in CODE}
         return digest(own)[:6] if own else ""
+
+
+def _for_any_split(label_list: str, split: int | None) -> str:
+    """The path as a sweep file here has it, with {split} where that number last stands."""
+    path = os.path.relpath(Path(label_list).expanduser())
+    return path if split is None else re.sub(rf"^(.*\D|){split}(?!\d)", r"\1{split}", path)
 
 
 def by_key(results: Iterable[Result]) -> dict[tuple[object, ...], list[Result]]:
@@ -135,6 +154,7 @@ def _ours(folder: Path, part: Part) -> Result:
     return Result.of(
         run.dataset,
         run.flags,
+        run.values,
         data=run.data,
         method=run.method,
         settings=settings,

@@ -73,7 +73,7 @@ class PlannedRun:
         settings |= {key: values[key] for key in ("image_size", "names", "tags", *self.varied)}
         known: Table = {"method": method_name(method), "seed": settings.pop("seed"), "data": ""}
         known |= {"settings": settings, "sources": sources_of(trainer), "scores": {}}
-        return Result.of(str(name), trainer.flags, status=NOT_RUN, **known)
+        return Result.of(str(name), trainer.flags, values, status=NOT_RUN, **known)
 
 
 def part_shown(runs: Sequence[PlannedRun]) -> Part:

@@ -86,7 +86,10 @@ def gather(
     return marked(found, [one for plan in plans for one in plan.values()]) + [
         plan[False]
         for plan in plans
-        if not any(plan[one.uneven].is_done_by(one) for one in near[plan[False].key])
+        if not any(
+            plan[one.uneven].is_done_by(one) and one.division == plan[False].division
+            for one in near[plan[False].key]
+        )
     ]
 
 

@@ -29,7 +29,7 @@ def our_run(
     trainer = trainer_of(load_method(record["method"])(**changed))
     name = dataset.partition(".")[0].partition("@")[0]
     settings = dict(settled(trainer.configuration, name, False, True).values) | dict(args)
-    record |= dict.fromkeys(["defined_in", "import_path", "split"], "") | {"counts": counts}
+    record = dict.fromkeys(["defined_in", "import_path", "split"], "") | record | {"counts": counts}
     record |= {
         "classes": [],
         "shape": (),
@@ -242,3 +242,43 @@ def test_a_damaged_record_is_named(tmp_path, table, capsys):
     with pytest.raises(SystemExit):
         table()
     assert "reports.json" in capsys.readouterr().err
+
+
+def listed_run(folder, accuracy, split, label_list, images="", **record):
+    """A run whose labelled images are those of the list, or else of `images`."""
+    more = {"split": images or label_list} | record
+    our_run(folder, [accuracy], f"set.{split}@40-0", more=more, args={"label_list": label_list})
+
+
+def test_only_lists_that_differ_in_the_splits_number_are_averaged(tmp_path, table, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    listed_run(tmp_path / "a", 10, 1, "random/v2_1.txt")
+    listed_run(tmp_path / "b", 80, 1, "chosen/v2_1.txt")
+    listed_run(tmp_path / "c", 90, 2, "./chosen/v2_2.txt")
+    listed_run(tmp_path / "d", 20, 2, str(tmp_path / "random/v2_2.txt"))  # As `resume` leaves it.
+    listed_run(tmp_path / "e", 50, 3, "")
+    assert [(row["settings"], row["note"], row["last01"]) for row in table()] == [
+        ("", "", 50),
+        ("label_list=chosen/v2_{split}.txt", "", 85),
+        ("label_list=random/v2_{split}.txt", "", 15),
+    ]
+
+
+@pytest.mark.parametrize("flag", ["group_column", "group_pattern"])
+def test_runs_with_other_groups_are_not_averaged(tmp_path, table, flag):
+    for name, accuracy, split, groups in [
+        ("a", 40, 1, "site"),
+        ("b", 90, 1, ""),
+        ("c", 94, 2, ""),
+        ("d", 44, 2, "site"),
+    ]:
+        our_run(tmp_path / name, [accuracy], f"set.{split}@40-0", args={flag: groups})
+    assert {row["settings"]: row["last01"] for row in table()} == {"": 92, f"{flag}=site": 42}
+
+
+def test_listed_runs_are_paired_only_if_they_have_the_same_labelled_images(tmp_path, table):
+    for split, images in (1, "same"), (2, "edited"):
+        listed_run(tmp_path / f"a{split}", 50, split, f"{split}.txt", "same", method="supervised")
+        listed_run(tmp_path / f"b{split}", 50 + split, split, f"{split}.txt", images)
+    row = table("json", "--against=supervised")[0]
+    assert (row["difference"], row["paired_splits"]) == (1, 1)

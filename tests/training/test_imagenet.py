@@ -80,7 +80,7 @@ def test_it_learns_resumes_to_the_same_bits_and_reports_top5(scaled_down, capsys
     assert f"{report['accuracy/valid']:.2f}" in capsys.readouterr().out
 
 
-def test_another_list_is_another_run_and_a_run_needs_its_list_no_more(scaled_down):
+def test_another_list_is_another_run_and_a_run_needs_its_list_no_more(scaled_down, capsys):
     Path("other.txt").write_text("".join(f"{n}.JPEG\n" for n in range(12, 48)))
     Path("sweep.toml").write_text(
         "[flags]\nmethod = 'supervised'\ndataset = 'set'\narch = 'mlp'\nhidden = 4\nbatch = 512\n"
@@ -89,5 +89,12 @@ def test_another_list_is_another_run_and_a_run_needs_its_list_no_more(scaled_dow
     runs = read_sweep(Path("sweep.toml"), [])
     (model := Supervised(**runs[0].settings)).train()
     assert [state.kind for state in states(runs)] == ["finished", "waiting"]
+    capsys.readouterr()
+    cli.main(["table", "sweep.toml", "--format=json"])
+    rows = json.loads(capsys.readouterr().out)
+    assert {row["settings"].split()[-1]: row["runs"] for row in rows} == {
+        "label_list=list.txt": 1,
+        "label_list=other.txt": 0,
+    }
     Path("list.txt").unlink()
     assert len(trained_data(StoredRun.read(model.folder), {})[0].labeled) == 36
