@@ -51,7 +51,9 @@ class Configuration:
 
     def unmet(self, flag: str) -> dict[str, Any]:
         """The settings whose values keep this one from being read."""
-        values, marks = self.for_parts(), self.schema.fields[flag].only_with
+        if not (marks := self.schema.fields[flag].only_with):
+            return {}
+        values = self.for_parts()
         return {name: value for mark in marks for name, value in mark.unmet(values).items()}
 
     def shared_with(self, other: Schema, names: Iterable[str]) -> dict[str, Any]:

@@ -26,8 +26,9 @@ class Settings:
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """This part's share of a run's settings, which have been checked."""
-        settings, values = cls(), base_values(values)
-        vars(settings).update({name: values[name] for name in cls.fields() if name in values})
+        settings = cls()
+        flags = ((name, flag) for name in cls.fields() for flag in (name, BASE + name))
+        vars(settings).update({name: values[flag] for name, flag in flags if flag in values})
         return settings
 
 

@@ -94,7 +94,7 @@ class Result:
         return (
             other.shown is not None
             and self.key == other.key
-            and all(other.settings.get(k, value) == value for k, value in self.settings.items())
+            and self.settings.items() <= (self.settings | other.settings).items()
         )
 
     @property

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +18,7 @@ from libml.sweeps.attempts import Attempt
 from libml.sweeps.results import SHARES_GROUPS, Part, Result, by_key, find_results
 from libml.sweeps.slurm import Tasks, queue
 from libml.sweeps.sweep_file import PlannedRun, part_shown
-from libml.training.method import load_method
-from libml.training.run import trainer_of
+from libml.training.identity import edits_from
 from libml.utils.console import muted
 from libml.utils.errors import UserError
 from libml.utils.locks import is_held
@@ -102,9 +101,9 @@ def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
     """Each one's folder, if it has begun on the data as that is now."""
     homes = filter(has_runs, {run.train_dir() for run in runs})
     found = {home: by_key(find_results([home], part_shown(runs))) for home in homes}
-    digest_of = functools.cache(_digest)
+    digest_of, edits = functools.cache(_digest), functools.cache(edits_from)
     for run in runs:
-        planned: Callable[[bool], Result] = functools.cache(run.planned)
+        planned = functools.cache(functools.partial(run.planned, edits=edits))
         near = found.get(run.train_dir())
         own = [
             result
@@ -113,8 +112,7 @@ def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
             if planned(result.uneven).is_done_by(result)
         ]
         if own:
-            with muted():
-                settings = trainer_of(load_method(run.method)(**run.settings)).settings
+            settings = run.trainer.settings
             data, split = digest_of(tuple(vars(settings.data).items()), settings.sides)
             own = [r for r in own if r.run and data in ("", r.data) and split in ("", r.run.split)]
         yield max(own, key=_is_finished, default=None)

@@ -18,9 +18,8 @@ from libml.sweeps.submitting import show_states, submit
 from libml.sweeps.sweep_file import PlannedRun, read_sweep
 from libml.sweeps.table import TableOptions, show_table
 from libml.training.method import load_method
-from libml.training.run import trainer_of
 from libml.training.signals import HeldSignals
-from libml.utils.console import headed, muted, say
+from libml.utils.console import headed, say
 from libml.utils.errors import CAUSE_FILE, UserError
 
 
@@ -67,8 +66,7 @@ def sweep(path: Path, flags: Sequence[str], options: SweepOptions) -> None:
 
 def _prefetch(runs: list[PlannedRun]) -> None:
     """Download and decode what the runs would, once each."""
-    with muted():
-        every = [trainer_of(load_method(run.method)(**run.settings)).settings for run in runs]
+    every = [run.trainer.settings for run in runs]
     sources = {
         (dataset_name(one).name, one.data_dir, one.cache_dir, one.sizing(sides)): (one, sides)
         for one, sides in ((settings.data, settings.sides) for settings in every)

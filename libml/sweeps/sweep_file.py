@@ -1,13 +1,14 @@
 """Sweep files: common flags and grids in TOML, read into a list of checked runs."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
 import shlex
 import sys
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,11 @@ from libml.data.loading import DataSettings, dataset_name, find_importer
 from libml.store.folder import ARITHMETIC
 from libml.sweeps.results import NOT_RUN, Part, Result
 from libml.training.defaults import settled
-from libml.training.identity import sources_of
+from libml.training.identity import Edits, edits_from, sources_of
 from libml.training.method import load_method, schema_of
 from libml.training.run import trainer_of
 from libml.training.settings import RunSettings
+from libml.training.trainer import Trainer
 from libml.utils.console import muted
 from libml.utils.errors import UserError, explained
 from libml.utils.files import digest
@@ -58,13 +60,16 @@ class PlannedRun:
         """The folder that its own is in."""
         return Path(self.settings["train_dir"]).expanduser()
 
-    def planned(self, uneven: bool = False) -> Result:
+    @functools.cached_property
+    def trainer(self) -> Trainer:
+        """For reading its settings. Raises UserError if they are wrong."""
+        with muted():  # Each run prints its own notes.
+            return trainer_of(load_method(self.method)(**self.settings))
+
+    def planned(self, uneven: bool = False, edits: Edits = edits_from) -> Result:
         """What a table knows of it before it starts, if its labels turn out `uneven` or not."""
-        method = load_method(self.method)
-        with muted():
-            model = method(**self.settings)
-            trainer = trainer_of(model)
-        configuration = trainer.configuration
+        trainer = self.trainer
+        method, configuration = type(trainer.model), trainer.configuration
         values = base_values(configuration.for_parts())
         name = dataset_name(data := DataSettings.of(values))
         with contextlib.suppress(UserError):  # Missing data may be why it has not run.
@@ -72,7 +77,7 @@ class PlannedRun:
         settings = settled(configuration, name.name, uneven, trainer.uses_the_pool()).identity()
         settings |= {key: values[key] for key in ("image_size", "names", "tags", *self.varied)}
         known: Table = {"method": method_name(method), "seed": settings.pop("seed"), "data": ""}
-        known |= {"settings": settings, "sources": sources_of(trainer), "scores": {}}
+        known |= {"settings": settings, "sources": sources_of(trainer, edits), "scores": {}}
         return Result.of(str(name), trainer.flags, values, status=NOT_RUN, **known)
 
 
@@ -91,10 +96,11 @@ def read_sweep(path: Path, flags: Sequence[str]) -> list[PlannedRun]:
     base = {"train_dir": str(Path("experiments", path.stem))}
     twins: dict[str, dict[tuple[Any, ...], PlannedRun]] = {}  # Runs that would share a folder.
     order = []
+    typed = functools.cache(lambda name: parse_flags(load_method(name).fields(), flags))
     for point in _points(grids):
         try:
-            with muted():  # Each run prints its own notes.
-                identity, arithmetic, run = _checked([base, common, point], flags)
+            with muted():
+                identity, arithmetic, run = _checked([base, common, point], typed)
         except UserError as error:
             place = ", ".join(f"{name} = {value!r}" for name, value in point.items())
             raise UserError(f"{path}, at {place or '[flags]'}: {error}") from error
@@ -108,7 +114,7 @@ def _kept_apart(twins: dict[tuple[Any, ...], PlannedRun], key: tuple[Any, ...]) 
     run, own = twins[key], dict(zip(ARITHMETIC, key, strict=True))
     varied = tuple(name for i, name in enumerate(ARITHMETIC) if len({k[i] for k in twins}) > 1)
     if key == next(iter(twins)):
-        return PlannedRun(run.method, run.settings, varied)
+        return PlannedRun(run.method, run.settings, varied) if varied else run
     folder = Path(run.settings.get("rerun", ""), "_".join(f"{name}={own[name]}" for name in varied))
     return PlannedRun(run.method, run.settings | {"rerun": str(folder)}, varied)
 
@@ -141,13 +147,18 @@ def _points(grids: list[dict[str, list[Any]]]) -> Iterator[Table]:
             yield dict(zip(grid, values, strict=True))
 
 
-def _checked(layers: list[Table], flags: Sequence[str]) -> tuple[str, tuple[Any, ...], PlannedRun]:
-    """The run that the layers give, later ones winning, after its identity and ARITHMETIC."""
+def _checked(
+    layers: list[Table], typed: Callable[[str], Table]
+) -> tuple[str, tuple[Any, ...], PlannedRun]:
+    """The run that the layers give, after its identity and ARITHMETIC.
+
+    Later layers win, and the flags that were `typed` for its method win over all.
+    """
     name = next((layer["method"] for layer in reversed(layers) if "method" in layer), None)
     if name is None:
         raise UserError('No method is named. Add one, such as method = "fixmatch", to [grid].')
     method, settings = load_method(name), Table()
-    for layer in [*layers, parse_flags(method.fields(), flags)]:
+    for layer in [*layers, typed(name)]:
         for pair in schema_of(method).alternatives():
             if layer.keys() & pair:
                 settings = {key: value for key, value in settings.items() if key not in pair}
@@ -157,12 +168,12 @@ def _checked(layers: list[Table], flags: Sequence[str]) -> tuple[str, tuple[Any,
     for key, value in settings.items():
         if isinstance(value, str):
             _check_argument(key, value)
-    configuration = trainer_of(method(**settings)).configuration
+    configuration = (run := PlannedRun(name, settings)).trainer.configuration
     values = base_values(configuration.for_parts())
     unhashed = [key for key, field in RunSettings.fields().items() if not field.hashed]
     where = {key: values[key] for key in unhashed if key not in ("preset", *ARITHMETIC)}
     arithmetic = tuple(values[key] for key in ARITHMETIC)
-    return digest([name, configuration.identity(), where]), arithmetic, PlannedRun(name, settings)
+    return digest([name, configuration.identity(), where]), arithmetic, run
 
 
 def _check_argument(key: str, text: str) -> None:

@@ -1,5 +1,6 @@
 """`fewlabels table`: the mean and spread of each experiment's accuracy over its runs."""
 
+import functools
 import os
 import statistics
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ from libml.sweeps.results import (
 )
 from libml.sweeps.sweep_file import PlannedRun, part_shown, read_sweep
 from libml.training.evaluation import TOP5
+from libml.training.identity import edits_from
 from libml.utils.console import say
 from libml.utils.errors import UserError
 
@@ -81,7 +83,8 @@ def gather(
     own = {run.train_dir() for run in runs}
     found = find_results(folders or list(filter(has_runs, own)), part)
     kinds = {False, *(one.uneven for one in found)}
-    plans = [{uneven: run.planned(uneven) for uneven in kinds} for run in runs]
+    edits = functools.cache(edits_from)
+    plans = [{uneven: run.planned(uneven, edits) for uneven in kinds} for run in runs]
     near = by_key(found)
     return marked(found, [one for plan in plans for one in plan.values()]) + [
         plan[False]

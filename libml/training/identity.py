@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from libml.augment.own import imported_function, own_functions
@@ -35,10 +35,20 @@ from libml.utils.files import digest
 
 _LENGTHS = {"--train_kimg", "--epochs", "--stop_kimg", "--report_kimg"}
 _DATA = "the images, labels or groups"
+Edits = Callable[[tuple[str, ...]], Fingerprints]
 
 
 def modules_of(trainer: Trainer) -> Modules:
     """The files that define the method, its guide, network and augmentations, and their imports."""
+    return imported_by(_roots(trainer))
+
+
+def edits_from(roots: tuple[str, ...]) -> Fingerprints:
+    """The edits of fewlabels' code that count for a run which is defined in those modules."""
+    return edits_among(imported_by(roots))
+
+
+def _roots(trainer: Trainer) -> tuple[str, ...]:
     models = [trainer.model, *(one.model for one in trainer.prerequisites())]
     roots = [kind.__module__ for model in models for kind in type(model).__mro__]
     if (network := trainer.settings.network).own_network():
@@ -47,18 +57,21 @@ def modules_of(trainer: Trainer) -> Modules:
     for path in own_functions(trainer.configuration.for_parts()):
         imported_function(path)
         roots.append(path.partition(":")[0])
-    return imported_by(roots)
+    return tuple(roots)
 
 
-def sources_of(trainer: Trainer) -> Fingerprints:
-    """The code and the files that the run is made from, as they are now."""
+def sources_of(trainer: Trainer, edits: Edits = edits_from) -> Fingerprints:
+    """The code and the files that the run is made from, as they are now.
+
+    Reading fewlabels' code takes most of the time, so many runs may share a cached `edits`.
+    """
     code = {"method": Fingerprint(file_of(type(trainer.model)).name, _code_hash(trainer.model))}
     if name := trainer.settings.start.guide:
         code["guide"] = Fingerprint(name, _code_hash(trainer.prerequisites()[0].model))
     found = {kind: source for kind, source in code.items() if source.hash}
     found |= named_sources(trainer.configuration.for_parts())
     is_missing = not all(source.hash for kind, source in found.items() if kind in CODE)
-    return found if is_missing else found | edits_among(modules_of(trainer))
+    return found if is_missing else found | edits(_roots(trainer))
 
 
 def _code_hash(model: Configurable) -> str:
