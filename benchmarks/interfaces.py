@@ -38,6 +38,8 @@ from libml.utils.files import read_json, write_json
 
 _SIZES, _SIDE, _CAMERA = (200, 2000), 168, (4000, 3000)
 _FROZEN = "train label_spreading --preset=frozen --nounlisted"
+# With the cache of `train`, a CPU that has no use for 8 bits would find no picture new.
+_LABELLING = f"--image_size={_SIDE} --cache_dir=labelling"
 _DIGITS = "fixmatch --dataset=digits.1@40-0 --preset=quick"
 
 # The peak that `wait4` gives includes that of the parent.
@@ -78,7 +80,7 @@ def commands() -> Iterator[Row]:
             ("resume, a finished run", f"resume {run}/*/", checked),
             ("suggest, new pictures", _suggest(pile), read + size * rough),
             ("suggest again", _suggest(pile), checked),
-            ("label, until it serves", f"label {pile} --image_size={_SIDE} --noopen", checked),
+            ("label, until it serves", f"label {pile} {_LABELLING} --noopen", checked),
             ("inspect", f"inspect {pile} --image_size={_SIDE} --overwrite", checked),
             ("predict, known pictures", f"predict {run} {pile}", checked),
             ("evaluate", f"evaluate {run} {size}/truth.csv", checked),
@@ -215,7 +217,7 @@ def _fit(table: str) -> float:
 
 def _suggest(pile: str) -> str:
     output = f"--output=next{Path(pile).parts[0]}.csv --overwrite"
-    return f"suggest {pile} --image_size={_SIDE} --count=20 {output}"
+    return f"suggest {pile} {_LABELLING} --count=20 {output}"
 
 
 @functools.cache
