@@ -31,9 +31,8 @@ def grouped(results: list[Result]) -> Iterator[Repeats]:
     experiments = collections.defaultdict(list)
     for run in sorted(results, key=lambda run: run.rerun):
         settings = json.dumps(run.settings, sort_keys=True)
-        experiments[run.dataset, run.method, run.data, settings, run.division, run.status].append(
-            run
-        )
+        key = run.dataset, run.method, run.data, settings, run.division, run.status
+        experiments[key].append(run)
     for _, runs in sorted(experiments.items()):
         yield from _independent(runs)
 

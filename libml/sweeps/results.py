@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from libml.backend.tensorflow import tf
 from libml.config.fields import BASE
 from libml.config.settings import base_values, in_force
+from libml.data.importers.flags import NONE
 from libml.data.names import DatasetName
 from libml.store.best import best_report
 from libml.store.folder import ARITHMETIC
@@ -80,7 +81,7 @@ class Result:
         """From its data's name with the split's seed, its given flags, and all its values."""
         name = DatasetName.recorded(dataset)
         shown = {flag: value for flag, value in flags.items() if flag != "seed"}
-        shown |= {flag: values[flag] for flag in _DIVIDING if values[flag]}
+        shown |= {flag: values[flag] for flag in _DIVIDING if values[flag] not in ("", NONE)}
         if values["label_list"]:
             shown["label_list"] = _for_any_split(values["label_list"], name.seed)
         return cls(str(dataclasses.replace(name, seed=None)), shown=shown, split=name.seed, **known)
@@ -149,6 +150,8 @@ def _ours(folder: Path, part: Part) -> Result:
     if part == "validation" and run.finished:
         status = "" if scores else NO_VALIDATION
     settings = _shaping(run.settings) | ({"quantize": True} if "rounding" in run.backbone else {})
+    if counts := next(iter(run.groups.values()), None):  # A column can give groups with no flag.
+        settings["groups"] = counts.name
     for kind, (name, contents) in run.sources.items():
         settings[f"{kind}_{'hash' if contents else 'name'}"] = contents[:10] or name
     return Result.of(

@@ -5,6 +5,7 @@ import pytest
 
 from libml import tf
 from libml.cli import main
+from libml.data.groups import GroupCounts
 from libml.store.migrations import current_format
 from libml.store.records import Experiment
 from libml.training.defaults import settled
@@ -30,14 +31,8 @@ def our_run(
     name = dataset.partition(".")[0].partition("@")[0]
     settings = dict(settled(trainer.configuration, name, False, True).values) | dict(args)
     record = dict.fromkeys(["defined_in", "import_path", "split"], "") | record | {"counts": counts}
-    record |= {
-        "classes": [],
-        "shape": (),
-        "window": {},
-        "backbone": {},
-        "sources": {},
-        "groups": {},
-    }
+    record |= {"classes": [], "shape": (), "window": {}, "backbone": {}, "sources": {}}
+    record.setdefault("groups", {})
     Experiment(**record, settings=settings).write(folder, current_format(), [])
     if accuracies:
         reports = [{"images": i + 1, "accuracy": value} for i, value in enumerate(accuracies)]
@@ -274,6 +269,14 @@ def test_runs_with_other_groups_are_not_averaged(tmp_path, table, flag):
     ]:
         our_run(tmp_path / name, [accuracy], f"set.{split}@40-0", args={flag: groups})
     assert {row["settings"]: row["last01"] for row in table()} == {"": 92, f"{flag}=site": 42}
+
+
+def test_a_run_goes_by_the_groups_that_it_had_even_if_no_flag_names_them(tmp_path, table):
+    our_run(tmp_path / "a", [90], "set.1@40-0", args={"group_column": "none"})
+    our_run(tmp_path / "b", [94], "set.2@40-0")
+    groups = {"test": GroupCounts("video_id", 9, 0, 9.0)}
+    our_run(tmp_path / "c", [40], "set.3@40-0", more={"groups": groups})
+    assert {row["settings"]: row["last01"] for row in table()} == {"": 92, "groups=video_id": 40}
 
 
 def test_listed_runs_are_paired_only_if_they_have_the_same_labelled_images(tmp_path, table):
