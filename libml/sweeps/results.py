@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,9 +14,11 @@ from libml.backend.tensorflow import tf
 from libml.config.fields import BASE
 from libml.config.settings import base_values, in_force
 from libml.data.importers.flags import NONE
+from libml.data.loading import DataSettings
 from libml.data.names import DatasetName
 from libml.store.best import best_report
 from libml.store.folder import ARITHMETIC
+from libml.store.manifest import PLACES
 from libml.store.records import (
     ACCURACY_FILE,
     ARGS_FILE,
@@ -40,6 +42,13 @@ SHARES_GROUPS = "shares groups with training"
 CHOSEN = "test_at_best_valid"  # The test score of the report that was best on validation images.
 # They divide the same images in another way, which a run's data and hashed settings do not tell.
 _DIVIDING = "label_list", "group_column", "group_pattern"
+# These say how the files are read. A run is known by its data's hash instead, which a plan lacks.
+_READING = [
+    flag
+    for flag, field in DataSettings.fields().items()
+    if not field.hashed and flag not in (*PLACES, "cache_dir", "label_list")
+    if flag not in ("image_size", "names", "names_weights", "tags")  # Compared in other ways.
+]
 Part = Literal["test", "validation"]  # The images whose accuracy a table has.
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
@@ -73,6 +82,7 @@ class Result:
     sources: Fingerprints = dataclasses.field(default_factory=dict)
     uneven: bool = False  # Whether its labels are.
     outdated: str = ""  # A note, if today's code is not what trained it.
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those given of _READING.
 
     @classmethod
     def of(
@@ -84,7 +94,13 @@ class Result:
         shown |= {flag: values[flag] for flag in _DIVIDING if values[flag] not in ("", NONE)}
         if values["label_list"]:
             shown["label_list"] = _for_any_split(values["label_list"], name.seed)
+        known["reading"] = {k: values[k] for k in _READING if values[k] != getattr(DataSettings, k)}
         return cls(str(dataclasses.replace(name, seed=None)), shown=shown, split=name.seed, **known)
+
+    def showing(self, flags: Set[str]) -> "Result":
+        """With those of its `reading` flags among the shown ones, where they set it apart."""
+        more = {flag: value for flag, value in self.reading.items() if flag in flags}
+        return dataclasses.replace(self, shown=(self.shown or {}) | more) if more else self
 
     def is_done_by(self, other: "Result") -> bool:
         """Whether this planned run is the other, on data of the same name."""
@@ -105,8 +121,8 @@ class Result:
 
     @property
     def division(self) -> tuple[str, ...]:
-        """The label list and the groups that it was given. Runs of one experiment share them."""
-        return tuple((self.shown or {}).get(flag, "") for flag in _DIVIDING)
+        """Its label list, its groups and the `reading` flags that it shows. Repeats share them."""
+        return tuple(str((self.shown or {}).get(flag, "")) for flag in ("label_list", *_READING))
 
     @functools.cached_property
     def code(self) -> str:
@@ -119,6 +135,13 @@ def _for_any_split(label_list: str, split: int | None) -> str:
     """The path as a sweep file here has it, with {split} where that number last stands."""
     path = os.path.relpath(Path(label_list).expanduser())
     return path if split is None else re.sub(rf"^(.*\D|){split}(?!\d)", r"\1{split}", path)
+
+
+def varied_reading(plans: Iterable[Result]) -> set[str]:
+    """The `reading` flags in which runs on the same data set differ."""
+    first = dict[str, dict[str, Any]]()
+    pairs = ((one.reading, first.setdefault(one.dataset, one.reading)) for one in plans)
+    return {flag for own, other in pairs for flag, _ in own.items() ^ other.items()}
 
 
 def by_key(results: Iterable[Result]) -> dict[tuple[object, ...], list[Result]]:

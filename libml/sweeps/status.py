@@ -119,7 +119,7 @@ def _results(runs: Sequence[PlannedRun]) -> Iterator[Result | None]:
 
 
 def _digest(flags: tuple[tuple[str, object], ...], sides: tuple[int, ...]) -> tuple[str, str]:
-    """Of the data, and of the split if a list makes that.
+    """Of the data, and of its split, which also depends on a label list and on groups.
 
     Nothing for a published set, which does not change, or for data that is not here.
     """
@@ -127,5 +127,5 @@ def _digest(flags: tuple[tuple[str, object], ...], sides: tuple[int, ...]) -> tu
         settings = DataSettings.of(dict(flags))
         if settings.label_list or not isinstance(find_importer(settings)[1], TfdsImporter):
             data = load_data(settings, sides=sides)
-            return data.source.digest, settings.label_list and data.split_hash()
+            return data.source.digest, data.split_hash()
     return "", ""

@@ -25,6 +25,7 @@ from libml.sweeps.results import (
     Result,
     by_key,
     find_results,
+    varied_reading,
 )
 from libml.sweeps.sweep_file import PlannedRun, part_shown, read_sweep
 from libml.training.evaluation import TOP5
@@ -85,6 +86,9 @@ def gather(
     kinds = {False, *(one.uneven for one in found)}
     edits = functools.cache(edits_from)
     plans = [{uneven: run.planned(uneven, edits) for uneven in kinds} for run in runs]
+    varied = varied_reading(plan[False] for plan in plans)
+    found = [one.showing(varied) for one in found]
+    plans = [{uneven: one.showing(varied) for uneven, one in plan.items()} for plan in plans]
     near = by_key(found)
     return marked(found, [one for plan in plans for one in plan.values()]) + [
         plan[False]
