@@ -27,6 +27,7 @@ class Settings:
     def of(cls, values: Mapping[str, Any]) -> Self:
         """This part's share of a run's settings, which have been checked."""
         settings = cls()
+        # The rule of `base_values` for these fields alone, as a sweep makes thousands of parts.
         flags = ((name, flag) for name in cls.fields() for flag in (name, BASE + name))
         vars(settings).update({name: values[flag] for name, flag in flags if flag in values})
         return settings

@@ -40,15 +40,15 @@ NOT_RUN = "not run"
 NO_VALIDATION = "no validation images"
 SHARES_GROUPS = "shares groups with training"
 CHOSEN = "test_at_best_valid"  # The test score of the report that was best on validation images.
-# They divide the same images in another way, which a run's data and hashed settings do not tell.
-_DIVIDING = "label_list", "group_column", "group_pattern"
-# These say how the files are read. A run is known by its data's hash instead, which a plan lacks.
+# The flags that say how the files are read. A stored run is known by the hash of the data that
+# they gave. A planned run has no such hash, so a table compares the flags that its sweep varies.
 _READING = [
     flag
     for flag, field in DataSettings.fields().items()
     if not field.hashed and flag not in (*PLACES, "cache_dir", "label_list")
     if flag not in ("image_size", "names", "names_weights", "tags")  # Compared in other ways.
 ]
+_GROUPING = "group_column", "group_pattern"  # Always shown, as the data's hash ignores groups.
 Part = Literal["test", "validation"]  # The images whose accuracy a table has.
 # The original's data folder: name, augmentation tokens, optional split, validation size.
 _ORIGINAL_DATA = re.compile(r"(\w+)\.([a-z][\w.]*?)(?:\.(\d+)(@\d+))?(-\d+)")
@@ -82,7 +82,7 @@ class Result:
     sources: Fingerprints = dataclasses.field(default_factory=dict)
     uneven: bool = False  # Whether its labels are.
     outdated: str = ""  # A note, if today's code is not what trained it.
-    reading: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those given of _READING.
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)  # Its given _READING flags.
 
     @classmethod
     def of(
@@ -91,7 +91,7 @@ class Result:
         """From its data's name with the split's seed, its given flags, and all its values."""
         name = DatasetName.recorded(dataset)
         shown = {flag: value for flag, value in flags.items() if flag != "seed"}
-        shown |= {flag: values[flag] for flag in _DIVIDING if values[flag] not in ("", NONE)}
+        shown |= {flag: values[flag] for flag in _GROUPING if values[flag] not in ("", NONE)}
         if values["label_list"]:
             shown["label_list"] = _for_any_split(values["label_list"], name.seed)
         known["reading"] = {k: values[k] for k in _READING if values[k] != getattr(DataSettings, k)}
