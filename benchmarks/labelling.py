@@ -13,7 +13,8 @@ import numpy as np
 from algorithms.label_spreading import LabelSpreading
 from benchmarks.record import RESULTS
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
+from libml.data.settings import DataSettings
 from libml.data.splits import labeled_split
 from libml.embeddings.cache import FeatureCache
 from libml.embeddings.outliers import OutlierDetector

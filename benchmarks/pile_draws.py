@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
+from libml.data.settings import DataSettings
 from libml.data.source import DecodedData
 from libml.data.tails import tail
 from libml.embeddings.cache import FeatureCache

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tables import table
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
+from libml.data.settings import DataSettings
 from libml.utils.console import muted
 
 # Forward passes' worth of work in a default step. A trained image costs three.

@@ -26,7 +26,8 @@ _LOADERS = "fewlabels", "Pillow", "torchvision.io", "Pillow, RandAugment"
 def ours(folder: str) -> Iterator[int]:
     """The number of images in each step."""
     from libml.data.feed import Feed
-    from libml.data.loading import DataSettings, load_data
+    from libml.data.loading import load_data
+    from libml.data.settings import DataSettings
 
     flags = {"dataset": folder, "stream": True, "fit": "inset", "crop_area": 0.08}
     feed = Feed(load_data(DataSettings.of(flags)), _BATCH, _UNLABELLED, seed=0)

@@ -12,7 +12,8 @@ import numpy as np
 from libml.augment.views import Views
 from libml.backend.tensorflow import tf
 from libml.backend.variables import Variables
-from libml.data.loading import DataSettings, dataset_of_arrays
+from libml.data.loading import dataset_of_arrays
+from libml.data.settings import DataSettings
 from libml.embeddings.pool import Pool
 from libml.inference.predictor import Predictor
 from libml.inference.teacher import taught_by

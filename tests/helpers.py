@@ -13,8 +13,9 @@ from libml.backend.draws import Draws
 from libml.data.dataset import Dataset
 from libml.data.forms import to_unit_range
 from libml.data.images import as_picture
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
 from libml.data.names import DatasetName
+from libml.data.settings import DataSettings
 from libml.data.source import DecodedData
 from libml.diagnostics.contract import AT_WORK, SMALL_STEPS
 from libml.store.migrations import earlier_readings

@@ -13,7 +13,8 @@ import numpy as np
 from libml.data.dataset import Dataset
 from libml.data.groups import counts_of, group_numbers
 from libml.data.importers.labels import whole_number
-from libml.data.loading import DataSettings, check_groups, read_data
+from libml.data.loading import check_groups, read_data
+from libml.data.settings import DataSettings
 from libml.data.source import CHECK, NO_CLASS
 from libml.inference.saved_run import Predictions, SavedRun
 from libml.store.manifest import trained_groups

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.inference.checked import Checked
 from libml.inference.comparison import Comparison
 from libml.inference.saved_run import SavedRun

@@ -8,7 +8,8 @@ import numpy as np
 
 from libml.config.settings import base_values
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
+from libml.data.settings import DataSettings
 from libml.inference.saved_run import SavedRun
 from libml.store.manifest import trained_data
 from libml.store.records import StoredRun, is_run

@@ -12,8 +12,8 @@ from libml.config.settings import Settings
 from libml.data.class_folders import Labelled, check_target, copy_into
 from libml.data.given import answers_in, picture_files
 from libml.data.importers.columns import LABELS_HEADER
-from libml.data.loading import DataSettings
 from libml.data.pictures import listed
+from libml.data.settings import DataSettings
 from libml.data.source import MODEL, NO_CLASS, PERSON
 from libml.data.tag_rows import TagRows
 from libml.data.tags import ImageTags, Label, marks_of, with_further_tags

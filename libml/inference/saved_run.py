@@ -19,7 +19,7 @@ from libml.backend.variables import variables_in
 from libml.config.fields import BASE
 from libml.config.settings import base_values
 from libml.data.importers.flags import NONE
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.data.source import DecodedData
 from libml.data.window import IntensityWindow
 from libml.embeddings.cache import FeatureCache

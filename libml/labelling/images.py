@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings
 from libml.data.reuse import content_hash, content_hashes
+from libml.data.settings import DataSettings
 from libml.embeddings.space import EmbeddingSpace
 from libml.labelling.opening import saved_as_pictures, space_of
 from libml.labelling.record.identities import File

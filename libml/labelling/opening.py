@@ -11,8 +11,9 @@ from libml.config.presets import PRESETS
 from libml.data.dataset import Dataset
 from libml.data.images import as_picture
 from libml.data.importers.folder import FolderImporter
-from libml.data.loading import DataSettings, check_groups, find_importer, read_by, read_data
+from libml.data.loading import check_groups, find_importer, read_by, read_data
 from libml.data.names import DatasetName
+from libml.data.settings import DataSettings
 from libml.data.source import Importer
 from libml.embeddings.cache import FeatureCache
 from libml.embeddings.pool import Pool

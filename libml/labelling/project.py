@@ -12,7 +12,8 @@ from libml.data.class_names import read_names
 from libml.data.dataset import Dataset
 from libml.data.importers.stamps import PILE
 from libml.data.importers.table import TableImporter
-from libml.data.loading import DataSettings, dataset_name, find_importer
+from libml.data.loading import dataset_name, find_importer
+from libml.data.settings import DataSettings
 from libml.data.source import CHECK, Importer
 from libml.data.walk import RECORD
 from libml.labelling.images import PileImages, files_of

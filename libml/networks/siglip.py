@@ -12,7 +12,7 @@ import numpy as np
 
 from libml.data.given import Pictures
 from libml.data.images import Shape, Sizing, conform
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.data.source import DecodedData
 from libml.embeddings.cache import FeatureCache
 from libml.embeddings.layer_groups import WHOLE, part_count

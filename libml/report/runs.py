@@ -13,7 +13,8 @@ from typing import Any
 from libml.config.fields import as_flags
 from libml.config.settings import in_force
 from libml.data.dataset import Dataset
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
+from libml.data.settings import DataSettings
 from libml.inference.evaluate import Evaluation
 from libml.networks.settings import NetworkSettings
 from libml.networks.weights import identity_of

@@ -19,10 +19,11 @@ from libml.data.encoded import Files
 from libml.data.images import Sizing
 from libml.data.importers.listed import ListedImporter
 from libml.data.importers.tfds import TfdsImporter
-from libml.data.loading import DataSettings, find_importer, load_data, source_of
+from libml.data.loading import find_importer, load_data, source_of
 from libml.data.names import DatasetName
 from libml.data.pictures import listed
 from libml.data.reuse import write_files
+from libml.data.settings import DataSettings
 from libml.data.source import DecodedData, Importer, Manifest, file_identity
 from libml.data.store import Store
 from libml.data.window import IntensityWindow

@@ -21,8 +21,9 @@ from libml.data.dataset import Dataset
 from libml.data.images import Sizing
 from libml.data.importers.flags import ReadingFlags
 from libml.data.importers.listed import ListedImporter
-from libml.data.loading import DataSettings, find_importer, load_data, read_by
+from libml.data.loading import find_importer, load_data, read_by
 from libml.data.names import DatasetName
+from libml.data.settings import DataSettings
 from libml.data.window import FORMAT_1, FORMAT_3
 from libml.networks.settings import NetworkSettings
 from libml.store.released import is_released

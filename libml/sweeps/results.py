@@ -14,8 +14,8 @@ from libml.backend.tensorflow import tf
 from libml.config.fields import BASE
 from libml.config.settings import base_values, in_force
 from libml.data.importers.flags import NONE
-from libml.data.loading import DataSettings
 from libml.data.names import DatasetName
+from libml.data.settings import DataSettings
 from libml.store.best import best_report
 from libml.store.folder import ARITHMETIC
 from libml.store.manifest import PLACES

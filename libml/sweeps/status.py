@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from libml.data.importers.tfds import TfdsImporter
-from libml.data.loading import DataSettings, find_importer, load_data
+from libml.data.loading import find_importer, load_data
+from libml.data.settings import DataSettings
 from libml.store.checkpoints import saved_in
 from libml.store.records import has_runs
 from libml.sweeps.attempts import Attempt

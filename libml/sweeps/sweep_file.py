@@ -17,7 +17,8 @@ from libml.config.fields import as_flags
 from libml.config.flags import parse_flags
 from libml.config.methods import method_name
 from libml.config.settings import base_values
-from libml.data.loading import DataSettings, dataset_name, find_importer
+from libml.data.loading import dataset_name, find_importer
+from libml.data.settings import DataSettings
 from libml.store.folder import ARITHMETIC
 from libml.sweeps.results import NOT_RUN, Part, Result
 from libml.training.defaults import settled

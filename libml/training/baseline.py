@@ -5,7 +5,7 @@ from typing import Any
 
 from libml.config.fields import BASE
 from libml.config.settings import base_values, in_force
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.networks.settings import NetworkSettings
 from libml.training.settings import RunSettings, StartSettings
 from libml.training.step.ramps import RampSettings

@@ -9,7 +9,7 @@ from libml.config.fields import BY_CONTENTS, FROZEN_OR_GUIDED, UNHASHED, OnlyWit
 from libml.config.methods import method_name
 from libml.config.presets import PresetSettings
 from libml.config.settings import Group, Settings, in_force
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.networks.settings import NetworkSettings
 from libml.store.folder import FolderSettings
 from libml.training.devices import DeviceSettings

@@ -13,7 +13,7 @@ from algorithms.ict import ICT
 from algorithms.supervised import Supervised
 from libml import Model, Predictor, UserError, launch, tf
 from libml.config.fields import as_flags
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.networks.settings import NetworkSettings
 from libml.training.run import trainer_of
 from libml.training.settings import RunSettings

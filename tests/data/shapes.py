@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from helpers import load, save_pictures
 
-from libml.data.loading import DataSettings, read_data
+from libml.data.loading import read_data
+from libml.data.settings import DataSettings
 
 CLASSES = ["ant", "bee", "cat"]
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 6, 6, 3), np.uint8)

@@ -19,7 +19,8 @@ def test_many_jobs_fill_one_cache_once_and_clear_a_dead_jobs_files(tmp_path):
     np.savez(tmp_path / "big.npz", **stripes(train=20_000))
     cache = tmp_path / "cache"
     script = (
-        "import sys; from libml.data.loading import DataSettings, load_data; "
+        "import sys; from libml.data.loading import load_data; "
+        "from libml.data.settings import DataSettings; "
         "print(load_data(DataSettings(dataset=sys.argv[1], cache_dir=sys.argv[2], image_size=16)"
         ").source.digest)"
     )

@@ -16,7 +16,8 @@ from libml.data.window import IntensityWindow
 PEAK = """
 import re, sys
 from libml.data import pictures
-from libml.data.loading import DataSettings, load_data
+from libml.data.loading import load_data
+from libml.data.settings import DataSettings
 
 def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1000

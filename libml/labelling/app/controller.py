@@ -12,7 +12,8 @@ from typing import Any
 from libml.data.importers.folder import FolderImporter
 from libml.data.importers.listed import ListedImporter
 from libml.data.importers.tfds import BUILT_IN, TfdsImporter
-from libml.data.loading import DataSettings, find_importer
+from libml.data.loading import find_importer
+from libml.data.settings import DataSettings
 from libml.labelling.app.progress import LabellingProgress, Summary
 from libml.labelling.imports.table_log import LABELS
 from libml.labelling.opening import pile_importer, read_pile

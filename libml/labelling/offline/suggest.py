@@ -19,7 +19,8 @@ from libml.data.importers.listed import ListedImporter
 from libml.data.importers.roles import TEST, VALID
 from libml.data.importers.stamps import PILE, STAMP, Stamp
 from libml.data.importers.table import TableImporter
-from libml.data.loading import DataSettings, dataset_name
+from libml.data.loading import dataset_name
+from libml.data.settings import DataSettings
 from libml.data.source import CHECK, NO_CLASS, Importer
 from libml.data.walk import composed
 from libml.embeddings.active_learning import choose

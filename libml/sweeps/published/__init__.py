@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from libml.config.flags import parse_flags
-from libml.data.loading import DataSettings
+from libml.data.settings import DataSettings
 from libml.data.tails import tail
 from libml.model import Model
 from libml.sweeps.results import Result
